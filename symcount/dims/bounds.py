@@ -1,0 +1,150 @@
+"""Proofs that a size is never negative, and the minimum and maximum built on them."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+from symcount.dims.expr import (
+    Atom,
+    Call,
+    Dim,
+    Monomial,
+    Number,
+    Symbol,
+    as_atom,
+    as_number,
+    atoms_of,
+    call,
+    content,
+    from_atom,
+    from_number,
+    from_terms,
+    is_whole,
+    is_whole_monomial,
+    prod,
+    scale,
+    terms_of,
+    total,
+)
+
+_ATTEMPTS = 60  # a proof that needs more is given up, which only leaves a Max in a formula
+
+
+class Prover:
+    """Sound and incomplete. `least` raises the lower limits that symbols declare."""
+
+    def __init__(self, least: Mapping[str, int]) -> None:
+        self.least = least
+        self._attempts = 0
+
+    def nonnegative(self, size: Dim) -> bool:
+        self._attempts = _ATTEMPTS
+        return self._above(size, is_whole(size))
+
+    def _above(self, size: Dim, whole: bool) -> bool:
+        """Whether size ≥ 0; for a size known to be whole, size > -1 is enough."""
+        lowest = self._lowest(size)
+        if lowest is not None and (lowest > -1 if whole else lowest >= 0):
+            return True
+        self._attempts -= 1
+        return self._attempts > 0 and any(
+            all(self._above(case, whole) for case in cases) for cases in self._relaxations(size)
+        )
+
+    def _lowest_atom(self, atom: Atom) -> Number | None:
+        if isinstance(atom, Symbol):
+            return self.least.get(atom.name, atom.least)
+        assert isinstance(atom, Call)
+        limits = [self._lowest(arg) for arg in atom.args]
+        known = [limit for limit in limits if limit is not None]
+        if atom.function == "Max":
+            return max(known, default=None)
+        if len(known) < len(limits):
+            return None
+        match atom.function:
+            case "floor":
+                return known[0] // 1
+            case "ceiling":
+                return -(-known[0] // 1)
+            case "Min":
+                return min(known)
+        return 0 if known[0] >= 0 else None
+
+    def _lowest(self, size: Dim) -> Number | None:
+        """A lower limit, if writing each atom as its limit plus a rest leaves no minus sign."""
+        if (number := as_number(size)) is not None:
+            return number
+        limits: dict[Atom, Number] = {}
+        for atom in atoms_of(size):
+            limit = self._lowest_atom(atom)
+            if limit is None:
+                return None
+            limits[atom] = limit
+
+        def shifted(monomial: Monomial) -> Iterator[Dim]:
+            for atom, exponent in monomial:
+                if exponent < 0:
+                    yield from_atom(atom, exponent)
+                yield from [from_atom(atom) + from_number(limits[atom])] * exponent
+
+        if any(limits[a] < 0 for monomial in terms_of(size) for a, n in monomial if n < 0):
+            return None
+        parts = (scale(prod(shifted(m)), factor) for m, factor in terms_of(size).items())
+        terms = terms_of(total(parts))
+        if any(factor < 0 for monomial, factor in terms.items() if monomial):
+            return None
+        return terms.get((), 0)
+
+    def _relaxations(self, size: Dim) -> Iterator[list[Dim]]:
+        """Lists of sizes without one call, such that `size` is no less than the least of them."""
+        calls = [atom for atom in atoms_of(size) if isinstance(atom, Call)]
+        for atom in sorted(calls, key=lambda atom: -atom.depth)[:2]:
+            having = {m: f for m, f in terms_of(size).items() if (atom, 1) in m}
+            part = from_terms(having)
+            weight = part * from_atom(atom, -1)
+            rising = self._is_nonnegative_on_its_face(weight)
+            if not having or not (rising or self._is_nonnegative_on_its_face(-weight)):
+                continue
+            rest = size - part
+            if atom.function in ("Max", "Min"):
+                cases = [rest + weight * arg for arg in atom.args]
+                any_will_do = rising == (atom.function == "Max")
+                yield from ([case] for case in cases) if any_will_do else [cases]
+            elif atom.function in ("floor", "ceiling"):
+                (arg,) = atom.args
+                stepped = all(map(is_whole_monomial, terms_of(arg)))
+                slack = from_number(1 - Fraction(stepped, content(arg).denominator))
+                low, high = (arg - slack, arg) if atom.function == "floor" else (arg, arg + slack)
+                yield [rest + weight * (low if rising else high)]
+
+    def _is_nonnegative_on_its_face(self, size: Dim) -> bool:
+        lowest = self._lowest(size)
+        return lowest is not None and lowest >= 0
+
+
+def _extreme(function: str, sizes: tuple[Dim, ...]) -> Dim:
+    sign = 1 if function == "Max" else -1
+    kept: list[Dim] = []
+    prover = Prover({})
+    for size in sizes:
+        atom = as_atom(size)
+        nested = atom.args if isinstance(atom, Call) and atom.function == function else (size,)
+        for new in nested:
+            if not any(prover.nonnegative(sign * (old - new)) for old in kept):
+                kept = [old for old in kept if not prover.nonnegative(sign * (new - old))]
+                kept.append(new)
+    return kept[0] if len(kept) == 1 else call(function, *sorted(kept, key=_stable_order))
+
+
+def _stable_order(size: Dim) -> list[tuple[list[tuple[int, int]], Number]]:
+    terms = terms_of(size).items()
+    return sorted(([(atom.serial, n) for atom, n in m], factor) for m, factor in terms)
+
+
+def maximum(*sizes: Dim) -> Dim:
+    whole = [size for size in sizes if isinstance(size, int)]
+    return max(whole) if len(whole) == len(sizes) else _extreme("Max", sizes)
+
+
+def minimum(*sizes: Dim) -> Dim:
+    whole = [size for size in sizes if isinstance(size, int)]
+    return min(whole) if len(whole) == len(sizes) else _extreme("Min", sizes)

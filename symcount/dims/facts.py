@@ -1,0 +1,142 @@
+"""What rules may ask about sizes, and the record of what they had to assume.
+
+A rule calls the functions below. They answer from the `Facts` in force, which the walk over a
+graph sets; lifting puts in a subclass that solves for baked numbers instead.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from symcount.dims.arithmetic import ratio
+from symcount.dims.bounds import Prover, maximum, minimum
+from symcount.dims.conditions import Condition, as_limit
+from symcount.dims.expr import (
+    Dim,
+    Expr,
+    as_number,
+    atoms_of,
+    is_whole,
+    symbol,
+    symbols_of,
+    terms_of,
+)
+from symcount.dims.names import identifier, unused_name
+from symcount.errors import SizeError
+
+
+def _complexity(size: Dim) -> tuple[int, int, int]:
+    atoms = atoms_of(size)
+    return sum(atom.depth for atom in atoms), len(atoms), len(terms_of(size))
+
+
+class Facts:
+    """Decides what it can prove, and records the rest as conditions."""
+
+    def __init__(self, values: Mapping[str, Dim] | None = None) -> None:
+        self.values = values or {}  # the user's, for sizes that depend on data
+        self.place = ""  # the node at work
+        self.conditions: dict[Condition, str] = {}  # each with the first node that needs it
+        self.data_sizes: dict[str, str] = {}  # each with its meaning
+        self._least: dict[str, int] = {}
+        self._prover = Prover(self._least)
+        self._proofs: dict[Expr, bool] = {}
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def proves(self, larger: Dim, smaller: Dim) -> bool:
+        margin = larger - smaller
+        if not isinstance(margin, Expr):
+            return margin >= 0
+        if margin not in self._proofs:
+            self._proofs[margin] = self._prover.nonnegative(margin)
+        return self._proofs[margin]
+
+    def assume(self, condition: Condition) -> None:
+        if condition in self.conditions:
+            return
+        self.conditions[condition] = self.place
+        limit = as_limit(condition)
+        if limit and limit.relation == "≥" and isinstance(limit.right, int):
+            (name,) = limit.symbols
+            self._least[name] = max(limit.right, self._least.get(name, 0))
+            self._proofs = {margin: True for margin, proved in self._proofs.items() if proved}
+
+    def equal(self, left: Dim, right: Dim, what: str) -> Dim:
+        differ = as_number(left - right) is not None
+        if differ or self.proves(left, right + 1) or self.proves(right, left + 1):
+            raise SizeError(f"{what} must agree, but are {left} and {right}")
+        self.assume(Condition(left, "=", right))
+        return min(left, right, key=_complexity)
+
+    def at_least(self, larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
+        if not self.proves(larger, smaller):
+            if not symbols_of(larger - smaller) or self.proves(smaller, larger + 1):
+                raise SizeError(problem())
+            self.assume(Condition(larger, "≥", smaller))
+
+    def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
+        result = ratio(dividend, divisor)
+        if not is_whole(result):
+            if not symbols_of(result):
+                raise SizeError(f"{what}: {divisor} must divide {dividend}")
+            self.assume(Condition(divisor, "divides", dividend))
+        return result
+
+    def data_size(self, name: str, meaning: str, least: int | None) -> Dim:
+        name = unused_name(identifier(name), self.data_sizes)
+        self.data_sizes[name] = meaning
+        return self.values.get(name, symbol(name, least=least))
+
+
+_current: ContextVar[Facts] = ContextVar("facts")
+
+
+def current_facts() -> Facts:
+    return _current.get(None) or Facts()
+
+
+def require_equal(left: Dim, right: Dim, what: str) -> Dim:
+    """State that two sizes agree, and get the simpler. `what` is a plural: "input channels"."""
+    return left if left == right else current_facts().equal(left, right, what)
+
+
+def require_at_least(larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
+    """State that `larger` ≥ `smaller`; `problem` words the error if that cannot be."""
+    current_facts().at_least(larger, smaller, problem)
+
+
+def divide_exactly(dividend: Dim, divisor: Dim, what: str) -> Dim:
+    """The quotient of a division that must leave no remainder."""
+    return dividend if divisor == 1 else current_facts().divide(dividend, divisor, what)
+
+
+def proves_at_least(larger: Dim, smaller: Dim) -> bool:
+    """True if `larger` ≥ `smaller` is certain. False means "not known", not "less"."""
+    if isinstance(larger, int) and isinstance(smaller, int):
+        return larger >= smaller
+    return current_facts().proves(larger, smaller)
+
+
+def larger_of(left: Dim, right: Dim) -> Dim:
+    """The maximum, simplified by what has been assumed so far."""
+    if proves_at_least(left, right):
+        return left
+    return right if proves_at_least(right, left) else maximum(left, right)
+
+
+def smaller_of(left: Dim, right: Dim) -> Dim:
+    if proves_at_least(right, left):
+        return left
+    return right if proves_at_least(left, right) else minimum(left, right)
+
+
+def data_size(name: str, meaning: str, least: int | None = 0) -> Dim:
+    """A new symbol for a size that only the data decides, or the value that the user set."""
+    return current_facts().data_size(name, meaning, least)

@@ -1,0 +1,185 @@
+"""Sizes arranged as a person would write them: ordered, collected and factored."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from symcount.dims.arithmetic import quotient
+from symcount.dims.expr import (
+    Atom,
+    Call,
+    Dim,
+    Monomial,
+    Number,
+    Symbol,
+    atoms_of,
+    content,
+    from_terms,
+    is_whole_monomial,
+    scale,
+    symbols_of,
+    terms_of,
+    total,
+)
+
+INPUT_ROLES = frozenset({"batch", "resolution", "sequence", "data"})
+_FACTOR_ORDER = ("batch", "depth", "resolution", "sequence", "data", "fixed", "width")
+
+
+class Term(NamedTuple):
+    coefficient: Number
+    factors: "Factors"
+
+
+class Form(NamedTuple):
+    """A sum of terms, in the order in which they are written."""
+
+    terms: tuple[Term, ...]
+
+
+Factors = tuple[tuple[Atom | Form, int], ...]  # each with its exponent
+
+
+class Part(NamedTuple):
+    """One summand of a total, with sizes that may be factors of it."""
+
+    size: Dim
+    factors: Sequence[Dim] = ()
+
+
+class Arranger:
+    """Orders and groups by the role of each symbol; within a role, as `roles` lists them."""
+
+    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
+        self.roles = roles or {}
+        self._position = {name: position for position, name in enumerate(self.roles)}
+
+    def _order(self, atom: Atom) -> tuple[int, int, str, int]:
+        def order(name: str) -> tuple[int, int, str]:
+            role = self.roles.get(name)
+            rank = _FACTOR_ORDER.index(role if role in _FACTOR_ORDER else "fixed")
+            return rank, self._position.get(name, 0), name
+
+        return *min(map(order, atom.symbols)), atom.serial
+
+    def _has_role(self, atom: Atom, roles: Collection[str]) -> bool:
+        return any(self.roles.get(name) in roles for name in atom.symbols)
+
+    def _sorted(self, monomial: Monomial) -> Monomial:
+        return tuple(sorted(monomial, key=lambda factor: self._order(factor[0])))
+
+    def _highest_first(self, monomials: Iterable[Monomial]) -> list[Monomial]:
+        def key(monomial: Monomial) -> tuple[bool, int, list[tuple[object, int]]]:
+            order: list[tuple[object, int]] = [
+                (self._order(atom), -n) for atom, n in self._sorted(monomial)
+            ]
+            return not monomial, -sum(n for _, n in monomial), order
+
+        return sorted(monomials, key=key)
+
+    def expanded(self, size: Dim) -> Form:
+        terms = terms_of(size)
+        ordered = [Term(terms[m], self._sorted(m)) for m in self._highest_first(terms)]
+        if len(ordered) == 2 and ordered[0].coefficient < 0 < ordered[1].coefficient:
+            ordered.reverse()
+        return Form(tuple(ordered))
+
+    def _group(self, size: Dim, roles: Collection[str]) -> dict[Monomial, Dim]:
+        """The coefficient of each product of the atoms that have one of these roles."""
+        groups: dict[Monomial, dict[Monomial, Number]] = {}
+        for monomial, factor in terms_of(size).items():
+            inside = tuple(pair for pair in monomial if self._has_role(pair[0], roles))
+            rest = tuple(pair for pair in monomial if pair not in inside)
+            groups.setdefault(inside, {})[rest] = factor
+        return {key: from_terms(groups[key]) for key in self._highest_first(groups)}
+
+    def _product(self, size: Dim, monomial: Monomial) -> Term:
+        """`size` times a monomial, with what the terms of `size` share taken out."""
+        monomials = [dict(m) for m in terms_of(size)]
+        shared = {a: min(m.get(a, 0) for m in monomials) for a in atoms_of(size)}
+        common = tuple(sorted(((a, n) for a, n in shared.items() if n > 0), key=_by_serial))
+        factor = content(size)
+        if all(own < 0 for own in terms_of(size).values()):
+            factor = -factor
+        rest = quotient(size, from_terms({common: factor}))
+        assert rest is not None
+        if len(monomials) == 1:
+            (inner,) = terms_of(size)
+            return Term(factor, self._sorted(inner + monomial))
+        if factor.denominator > 1 or not common + monomial:
+            rest, factor = scale(rest, abs(factor.numerator)), factor / abs(factor.numerator)
+        return Term(
+            factor, (*self._sorted(common), (self.expanded(rest), 1), *self._sorted(monomial))
+        )
+
+    def by_width(self, size: Dim) -> Form:
+        """Falling powers of the width: 12·L·d² + 13·L·d + (V + 2)·d."""
+        terms: list[Term] = []
+        for width, coefficient in self._group(size, {"width"}).items():
+            by_depth = self._group(coefficient, {"depth"})
+            if not width:
+                terms += self.expanded(coefficient).terms
+            elif len(by_depth) == 2 and len(terms_of(coefficient)) > 2:
+                terms += (self._product(part, depth + width) for depth, part in by_depth.items())
+            else:
+                terms.append(self._product(coefficient, width))
+        return Form(tuple(terms))
+
+    def _factored(self, part: Part) -> tuple[tuple[tuple[Dim, int], ...], Dim]:
+        size = part.size
+        found: dict[Dim, int] = {}
+        for factor in dict.fromkeys(part.factors):
+            on_input = all(self.roles.get(name) in INPUT_ROLES for name in symbols_of(factor))
+            if len(terms_of(factor)) > 1 and on_input:
+                factor = scale(factor, 1 / content(factor))
+                while size != 0 and (rest := quotient(size, factor)) is not None:
+                    size, found[factor] = rest, found.get(factor, 0) + 1
+        order = sorted(found.items(), key=lambda f: min(map(self._order, atoms_of(f[0]))))
+        return tuple(order), size
+
+    def by_stage(self, parts: Iterable[Part]) -> Form:
+        """One term for each number of positions that layers work on, in order of appearance."""
+        stages: dict[tuple[tuple[tuple[Dim, int], ...], Monomial], list[Dim]] = {}
+        for part in parts:
+            sums, rest = self._factored(part)
+            for positions, cost in self._group(rest, INPUT_ROLES).items():
+                stages.setdefault((sums, positions), []).append(cost)
+        terms: list[Term] = []
+        for (sums, positions), costs in stages.items():
+            front: Factors = (*self._sorted(positions), *((self.expanded(s), n) for s, n in sums))
+            each = self.by_width(total(costs))
+            if len(each.terms) > 1 and front:
+                terms.append(Term(1, (*front, (each, 1))))
+            else:
+                terms += (Term(t.coefficient, front + t.factors) for t in each.terms)
+        return self._batch_in_front(terms)
+
+    def _batch_in_front(self, terms: list[Term]) -> Form:
+        firsts = {term.factors[:1] for term in terms}
+        if len(terms) > 1 and len(firsts) == 1:
+            match firsts.pop():
+                case ((Symbol(name=name) as batch, 1),) if self.roles.get(name) == "batch":
+                    inner = Form(tuple(Term(t.coefficient, t.factors[1:]) for t in terms))
+                    return Form((Term(1, ((batch, 1), (inner, 1))),))
+        return Form(tuple(terms))
+
+    def call(self, atom: Call) -> tuple[str, list[Form]]:
+        """A call's function and arguments as written: ⌊(H + 31)/32⌋ is ⌈H/32⌉."""
+        if atom.function not in ("floor", "ceiling"):
+            return atom.function, [self.expanded(arg) for arg in atom.args]
+        function, (arg,) = atom.function, atom.args
+        q, offset = content(arg).denominator, terms_of(arg).get((), 0)
+        if (
+            function == "floor"
+            and offset * q == q - 1
+            and all(map(is_whole_monomial, terms_of(arg)))
+        ):
+            function, arg = "ceiling", arg - from_terms({(): offset})
+        if len(terms_of(arg)) == 1 or q == 1:
+            return function, [self.expanded(arg)]
+        return function, [
+            Form((Term(content(arg) / content(arg).numerator, ((self.expanded(arg * q), 1),)),))
+        ]
+
+
+def _by_serial(factor: tuple[Atom, int]) -> int:
+    return factor[0].serial

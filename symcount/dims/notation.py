@@ -1,0 +1,107 @@
+"""Writing a form down: for people, or for `sympy.parse_expr`."""
+
+from collections.abc import Mapping
+
+from symcount.dims.expr import Atom, Call, Dim, Symbol
+from symcount.dims.forms import Arranger, Form, Term
+
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Notation:
+    """Plain text. Another notation overrides the pieces in which it differs."""
+
+    times = "·"
+    minus = "−"
+
+    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
+        self.arranger = Arranger(roles)
+
+    def number(self, number: int) -> str:
+        return str(number)
+
+    def symbol(self, name: str) -> str:
+        return name
+
+    def group(self, text: str) -> str:
+        return f"({text})"
+
+    def power(self, base: str, exponent: int) -> str:
+        return base + str(exponent).translate(_SUPERSCRIPTS)
+
+    def fraction(self, above: list[str], below: list[str]) -> str:
+        divisor = self.times.join(below)
+        return f"{self.times.join(above)}/{divisor if len(below) == 1 else self.group(divisor)}"
+
+    def call(self, function: str, args: list[str]) -> str:
+        match function:
+            case "floor":
+                return f"⌊{args[0]}⌋"
+            case "ceiling":
+                return f"⌈{args[0]}⌉"
+            case "power":
+                return "^".join(arg if arg.isalnum() else self.group(arg) for arg in args)
+        return f"{function.lower()}({', '.join(args)})"
+
+    def factor(self, base: Atom | Form) -> str:
+        if isinstance(base, Symbol):
+            return self.symbol(base.name)
+        if isinstance(base, Form):
+            return self.group(self.form(base))
+        assert isinstance(base, Call)
+        function, args = self.arranger.call(base)
+        return self.call(function, [self.form(arg) for arg in args])
+
+    def term(self, term: Term) -> str:
+        """A term without its sign."""
+        numerator, denominator = abs(term.coefficient.numerator), term.coefficient.denominator
+        above = [self.number(numerator)] if numerator != 1 else []
+        below = [self.number(denominator)] if denominator != 1 else []
+        for base, exponent in term.factors:
+            if isinstance(base, Call) and base.function == "inverse":
+                base, exponent = self.arranger.expanded(base.args[0]), -exponent
+            text = self.factor(base)
+            if abs(exponent) != 1:
+                towers = isinstance(base, Call) and base.function == "power"
+                text = self.power(self.group(text) if towers else text, abs(exponent))
+            (above if exponent > 0 else below).append(text)
+        above = above or [self.number(1)]
+        return self.fraction(above, below) if below else self.times.join(above)
+
+    def signed_terms(self, form: Form) -> list[str]:
+        """Each term with the sign that joins it to those before: where a line may break."""
+        pieces = []
+        for position, term in enumerate(form.terms):
+            sign = self.minus if term.coefficient < 0 else "+" if position else ""
+            pieces.append(f"{sign}{' ' if position else ''}{self.term(term)}")
+        return pieces or [self.number(0)]
+
+    def form(self, form: Form) -> str:
+        return " ".join(self.signed_terms(form))
+
+    def size(self, size: Dim) -> str:
+        return self.form(self.arranger.expanded(size))
+
+
+class PythonNotation(Notation):
+    """The strings of the JSON output."""
+
+    times = "*"
+    minus = "-"
+
+    def power(self, base: str, exponent: int) -> str:
+        return f"{base}**{exponent}"
+
+    def call(self, function: str, args: list[str]) -> str:
+        if function == "power":
+            return "**".join(map(self.group, args))
+        return f"{function}({', '.join(args)})"
+
+
+def show(size: Dim) -> str:
+    return Notation().size(size)
+
+
+def to_json(size: Dim) -> int | str:
+    """A size under the JSON contract: an integer when known, else a string."""
+    return size if isinstance(size, int) else PythonNotation().size(size)

@@ -1,0 +1,34 @@
+"""Sizes and forms as plain SymPy expressions, for the Python API. Importing this loads SymPy."""
+
+import sympy
+
+from symcount.dims.expr import Atom, Call, Dim, Symbol
+from symcount.dims.forms import Arranger, Form
+
+_FUNCTIONS = {
+    "floor": sympy.floor,
+    "ceiling": sympy.ceiling,
+    "Max": sympy.Max,
+    "Min": sympy.Min,
+    "power": sympy.Pow,
+    "inverse": lambda size: 1 / size,
+}
+
+
+def _factor(base: Atom | Form) -> sympy.Expr:
+    if isinstance(base, Form):
+        return to_sympy(base)
+    if isinstance(base, Symbol):
+        return sympy.Symbol(base.name)  # without assumptions, so that `subs("d", 64)` finds it
+    assert isinstance(base, Call)
+    function, args = Arranger().call(base)
+    return _FUNCTIONS[function](*map(to_sympy, args))
+
+
+def to_sympy(size: Dim | Form) -> sympy.Expr:
+    form = size if isinstance(size, Form) else Arranger().expanded(size)
+    products = (
+        sympy.Mul(sympy.Rational(coefficient), *(_factor(base) ** n for base, n in factors))
+        for coefficient, factors in form.terms
+    )
+    return sympy.Add(*products)
