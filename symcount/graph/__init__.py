@@ -1,0 +1,19 @@
+"""The one representation of a network that readers make and everything else reads."""
+
+from symcount.graph.nodes import (
+    OPSET,
+    Graph,
+    Network,
+    Node,
+    Repeat,
+    SymbolInfo,
+    names_read,
+    subgraphs,
+)
+from symcount.graph.resize import bind, map_sizes
+from symcount.graph.tensor import Scalar, Shape, Stored, Tensor, show_shape
+
+__all__ = [
+    "OPSET", "Graph", "Network", "Node", "Repeat", "Scalar", "Shape", "Stored", "SymbolInfo",
+    "Tensor", "bind", "map_sizes", "names_read", "show_shape", "subgraphs",
+]  # fmt: skip

@@ -1,0 +1,91 @@
+"""Nodes, graphs and whole networks. None of them is changed once it is made."""
+
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from symcount.dims import Condition, Dim
+from symcount.graph.tensor import Shape, Stored, Tensor
+
+OPSET = 23  # of the nodes that specs lower to
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class Node(NamedTuple):
+    op: str
+    inputs: tuple[str, ...]  # "" for an optional input that is left out
+    outputs: tuple[str, ...]
+    attrs: Mapping[str, Any] = _EMPTY  # sizes, floats, strings, `Stored`, `Graph`, or tuples
+    name: str = ""
+    scope: tuple[str, ...] = ()  # the modules around it, outermost first
+    domain: str = ""
+    opset: int = OPSET
+
+
+class Graph(NamedTuple):
+    """Nodes in running order. A nested graph may read the names of the graphs around it."""
+
+    nodes: tuple[Node, ...]
+    inputs: Mapping[str, Tensor | None]  # None: no shape is declared
+    outputs: tuple[str, ...]
+    stored: Mapping[str, Stored] = _EMPTY
+
+
+class Repeat(NamedTuple):
+    """Blocks in a chain, each taking the outputs of the one before; a node's `repeat` attribute.
+
+    Block i is `bodies[i % len(bodies)]`. Each block has its own copy of what its body
+    stores, and shares what it reads from outside. A body's first outputs are carried on, and are
+    its input plus `growth` in shape; any further ones leave the model, as a cache does.
+    """
+
+    times: Dim
+    bodies: tuple[Graph, ...]
+    counter: str  # the name of i, for `dims.sums.index_symbol`; unlike any other around it
+    growth: tuple[Shape, ...] = ()  # for each carried tensor; empty if none grows
+
+    def node(
+        self,
+        inputs: tuple[str, ...],
+        outputs: tuple[str, ...],
+        name: str,
+        scope: tuple[str, ...] = (),
+    ) -> Node:
+        return Node("Repeat", inputs, outputs, {"repeat": self}, name, scope, "symcount")
+
+
+class SymbolInfo(NamedTuple):
+    role: str  # batch, resolution, sequence, width, depth, fixed or data
+    value: Dim | None = None  # as declared or exported
+    meaning: str = ""
+    alias: str = ""  # the file's own name for the axis
+    whole: bool = True  # False for a multiplier such as MobileNet's alpha
+
+
+class Network(NamedTuple):
+    """A graph with its symbols: what every reader makes."""
+
+    name: str
+    graph: Graph
+    symbols: Mapping[str, SymbolInfo] = _EMPTY
+    conditions: tuple[Condition, ...] = ()  # besides those that the operators need
+    producer: str = ""  # the exporter
+    assumptions: tuple[str, ...] = ()  # what lifting took for granted
+
+
+def subgraphs(node: Node) -> Iterator[Graph]:
+    for attribute in node.attrs.values():
+        if isinstance(attribute, Graph):
+            yield attribute
+        elif isinstance(attribute, Repeat):
+            yield from attribute.bodies
+
+
+def names_read(node: Node) -> list[str]:
+    """The node's inputs, and what its nested graphs read from outside."""
+    names = [name for name in node.inputs if name]
+    for graph in subgraphs(node):
+        own = {*graph.inputs, *graph.stored, *(o for inner in graph.nodes for o in inner.outputs)}
+        inside = [name for inner in graph.nodes for name in names_read(inner)]
+        names += (name for name in (*inside, *graph.outputs) if name not in own)
+    return names

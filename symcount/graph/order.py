@@ -1,0 +1,32 @@
+"""Putting nodes in an order in which they can run."""
+
+from collections.abc import Sequence
+
+from symcount.errors import SymcountError
+from symcount.graph.nodes import Node, names_read
+
+
+def running_order(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """The given order, except that a node comes after those whose outputs it reads."""
+    makers = {name: position for position, node in enumerate(nodes) for name in node.outputs}
+    ordered: list[Node] = []
+    placed: dict[int, bool] = {}  # False while a node waits for its inputs
+    for start in range(len(nodes)):
+        waiting = [] if start in placed else [start]
+        while waiting:
+            position = waiting[-1]
+            placed[position] = False
+            for name in names_read(nodes[position]):
+                maker = makers.get(name)
+                if maker is not None and not placed.get(maker):
+                    if maker in placed:
+                        raise SymcountError(
+                            f"node {nodes[maker].name!r} depends on its own output {name!r}; "
+                            "a graph must have no cycle"
+                        )
+                    waiting.append(maker)
+                    break
+            else:
+                placed[waiting.pop()] = True
+                ordered.append(nodes[position])
+    return tuple(ordered)

@@ -1,0 +1,70 @@
+"""A copy of a graph with every size in it replaced."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from symcount.dims import Dim, Expr, as_number, substitute
+from symcount.errors import SizeError
+from symcount.graph.dtypes import is_float
+from symcount.graph.nodes import Graph, Node, Repeat
+from symcount.graph.tensor import Scalar, Stored, Tensor
+
+
+def map_sizes(graph: Graph, replace: Callable[[Expr], Dim]) -> Graph:
+    """Apply `replace` to every symbolic size: in shapes, constants, attributes and depths."""
+
+    def size(old: Dim) -> Dim:
+        if not isinstance(old, Expr):
+            return old
+        new = replace(old)
+        if isinstance(new, Expr) and not new.symbols:
+            raise SizeError(f"{old} must be a whole number, but is {new}")
+        return new
+
+    def share(old: Dim) -> Dim:
+        return replace(old) if isinstance(old, Expr) else old
+
+    def element(old: Scalar, dtype: str) -> Scalar:
+        if not isinstance(old, Expr):
+            return old
+        if not is_float(dtype):
+            return size(old)
+        number = as_number(new := replace(old))
+        return new if number is None else float(number)
+
+    def tensor(old: Tensor) -> Tensor:
+        value = old.value and tuple(element(item, old.dtype) for item in old.value)
+        return Tensor(tuple(map(size, old.shape)), old.dtype, value)
+
+    def attribute(old: Any) -> Any:
+        match old:
+            case Expr():
+                return size(old)
+            case Stored():
+                return old._replace(tensor=tensor(old.tensor), active=share(old.active))
+            case Graph():
+                return rebuild(old)
+            case Repeat(times, bodies, index, growth):
+                return Repeat(size(times), attribute(bodies), index, attribute(growth))
+            case tuple():
+                return tuple(map(attribute, old))
+        return old
+
+    def node(old: Node) -> Node:
+        return old._replace(attrs={key: attribute(value) for key, value in old.attrs.items()})
+
+    def rebuild(old: Graph) -> Graph:
+        return Graph(
+            tuple(node(inner) if inner.attrs else inner for inner in old.nodes),
+            {name: declared and tensor(declared) for name, declared in old.inputs.items()},
+            old.outputs,
+            {name: attribute(stored) for name, stored in old.stored.items()},
+        )
+
+    return rebuild(graph)
+
+
+def bind(graph: Graph, values: Mapping[str, Dim]) -> Graph:
+    """The graph with these symbols set."""
+    return map_sizes(graph, cache(lambda size: substitute(size, values))) if values else graph

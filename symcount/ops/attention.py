@@ -1,0 +1,82 @@
+"""Fused attention. MACs cover the full square of scores, masked or not."""
+
+from symcount.dims import Dim, divide_exactly, require_equal
+from symcount.graph import Shape, Tensor
+from symcount.ops.registry import Result, rule
+from symcount.ops.shapes import broadcast, require_rank, require_shape
+
+
+def by_head(x: Tensor, heads: Dim) -> Shape:
+    """Batch, heads, length and head size, of an input with its heads apart or side by side."""
+    if len(require_rank(x, 3, 4)) == 4:
+        return x.shape
+    batch, length, width = x.shape
+    return batch, heads, length, divide_exactly(width, heads, "heads")
+
+
+@rule(
+    "Attention",
+    since=23,
+    others={3: "attention bias", 4: "initial state", 5: "initial state", 6: "index"},
+    sizes=["q_num_heads", "kv_num_heads"],
+)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    key_lengths: Tensor | None = None,
+    *,
+    q_num_heads: Dim = 0,
+    kv_num_heads: Dim = 0,
+) -> Result:
+    batch, heads, length, head = by_head(q, q_num_heads)
+    key_batch, kv_heads, keys, key_head = by_head(k, kv_num_heads)
+    value_batch, value_heads, values, value_head = by_head(v, kv_num_heads)
+    (batch,) = broadcast((batch,), (key_batch,), (value_batch,))
+    head = require_equal(head, key_head, "query and key head sizes")
+    kv_heads = require_equal(kv_heads, value_heads, "key and value heads")
+    keys = require_equal(keys, values, "key and value lengths")
+    divide_exactly(heads, kv_heads, "key-value heads")
+    if past_key is not None:
+        past = require_rank(past_key, 4)[2]
+        require_shape(past_key, (batch, kv_heads, past, head), "the sizes of the cached keys")
+        require_shape(past_value, (batch, kv_heads, past, value_head), "the sizes of the cache")
+        keys += past
+    scores = (batch, heads, length, keys)
+    if mask is not None:  # since opset 24 a mask may stop short of the last keys
+        is_short = isinstance(keys, int) and isinstance(mask.shape[-1], int)
+        broadcast(scores, (*mask.shape[:-1], 1) if is_short else mask.shape)
+    apart = (batch, heads, length, value_head)
+    return Result(
+        apart if q.rank == 4 else (batch, length, heads * value_head),
+        (batch, kv_heads, keys, head),
+        Tensor((batch, kv_heads, keys, value_head), v.dtype),
+        scores,
+        macs=batch * heads * length * keys * (head + value_head),
+        summed=head,
+    )
+
+
+@rule(
+    "RotaryEmbedding",
+    since=23,
+    others={1: "position table", 2: "position table", 3: "index"},
+    sizes=["num_heads"],
+)
+def rotary_embedding(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor | None = None,
+    *,
+    num_heads: Dim = 0,
+    rotary_embedding_dim: Dim = 0,
+) -> Result:
+    batch, _, length, head = by_head(x, num_heads)
+    for table in (cos, sin):
+        require_equal(2 * table.shape[-1], rotary_embedding_dim or head, "rotated sizes")
+        broadcast((batch, length), positions.shape if positions else table.shape[:-1])
+    return Result(x.shape)

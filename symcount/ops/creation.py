@@ -1,0 +1,47 @@
+"""Operators that make a tensor from sizes, or sizes from a tensor."""
+
+import math
+
+from symcount.dims import Dim, Expr, ceil_div, larger_of, require_at_least
+from symcount.graph import Scalar, Shape, Stored, Tensor
+from symcount.ops.elements import MAX_EVALUATED, broadcast_elements
+from symcount.ops.registry import UndeterminedError, rule
+from symcount.ops.scalars import as_dim
+
+
+@rule("Shape", kind="shape")
+def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    sizes = x.shape[start:end]
+    return Tensor((len(sizes),), "int64", sizes)
+
+
+@rule("Size", kind="shape")
+def size_of(x: Tensor) -> Tensor:
+    return Tensor((), "int64", (x.size,))
+
+
+@rule("ConstantOfShape", kind="view", operands={0: "shape"})
+def constant_of_shape(*, shape: Shape, value: Stored | None = None) -> Tensor:
+    for size in shape:
+        require_at_least(size, 0, lambda: "a size in the shape is negative")
+    element = value.tensor._replace(shape=()) if value else Tensor((), "float32", (0.0,))
+    return Tensor(shape, element.dtype, broadcast_elements(element, shape))
+
+
+def _range_length(start: Scalar, limit: Scalar, delta: Scalar) -> Dim:
+    if isinstance(start, float) and isinstance(limit, float) and isinstance(delta, float):
+        return max(math.ceil((limit - start) / delta), 0)
+    return larger_of(ceil_div(as_dim(limit) - as_dim(start), as_dim(delta)), 0)
+
+
+@rule("Range", others=dict.fromkeys(range(3), "constant"))
+def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    if not (start.value and limit.value and delta.value):
+        raise UndeterminedError("its limits depend on data")
+    first, step = start.value[0], delta.value[0]
+    length = _range_length(first, limit.value[0], step)
+    is_plain = not isinstance(first, Expr) and not isinstance(step, Expr)
+    if not (isinstance(length, int) and length <= MAX_EVALUATED and is_plain):
+        return Tensor((length,), start.dtype)
+    assert not isinstance(first, Expr) and not isinstance(step, Expr)
+    return Tensor((length,), start.dtype, tuple(first + n * step for n in range(length)))

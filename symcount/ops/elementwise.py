@@ -1,0 +1,121 @@
+"""Operators that work element by element. Those used in shape arithmetic also compute values."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+
+from symcount.dims import ceiling, floor, larger_of
+from symcount.errors import SizeError
+from symcount.graph import Scalar, Tensor
+from symcount.graph.dtypes import from_code, is_float
+from symcount.ops import scalars
+from symcount.ops.elements import broadcast_elements
+from symcount.ops.registry import rule
+from symcount.ops.scalars import at_least, equal, negate, on_either
+from symcount.ops.shapes import broadcast
+
+Compute = Callable[..., Scalar | None]
+
+
+def combine(compute: Compute | None, *inputs: Tensor, dtype: str | None = None) -> Tensor:
+    """Broadcast the inputs, and apply `compute` to their elements if all are known."""
+    shape, dtype = broadcast(*(x.shape for x in inputs)), dtype or inputs[0].dtype
+    if compute is None or any(x.value is None for x in inputs):
+        return Tensor(shape, dtype)
+    columns = [column for x in inputs if (column := broadcast_elements(x, shape)) is not None]
+    if len(columns) < len(inputs) or dtype == "string":
+        return Tensor(shape, dtype)
+    values = []
+    for elements in zip(*columns, strict=True):
+        try:
+            value = compute(*elements)
+            value = None if value is None else scalars.convert(value, dtype)
+        except (ArithmeticError, ValueError, SizeError):  # NaN, infinity or overflow: not a size
+            value = None
+        if value is None:
+            return Tensor(shape, dtype)
+        values.append(value)
+    return Tensor(shape, dtype, tuple(values))
+
+
+def _either(function: Compute) -> Compute:
+    return on_either(function, function)
+
+
+def _folded(function: Compute) -> Compute:
+    return lambda *values: reduce(function, values)
+
+
+def _register(ops: str, compute: Compute | None, dtype: str | None = None) -> None:
+    @rule(*ops.split(), kind="elementwise")
+    def elementwise(*inputs: Tensor) -> Tensor:
+        return combine(compute, *inputs, dtype=dtype)
+
+
+_register("Add Sum", _folded(_either(operator.add)))
+_register("Sub", _either(operator.sub))
+_register("Mul", _either(operator.mul))
+_register("Neg", _either(operator.neg))
+_register("Pow", scalars.raise_to)
+_register("Max", _folded(scalars.larger))
+_register("Min", _folded(scalars.smaller))
+_register("Abs", on_either(abs, lambda x: larger_of(x, -x)))
+_register("Floor", on_either(math.floor, floor))
+_register("Ceil", on_either(math.ceil, ceiling))
+_register("Round", on_either(round))
+_register("Sqrt", on_either(math.sqrt))
+_register("Reciprocal", lambda x: scalars.divide(1, x))
+_register("Relu", lambda x: scalars.larger(x, 0))
+_register("Equal", equal, "bool")
+_register("GreaterOrEqual", at_least, "bool")
+_register("LessOrEqual", lambda a, b: at_least(b, a), "bool")
+_register("Less", lambda a, b: negate(at_least(a, b)), "bool")
+_register("Greater", lambda a, b: negate(at_least(b, a)), "bool")
+_register("Not", negate)
+_register("And", on_either(operator.and_))
+_register("Or", on_either(operator.or_))
+_register("Xor", on_either(operator.xor))
+_register("IsNaN IsInf", None, "bool")
+_register("Mean Sign Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
+_register("Sigmoid HardSigmoid HardSwish Gelu Elu Selu Celu LeakyRelu Mish Swish", None)
+_register("Softplus Softsign ThresholdedRelu Shrink", None)
+
+
+@rule("Div", kind="elementwise")
+def div(a: Tensor, b: Tensor) -> Tensor:
+    return combine(scalars.divide if is_float(a.dtype) else scalars.divide_whole, a, b)
+
+
+@rule("Mod", kind="elementwise")
+def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    return combine(scalars.truncated_remainder if fmod else _either(operator.mod), a, b)
+
+
+@rule("Where", kind="elementwise", others={0: "mask"})
+def where(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    choose = lambda test, a, b: (a if test else b) if isinstance(test, int) else None  # noqa: E731
+    return combine(choose, condition, chosen, otherwise, dtype=chosen.dtype)
+
+
+@rule("Clip", kind="elementwise", others={1: "constant", 2: "constant"})
+def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None, *, opset: int) -> Tensor:
+    if opset < 11:
+        return Tensor(x.shape, x.dtype)
+    x = combine(scalars.larger, x, low._replace(shape=())) if low else x
+    return combine(scalars.smaller, x, high._replace(shape=())) if high else x
+
+
+@rule("PRelu", kind="elementwise", weights=1)
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return combine(None, x, slope)
+
+
+@rule("Cast", kind="view")
+def cast(x: Tensor, *, to: int) -> Tensor:
+    return combine(lambda value: value, x, dtype=from_code(to))
+
+
+@rule("CastLike", kind="view", others={1: "constant"})
+def cast_like(x: Tensor, like: Tensor) -> Tensor:
+    return combine(lambda value: value, x, dtype=like.dtype)

@@ -1,0 +1,39 @@
+"""Operators that read or write at given indices."""
+
+from symcount.dims import require_equal
+from symcount.errors import SizeError
+from symcount.graph import Tensor
+from symcount.ops.elements import select
+from symcount.ops.registry import Result, rule
+from symcount.ops.shapes import axis_in, known_ints
+
+
+@rule("Gather", kind="view", weights=0, others={1: "index"})
+def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = axis_in(table.rank, axis)
+    rows = table.shape[axis]
+    shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
+    picked = [index for index in indices.value or () if isinstance(index, int)]
+    if table.value is None or not isinstance(rows, int) or len(picked) != indices.size:
+        return Tensor(shape, table.dtype)
+    if outside := [index for index in picked if not -rows <= index < rows]:
+        raise SizeError(f"index {outside[0]} is out of range for {rows} elements")
+    return select(table, shape, {axis: [index % rows for index in picked]})
+
+
+@rule("GatherElements", kind="view", others={1: "index"})
+def gather_elements(x: Tensor, indices: Tensor) -> Result:
+    return Result(indices.shape)
+
+
+@rule("GatherND", kind="view", others={1: "index"})
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
+    (depth,) = known_ints(indices.shape[-1:], "indices")
+    for ours, theirs in zip(x.shape[:batch_dims], indices.shape[:batch_dims], strict=True):
+        require_equal(ours, theirs, "batch sizes")
+    return Result((*indices.shape[:-1], *x.shape[batch_dims + depth :]))
+
+
+@rule("ScatterND", "ScatterElements", "Scatter", kind="view", others={1: "index"})
+def scatter(x: Tensor, indices: Tensor, updates: Tensor) -> Result:
+    return Result(x.shape)

@@ -1,0 +1,64 @@
+"""Matrix products."""
+
+from collections import Counter
+
+from symcount.dims import Dim, prod, require_equal
+from symcount.errors import SizeError
+from symcount.graph import Tensor
+from symcount.ops.registry import Result, rule
+from symcount.ops.shapes import broadcast, require_rank
+
+
+@rule("MatMul", weights=(0, 1))
+def matmul(a: Tensor, b: Tensor) -> Result:
+    summed = require_equal(a.shape[-1], b.shape[-2:][0], "the inner sizes of a matrix product")
+    columns = b.shape[-1:] if b.rank > 1 else ()
+    shape = (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
+    return Result(shape, macs=prod(shape) * summed, summed=summed)
+
+
+@rule("Gemm", weights=(0, 1), biases=2)
+def gemm(
+    a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0
+) -> Result:
+    *rows, inner = require_rank(a, 2)[::-1] if transA else a.shape
+    depth, columns = require_rank(b, 2)[:: -1 if transB else 1]
+    summed = require_equal(inner, depth, "the inner sizes of a matrix product")
+    shape = broadcast((*rows, columns), c.shape if c else ())
+    return Result(shape, macs=prod(shape) * summed, summed=summed)
+
+
+def _labels(term: str, rank: int) -> list[str | int]:
+    """One label for each axis; those under an ellipsis are numbered from its right end."""
+    head, ellipsis, tail = term.partition("...")
+    hidden = rank - len(head) - len(tail)
+    if hidden < 0 or (hidden and not ellipsis):
+        raise SizeError(f"the Einsum term {term!r} does not fit an input with {rank} axes")
+    return [*head, *range(-hidden, 0), *tail]
+
+
+@rule("Einsum", weights=range(8))
+def einsum(*inputs: Tensor, equation: str) -> Result:
+    """Operands are multiplied from left to right; a label is summed once nothing later needs it."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = [_labels(term, x.rank) for term, x in zip(left.split(","), inputs, strict=True)]
+    sizes: dict[str | int, Dim] = {}
+    for term, x in zip(terms, inputs, strict=True):
+        for label, size in zip(term, x.shape, strict=True):
+            (sizes[label],) = broadcast((sizes.get(label, 1),), (size,))
+    if not arrow:
+        uses = Counter(left.replace("...", "").replace(",", ""))
+        right = "..." + "".join(sorted(label for label in uses if uses[label] == 1))
+    hidden = sum(isinstance(label, int) for label in sizes) if "..." in right else 0
+    result = _labels(right, len(right.replace("...", "")) + hidden)
+    macs: Dim = 0
+    summed: Dim = 1
+    held = set(terms[0])
+    for position, term in enumerate(terms[1:], 2):
+        held |= set(term)
+        needed = {*result, *(label for later in terms[position:] for label in later)}
+        if held - needed:
+            macs += prod(sizes[label] for label in held)
+            summed = prod(sizes[label] for label in held - needed)
+        held &= needed
+    return Result(tuple(sizes[label] for label in result), macs=macs, summed=summed)

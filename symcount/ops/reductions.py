@@ -1,0 +1,60 @@
+"""Operators that reduce or scan along axes."""
+
+import operator
+from collections.abc import Callable, Collection
+from functools import reduce
+
+from symcount.dims import Dim, require_at_least
+from symcount.graph import Scalar, Shape, Tensor
+from symcount.ops import scalars
+from symcount.ops.registry import Result, rule
+from symcount.ops.shapes import axes_in, axis_in, with_size
+
+
+def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
+    if keepdims:
+        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+def _register(ops: str, step: Callable[..., Scalar | None] | None = None) -> None:
+    @rule(*ops.split(), operands={1: "axes"})
+    def reduction(
+        x: Tensor, *, axes: Shape = (), keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Tensor:
+        chosen = axes_in(x.rank, axes or (() if noop_with_empty_axes else range(x.rank)))
+        result = Tensor(reduced(x.shape, chosen, keepdims), x.dtype)
+        if step is None or not x.value or result.size != 1:
+            return result
+        value = reduce(step, x.value)  # type: ignore[arg-type]
+        return result._replace(value=(value,))
+
+
+_register("ReduceSum", scalars.on_either(operator.add, operator.add))
+_register("ReduceProd", scalars.on_either(operator.mul, operator.mul))
+_register("ReduceMax", scalars.larger)
+_register("ReduceMin", scalars.smaller)
+_register("ReduceMean ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare")
+
+
+@rule("ArgMax", "ArgMin")
+def arg_extreme(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Tensor:
+    return Tensor(reduced(x.shape, [axis_in(x.rank, axis)], keepdims), "int64")
+
+
+@rule("TopK", operands={1: "k"})
+def top_k(x: Tensor, *, k: Dim | Shape, axis: int = -1) -> Result:
+    axis, kept = axis_in(x.rank, axis), k[0] if isinstance(k, tuple) else k
+    require_at_least(x.shape[axis], kept, lambda: f"cannot take {kept} of {x.shape[axis]}")
+    shape = with_size(x.shape, axis, kept)
+    return Result(shape, Tensor(shape, "int64"))
+
+
+@rule("Softmax", "LogSoftmax", "Hardmax")
+def softmax(x: Tensor) -> Result:
+    return Result(x.shape)
+
+
+@rule("CumSum", others={1: "constant"})
+def cumulative(x: Tensor, axis: Tensor) -> Result:
+    return Result(x.shape)

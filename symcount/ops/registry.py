@@ -1,0 +1,140 @@
+"""The `rule` decorator, and the table of rules that it fills.
+
+A rule is a pure function. Its positional arguments are the node's inputs (`None` for one left
+out) and its keyword arguments are the attributes that it needs, with ONNX's defaults. It may also
+ask for `outputs`, their number, and `opset`. Any size may be symbolic, so it states what it relies
+on through `require_equal`, `require_at_least` and `divide_exactly`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from symcount.dims import Dim
+from symcount.graph import Node, Shape, Tensor
+
+Kind = Literal["layer", "elementwise", "view", "shape"]
+
+
+class UndeterminedError(Exception):
+    """A rule cannot tell its output's shape, because it depends on the data."""
+
+
+class Result:
+    """What a node gives and costs. An output given as a shape has the first input's type."""
+
+    __slots__ = ("macs", "outputs", "summed")
+
+    def __init__(self, *outputs: Tensor | Shape, macs: Dim = 0, summed: Dim = 1) -> None:
+        self.outputs = outputs
+        self.macs = macs
+        self.summed = summed  # how many products go into one output element: the fan-in
+
+
+class Outcome(NamedTuple):
+    """A `Result` with every output a tensor."""
+
+    outputs: tuple[Tensor, ...]
+    macs: Dim = 0
+    summed: Dim = 1
+
+
+RuleFunction = TypeVar("RuleFunction", bound=Callable[..., Result | Tensor])
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Result | Tensor]
+    since: int
+    kind: Kind
+    roles: Mapping[int, str]  # by input position: "weight", "bias", or why it is no parameter
+    operands: Mapping[int, str]
+    sizes: tuple[str, ...]
+    keywords: frozenset[str]
+
+    def arguments(
+        self, node: Node, inputs: Sequence[Tensor | None]
+    ) -> tuple[list[Tensor | None], dict[str, Any]]:
+        keywords = {key: value for key, value in node.attrs.items() if key in self.keywords}
+        if "outputs" in self.keywords:
+            keywords["outputs"] = len(node.outputs)
+        if "opset" in self.keywords:
+            keywords["opset"] = node.opset
+        positional = []
+        for position, tensor in enumerate(inputs):
+            if position not in self.operands:
+                positional.append(tensor)
+            elif tensor is not None:
+                if tensor.value is None and tensor.size != 0:
+                    raise UndeterminedError(f"its {self.operands[position]} input depends on data")
+                keywords[self.operands[position]] = tensor.value or ()
+        while positional and positional[-1] is None:
+            positional.pop()
+        return positional, keywords
+
+    def apply(self, node: Node, inputs: Sequence[Tensor | None]) -> Outcome:
+        positional, keywords = self.arguments(node, inputs)
+        result = self.function(*positional, **keywords)
+        if isinstance(result, Tensor):
+            return Outcome((result,))
+        dtype = inputs[0].dtype if inputs and inputs[0] else "float32"
+        outputs = (o if isinstance(o, Tensor) else Tensor(tuple(o), dtype) for o in result.outputs)
+        return Outcome(tuple(outputs), result.macs, result.summed)
+
+
+_rules: dict[tuple[str, str], list[Rule]] = {}
+
+
+def _positions(positions: int | Sequence[int]) -> Sequence[int]:
+    return (positions,) if isinstance(positions, int) else positions
+
+
+def rule(
+    *ops: str,
+    domain: str = "",
+    since: int = 1,
+    kind: Kind = "layer",
+    weights: int | Sequence[int] = (),
+    biases: int | Sequence[int] = (),
+    others: Mapping[int, str] | None = None,
+    operands: Mapping[int, str] | None = None,
+    sizes: Sequence[str] = (),
+) -> Callable[[RuleFunction], RuleFunction]:
+    """Register a rule for `ops`, from opset `since` until a later rule takes over.
+
+    kind: "elementwise" broadcasts its inputs, "view" only moves or converts elements, and
+        "shape" reads nothing of its inputs but their shapes.
+    weights, biases: the inputs at which a stored tensor is a parameter.
+    others: what a stored tensor is at these inputs, where it is never a parameter.
+    operands: inputs whose elements are passed as a keyword argument instead. One rule then also
+        serves the older opsets in which they were an attribute of that name.
+    sizes: the attributes that are widths or head counts, and so change when a model is widened.
+    """
+    operands = operands or {}
+    roles = {
+        **dict.fromkeys(operands, "constant"),
+        **dict.fromkeys(_positions(weights), "weight"),
+        **dict.fromkeys(_positions(biases), "bias"),
+        **(others or {}),
+    }
+
+    def register(function: RuleFunction) -> RuleFunction:
+        code = function.__code__
+        keywords = frozenset(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
+        new = Rule(function, since, kind, roles, operands, tuple(sizes), keywords)
+        for op in ops:
+            versions = [old for old in _rules.get((domain, op), []) if old.since != since]
+            _rules[domain, op] = sorted([*versions, new], key=lambda version: -version.since)
+        return function
+
+    return register
+
+
+def find_rule(node: Node) -> Rule | None:
+    for version in _rules.get((node.domain, node.op), ()):
+        if version.since <= node.opset:
+            return version
+    return None
+
+
+def registered() -> Iterator[tuple[str, str]]:
+    """The domain and name of every operator that has a rule."""
+    return iter(_rules)

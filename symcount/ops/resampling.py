@@ -1,0 +1,74 @@
+"""Pooling and resizing."""
+
+import math
+from collections.abc import Sequence
+
+from symcount.dims import Dim, floor, larger_of, ratio, smaller_of
+from symcount.graph import Scalar, Shape, Tensor
+from symcount.ops.registry import Result, rule
+from symcount.ops.scalars import as_dim, float32
+from symcount.ops.shapes import axes_in
+from symcount.ops.window import Window
+
+
+@rule("MaxPool", "AveragePool", "LpPool")
+def pool(
+    x: Tensor,
+    *,
+    kernel_shape: Shape,
+    strides: Shape = (),
+    pads: Shape = (),
+    dilations: Shape = (),
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+) -> Result:
+    window = Window(kernel_shape, strides, pads, dilations, auto_pad)
+    shape = (*x.shape[:2], *window.slide(x.shape[2:], ceil_mode=ceil_mode, pools=True))
+    return Result(shape, Tensor(shape, "int64"))
+
+
+@rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def global_pool(x: Tensor) -> Result:
+    return Result((*x.shape[:2], *[1] * (x.rank - 2)))
+
+
+def _scaled(size: Dim, scale: Scalar) -> Dim:
+    if isinstance(size, int) and isinstance(scale, float):
+        return math.floor(float32(size * scale))  # the runtime multiplies in float32
+    return floor(size * as_dim(scale))
+
+
+def _fitted(old: Sequence[Dim], wanted: Shape, policy: str) -> list[Dim]:
+    """The sizes that keep the aspect ratio; halves round up."""
+    choose = smaller_of if policy == "not_larger" else larger_of
+    scale = ratio(wanted[0], old[0])
+    for target, size in zip(wanted[1:], old[1:], strict=True):
+        scale = choose(scale, ratio(target, size))
+    return [floor(size * scale + ratio(1, 2)) for size in old]
+
+
+@rule("Resize", since=11, operands={2: "scales", 3: "sizes"}, others={1: "constant"})
+def resize(
+    x: Tensor,
+    roi: Tensor | None = None,
+    *,
+    scales: Sequence[Scalar] = (),
+    sizes: Shape = (),
+    axes: Shape = (),
+    keep_aspect_ratio_policy: str = "stretch",
+) -> Result:
+    chosen = axes_in(x.rank, axes or range(x.rank))
+    old = [x.shape[axis] for axis in chosen]
+    if not sizes:
+        new = [_scaled(size, scale) for size, scale in zip(old, scales, strict=True)]
+    elif keep_aspect_ratio_policy == "stretch":
+        new = list(sizes)
+    else:
+        new = _fitted(old, sizes, keep_aspect_ratio_policy)
+    changed = dict(zip(chosen, new, strict=True))
+    return Result(tuple(changed.get(axis, size) for axis, size in enumerate(x.shape)))
+
+
+@rule("Upsample", "Resize", operands={1: "scales"})
+def upsample(x: Tensor, *, scales: Sequence[Scalar]) -> Result:
+    return resize(x, scales=scales)

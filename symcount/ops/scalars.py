@@ -1,0 +1,118 @@
+"""ONNX's arithmetic on one element, which may be a symbolic size. `None` is "not known"."""
+
+import math
+import struct
+from collections.abc import Callable
+from fractions import Fraction
+
+from symcount.dims import (
+    Dim,
+    Expr,
+    ceiling,
+    floor,
+    from_number,
+    is_whole,
+    larger_of,
+    power,
+    proves_at_least,
+    ratio,
+    require_at_least,
+    smaller_of,
+)
+from symcount.dims.expr import terms_of
+from symcount.graph import Scalar
+from symcount.graph.dtypes import is_float
+
+HUGE = 2**31 - 1  # exporters write "to the end" as this or more
+
+
+def float32(number: float) -> float:
+    rounded: float = struct.unpack("f", struct.pack("f", number))[0]
+    return rounded
+
+
+def as_dim(value: Scalar) -> Dim:
+    """A float as the fraction that its author meant: float32's 0.7 is seven tenths."""
+    if not isinstance(value, float):
+        return value
+    simple = Fraction(value).limit_denominator(10_000)
+    return from_number(simple if float32(float(simple)) == float32(value) else Fraction(value))
+
+
+def is_negative(value: Dim, what: str) -> bool:
+    """The sign of a size. One that cannot be proved is assumed from its terms, and recorded."""
+    if proves_at_least(value, 0):
+        return False
+    negative = all(factor < 0 for monomial, factor in terms_of(value).items() if monomial)
+    negative = negative or proves_at_least(-1, value)
+    larger, smaller = (-1, value) if negative else (value, 0)
+    require_at_least(larger, smaller, lambda: f"the sign of {what}, {value}, is not known")
+    return negative
+
+
+def truncate(value: Dim) -> Dim:
+    if is_whole(value):
+        return value
+    if is_negative(-floor(-value), "a quotient"):
+        return ceiling(value)
+    return floor(value)
+
+
+def convert(value: Scalar, dtype: str) -> Scalar | None:
+    if dtype == "bool":
+        return negate(equal(value, 0))
+    if isinstance(value, Expr):
+        return value if is_float(dtype) else truncate(value)
+    if is_float(dtype):
+        return float32(value) if dtype == "float32" else float(value)
+    return int(value)
+
+
+def on_either(
+    numbers: Callable[..., Scalar | None], sizes: Callable[..., Scalar | None] | None = None
+) -> Callable[..., Scalar | None]:
+    """One function for plain numbers, and its counterpart for when a size is among them."""
+
+    def apply(*values: Scalar) -> Scalar | None:
+        if not any(isinstance(value, Expr) for value in values):
+            return numbers(*values)
+        return sizes(*map(as_dim, values)) if sizes else None
+
+    return apply
+
+
+def _at_least(left: Dim, right: Dim) -> int | None:
+    if proves_at_least(left, right):
+        return 1
+    return 0 if is_whole(left - right) and proves_at_least(right, left + 1) else None
+
+
+def _sizes_equal(left: Dim, right: Dim) -> int | None:
+    if left == right:
+        return 1
+    return 0 if 0 in (_at_least(left, right), _at_least(right, left)) else None
+
+
+def negate(truth: Scalar | None) -> int | None:
+    return int(not truth) if isinstance(truth, int) else None
+
+
+def _divide_whole(left: Dim, right: Dim) -> Dim:
+    return truncate(ratio(left, right))
+
+
+def _truncated_remainder(left: Dim, right: Dim) -> Dim:
+    return left - right * _divide_whole(left, right)
+
+
+equal = on_either(lambda a, b: int(a == b), _sizes_equal)
+at_least = on_either(lambda a, b: int(a >= b), _at_least)
+divide = on_either(lambda a, b: a / b, ratio)
+divide_whole = on_either(lambda a, b: abs(a) // abs(b) * (1 if a * b > 0 else -1), _divide_whole)
+truncated_remainder = on_either(
+    lambda a, b: math.fmod(a, b) if isinstance(a, float) else _truncated_remainder(a, b),
+    _truncated_remainder,
+)
+raise_to = on_either(math.pow, lambda a, b: power(a, b) if isinstance(b, int) else None)
+larger = on_either(max, larger_of)
+smaller = on_either(min, smaller_of)

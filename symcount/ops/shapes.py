@@ -1,0 +1,56 @@
+"""Steps on shapes that many rules share."""
+
+from collections.abc import Iterable, Sequence
+
+from symcount.dims import Dim, require_equal
+from symcount.errors import SizeError
+from symcount.graph import Scalar, Shape, Tensor
+from symcount.ops.registry import UndeterminedError
+
+
+def known_ints(values: Iterable[Scalar], what: str) -> list[int]:
+    values = list(values)
+    whole = [value for value in values if isinstance(value, int)]
+    if len(whole) < len(values):
+        raise UndeterminedError(f"its {what} input depends on data")
+    return whole
+
+
+def axis_in(rank: int, axis: int) -> int:
+    if not -rank <= axis < rank:
+        raise SizeError(f"axis {axis} is out of range for {rank} axes")
+    return axis % rank
+
+
+def axes_in(rank: int, axes: Iterable[Scalar]) -> list[int]:
+    return [axis_in(rank, axis) for axis in known_ints(axes, "axes")]
+
+
+def with_size(shape: Shape, axis: int, size: Dim) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def require_rank(x: Tensor, *ranks: int) -> Shape:
+    if x.rank not in ranks:
+        wanted = " or ".join(map(str, ranks))
+        raise SizeError(f"an input has {x.rank} axes, where {wanted} are needed")
+    return x.shape
+
+
+def require_shape(x: Tensor | None, shape: Sequence[Dim], what: str) -> None:
+    """State the shape of an input, if it is given."""
+    if x is not None:
+        for actual, wanted in zip(require_rank(x, len(shape)), shape, strict=True):
+            require_equal(wanted, actual, what)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """Two sizes that meet are taken to be equal, unless one is the number 1."""
+    result: list[Dim] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size != 1:
+                result[axis] = require_equal(result[axis], size, "broadcast sizes")
+    return tuple(result)

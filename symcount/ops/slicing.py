@@ -1,0 +1,139 @@
+"""Operators that cut, join, pad or repeat along axes."""
+
+from collections.abc import Sequence
+
+from symcount.dims import (
+    Dim,
+    ceil_div,
+    divide_exactly,
+    larger_of,
+    require_at_least,
+    require_equal,
+    smaller_of,
+    total,
+)
+from symcount.errors import SizeError
+from symcount.graph import Scalar, Shape, Tensor
+from symcount.ops.elements import select, small_shape, strides
+from symcount.ops.registry import Result, rule
+from symcount.ops.scalars import HUGE, is_negative
+from symcount.ops.shapes import axes_in, axis_in, known_ints, require_rank, with_size
+
+
+def _clamped(bound: Dim, size: Dim, lowest: Dim, highest: Dim) -> Dim:
+    if isinstance(bound, int) and abs(bound) >= HUGE:
+        return highest if bound > 0 else lowest
+    if is_negative(bound, "a slice bound"):
+        return larger_of(bound + size, lowest)
+    return 0 if bound == 0 else smaller_of(bound, highest)
+
+
+def slice_range(size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
+    """The first index and the number of elements that a slice takes from an axis."""
+    if step == 0:
+        raise SizeError("a slice's step is 0")
+    if step > 0:
+        first, past = _clamped(start, size, 0, size), _clamped(end, size, 0, size)
+    else:
+        first, past = _clamped(start, size, 0, size - 1), _clamped(end, size, -1, size - 1)
+    span = past - first if step > 0 else first - past
+    return first, 0 if size == 0 else ceil_div(
+        span if span == size else larger_of(span, 0), abs(step)
+    )
+
+
+@rule("Slice", kind="view", operands={1: "starts", 2: "ends", 3: "axes", 4: "steps"})
+def slice_(x: Tensor, *, starts: Shape, ends: Shape, axes: Shape = (), steps: Shape = ()) -> Tensor:
+    shape = list(x.shape)
+    indices: dict[int, Sequence[int]] = {}
+    chosen = axes_in(x.rank, axes or range(len(starts)))
+    strides_ = known_ints(steps, "steps") or [1] * len(starts)
+    for axis, start, end, step in zip(chosen, starts, ends, strides_, strict=True):
+        first, length = slice_range(x.shape[axis], start, end, step)
+        shape[axis] = length
+        if isinstance(first, int) and isinstance(length, int):
+            indices[axis] = range(first, first + length * step, step)
+        else:
+            x = x._replace(value=None)
+    return select(x, tuple(shape), indices)
+
+
+@rule("Split", kind="view", operands={1: "split"})
+def split(
+    x: Tensor, *, outputs: int, axis: int = 0, split: Shape = (), num_outputs: int = 0
+) -> Result:
+    axis = axis_in(x.rank, axis)
+    size = x.shape[axis]
+    if split:
+        require_equal(size, total(split), "an axis and the sum of its parts")
+    elif num_outputs:
+        chunk = ceil_div(size, num_outputs)
+        last = size - chunk * (num_outputs - 1)
+        require_at_least(last, 0, lambda: f"cannot split {size} into {num_outputs} parts")
+        split = (*[chunk] * (outputs - 1), last)
+    else:
+        split = (divide_exactly(size, outputs, "equal parts"),) * outputs
+    if x.value is None or small_shape(split) is None:
+        return Result(*(with_size(x.shape, axis, length) for length in split))
+    lengths = known_ints(split, "split")
+    starts = (sum(lengths[:part]) for part in range(len(lengths)))
+    return Result(
+        *(
+            select(x, with_size(x.shape, axis, length), {axis: range(start, start + length)})
+            for start, length in zip(starts, lengths, strict=True)
+        )
+    )
+
+
+def _joined_elements(parts: Sequence[Tensor], shape: Shape, axis: int) -> tuple[Scalar, ...] | None:
+    known = small_shape(shape)
+    values = [part.value for part in parts if part.value is not None]
+    if known is None or len(values) < len(parts):
+        return None
+    rows = strides((1, *known[:axis]))[0]
+    return tuple(
+        element
+        for row in range(rows)
+        for value in values
+        for element in value[row * len(value) // rows : (row + 1) * len(value) // rows]
+    )
+
+
+@rule("Concat", kind="view")
+def concat(*parts: Tensor, axis: int) -> Tensor:
+    parts = tuple(part for part in parts if part.shape != (0,)) or parts[:1]
+    shape = list(parts[0].shape)
+    axis = axis_in(len(shape), axis)
+    for part in parts[1:]:
+        for other, size in enumerate(require_rank(part, len(shape))):
+            if other != axis:
+                shape[other] = require_equal(shape[other], size, "sizes beside the joined axis")
+    shape[axis] = total(part.shape[axis] for part in parts)
+    return Tensor(tuple(shape), parts[0].dtype, _joined_elements(parts, tuple(shape), axis))
+
+
+@rule("Pad", kind="view", operands={1: "pads", 3: "axes"}, others={2: "constant"})
+def pad(x: Tensor, fill: Tensor | None = None, *, pads: Shape, axes: Shape = ()) -> Result:
+    chosen = axes_in(x.rank, axes or range(x.rank))
+    shape = list(x.shape)
+    for axis, before, after in zip(chosen, pads[: len(chosen)], pads[len(chosen) :], strict=True):
+        shape[axis] += before + after
+        require_at_least(shape[axis], 0, lambda: "negative padding removes more than there is")
+    return Result(tuple(shape))
+
+
+@rule("Tile", kind="view", operands={1: "repeats"})
+def tile(x: Tensor, *, repeats: Shape) -> Tensor:
+    shape = tuple(size * times for size, times in zip(x.shape, repeats, strict=True))
+    source, result = small_shape(x.shape), small_shape(shape)
+    if source is None or result is None:
+        return Tensor(shape, x.dtype)
+    cycles = (
+        [index % old for index in range(new)] for old, new in zip(source, result, strict=True)
+    )
+    return select(x, shape, dict(enumerate(cycles)))
+
+
+@rule("Trilu", kind="view", others={1: "constant"})
+def trilu(x: Tensor, diagonal: Tensor | None = None) -> Result:
+    return Result(x.shape)
