@@ -1,0 +1,41 @@
+"""Reading ONNX without its weights, and without importing the `onnx` package."""
+
+import io
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from google.protobuf.message import DecodeError
+
+from symcount.errors import SymcountError
+from symcount.graph import Network
+from symcount.readers.onnx.graphs import read_model
+from symcount.readers.onnx.messages import messages
+from symcount.readers.onnx.wire import without_weights
+
+
+def _read(stream: BinaryIO, name: str) -> Network:
+    try:
+        model = messages().ModelProto.FromString(without_weights(stream))
+    except DecodeError:
+        raise SymcountError("this is not an ONNX file, or it is damaged; export it again") from None
+    if not model.HasField("graph"):
+        what = "is empty" if stream.seek(0, io.SEEK_END) == 0 else "holds no ONNX graph"
+        raise SymcountError(f"the file {what}; export or download it again")
+    return read_model(model, name)
+
+
+def read_file(path: Path) -> Network:
+    try:
+        with path.open("rb") as stream:
+            return _read(stream, str(path))
+    except OSError as error:
+        raise SymcountError(f"{path}: {error.strerror or error}; check the path") from None
+    except SymcountError as error:
+        raise error.at(str(path)) from None
+
+
+def read_proto(model: Any) -> Network:
+    """Read an `onnx.ModelProto` in place."""
+    if not hasattr(model, "opset_import") or not hasattr(model, "graph"):
+        raise SymcountError(f"cannot load a {type(model).__name__}; give the whole ModelProto")
+    return read_model(model, model.graph.name or "model")

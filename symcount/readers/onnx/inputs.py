@@ -1,0 +1,109 @@
+"""The shapes of a model's inputs, with a symbol for each dynamic axis."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from symcount.dims import Dim, symbol
+from symcount.dims.names import identifier, unused_name
+from symcount.dims.parse import parse
+from symcount.errors import SymcountError
+from symcount.graph import SymbolInfo, Tensor
+from symcount.graph.dtypes import from_code, is_float
+
+_NO_NAME = re.compile(r"[\s?*]*|-1|none|null|unknown", re.IGNORECASE)
+_BATCH = re.compile(r".*batch.*|b|n|bs|bsz", re.IGNORECASE)
+_HEIGHT = re.compile(r".*height.*|h", re.IGNORECASE)
+_WIDTH = re.compile(r".*width.*|w", re.IGNORECASE)
+_SEQUENCE = re.compile(r".*(seq|len|time|token|frame|past|total|sample).*|s|t", re.IGNORECASE)
+_MAY_BE_EMPTY = re.compile(r".*(past|cache).*", re.IGNORECASE)
+_GENERATED = re.compile(r"unk_+\d+|[su]\d+|.*dynamic_?(dimension|axes).*", re.IGNORECASE)
+_MODEL_SYMBOLS = re.compile(r"d|L\d*")  # lifting will want these
+
+
+class _Axis(NamedTuple):
+    input: str
+    position: int
+    label: str  # the file's name for it, or ""
+
+
+def spatial_names(rank: int, channels_last: bool) -> dict[int, str]:
+    """The usual symbol of each spatial axis of an image or a volume."""
+    names = ("D", "H", "W")[5 - rank :] if rank in (4, 5) else ()
+    return dict(enumerate(names, 1 if channels_last else 2))
+
+
+def _role(axis: _Axis, sizes: list[int | str], dtype: str) -> tuple[str, str]:
+    """The role of an axis and its usual symbol: from its name, failing that from its place."""
+    named = ((_BATCH, "batch", "B"), (_HEIGHT, "resolution", "H"), (_WIDTH, "resolution", "W"))
+    for pattern, role, usual in (*named, (_SEQUENCE, "sequence", "S")):
+        is_only_a_letter = axis.label.lower() == "n" and axis.position > 0
+        if pattern.fullmatch(axis.label) and not is_only_a_letter:
+            return role, usual
+    if axis.position == 0 and len(sizes) > 1:
+        return "batch", "B"
+    channels_last = isinstance(sizes[-1], int) and all(isinstance(n, str) for n in sizes[1:2])
+    spatial = spatial_names(len(sizes), channels_last) if is_float(dtype) else {}
+    if axis.position in spatial:
+        return "resolution", spatial[axis.position]
+    return "sequence", "S"
+
+
+def _declared(info: Any) -> list[int | str] | None:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else ("" if _NO_NAME.fullmatch(dim.dim_param) else dim.dim_param.strip())
+        for dim in tensor.shape.dim
+    ]
+
+
+def _as_expression(label: str, labels: Iterable[str], sizes: dict[str, Dim]) -> Dim | None:
+    """An axis named `past + seq`, or just `64`, is the size that this spells."""
+    try:
+        return parse(label, {other: sizes.get(other, 1) for other in labels if other != label})
+    except SymcountError:
+        return None
+
+
+def read_inputs(infos: list[Any]) -> tuple[dict[str, Tensor | None], dict[str, SymbolInfo]]:
+    declared = {info.name: _declared(info) for info in infos}
+    dtypes = {info.name: from_code(info.type.tensor_type.elem_type) for info in infos}
+    axes: dict[str, tuple[_Axis, str, str]] = {}  # by label; each unnamed axis stands alone
+    for name, sizes in declared.items():
+        for position, label in enumerate(sizes or ()):
+            if isinstance(label, str):
+                axis = _Axis(name, position, label)
+                role, usual = _role(axis, sizes or [], dtypes[name])
+                axes.setdefault(label or f"{name}[{position}]", (axis, role, usual))
+    plain = [key for key in axes if key.isidentifier()]
+    derived = [key for key in axes if _as_expression(key, plain, {}) is not None]
+    free = {key: entry for key, entry in axes.items() if key not in derived}
+    usuals = [usual for _, _, usual in free.values()]
+
+    symbols: dict[str, SymbolInfo] = {}
+    found: dict[str, Dim] = {}
+    for key, (axis, role, usual) in free.items():
+        telling = axis.label and not _GENERATED.fullmatch(axis.label)
+        name = identifier(axis.label) if telling and usuals.count(usual) > 1 else usual
+        name = unused_name(f"{name}_in" if _MODEL_SYMBOLS.fullmatch(name) else name, symbols)
+        meaning = f"axis {axis.position} of {axis.input}"
+        symbols[name] = SymbolInfo(role, None, meaning, axis.label)
+        found[key] = symbol(name, least=0 if _MAY_BE_EMPTY.fullmatch(axis.label) else 1)
+    for key in derived:
+        found[key] = _as_expression(key, plain, found) or 0
+
+    def tensor(name: str, sizes: list[int | str]) -> Tensor:
+        shape = (
+            size if isinstance(size, int) else found[size or f"{name}[{position}]"]
+            for position, size in enumerate(sizes)
+        )
+        return Tensor(tuple(shape), dtypes[name])
+
+    inputs = {
+        name: None if sizes is None else tensor(name, sizes) for name, sizes in declared.items()
+    }
+    return inputs, symbols

@@ -1,0 +1,33 @@
+"""The module that a node belongs to, from what either PyTorch exporter records."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+_QUOTED = re.compile(r"'([^']*)'")
+
+
+def _from_name_scopes(listing: str) -> tuple[str, ...]:
+    """The dynamo exporter lists the dotted path of each enclosing module, then the node."""
+    paths = _QUOTED.findall(listing)[:-1]
+    return tuple(paths[-1].split(".")) if paths and paths[-1] else ()
+
+
+@lru_cache(maxsize=256)
+def _from_folders(folders: str) -> tuple[str, ...]:
+    """TorchScript repeats a container's name in its children: `/layer1/layer1.0/conv1/Conv`."""
+    scope: list[str] = []
+    for folder in filter(None, folders.split("/")):
+        parts = folder.split(".")
+        overlap = next(
+            n for n in range(len(parts) - 1, -1, -1) if n == 0 or scope[-n:] == parts[:n]
+        )
+        scope += parts[overlap:]
+    return tuple(scope)
+
+
+def scope_of(node: Any, name: str) -> tuple[str, ...]:
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":
+            return _from_name_scopes(entry.value)
+    return _from_folders(name.rpartition("/")[0])

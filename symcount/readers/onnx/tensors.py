@@ -1,0 +1,83 @@
+"""Stored tensors: always their shape and type, and their elements if they are few."""
+
+import math
+import struct
+from typing import Any
+
+from symcount.errors import SymcountError
+from symcount.graph import Stored, Tensor
+from symcount.graph.dtypes import from_code, is_float
+
+MAX_READ_INTEGERS = 1024  # elements; shapes, pads and split sizes
+MAX_READ_FLOATS = 64  # scales and limits
+MAX_ELEMENTS = 10**15
+_SAMPLE = 8
+
+# How `struct` reads one element of `raw_data`, and the typed field that may hold it instead.
+_LAYOUTS = {
+    "float32": ("f", "float_data"),
+    "float64": ("d", "double_data"),
+    "float16": ("e", "int32_data"),
+    "int64": ("q", "int64_data"),
+    "uint64": ("Q", "uint64_data"),
+    "uint32": ("I", "uint64_data"),
+    "int32": ("i", "int32_data"),
+    "int16": ("h", "int32_data"),
+    "uint16": ("H", "int32_data"),
+    "int8": ("b", "int32_data"),
+    "uint8": ("B", "int32_data"),
+    "bool": ("B", "int32_data"),
+}
+
+
+def _first_elements(proto: Any, dtype: str, count: int) -> tuple[Any, ...]:
+    if dtype not in _LAYOUTS:
+        return ()
+    code, field = _LAYOUTS[dtype]
+    raw = proto.raw_data
+    if not raw:
+        typed = getattr(proto, field)[:count]
+        if dtype != "float16":
+            return tuple(typed)
+        raw = struct.pack(f"<{len(typed)}H", *(bits & 0xFFFF for bits in typed))
+    return struct.unpack_from(f"<{min(count, len(raw) // struct.calcsize(code))}{code}", raw)
+
+
+def _shape(name: str, dims: Any) -> tuple[int, ...]:
+    shape = tuple(dims)
+    if len(shape) > 64 or min(shape, default=0) < 0 or math.prod(shape) > MAX_ELEMENTS:
+        raise SymcountError(
+            f"tensor {name!r} claims an impossible shape (the limit is 10^15 elements); "
+            "the file is damaged, so export it again"
+        )
+    return shape
+
+
+def read_tensor(proto: Any) -> Stored:
+    shape, dtype = _shape(proto.name, proto.dims), from_code(proto.data_type)
+    size = math.prod(shape)
+    if size <= (MAX_READ_FLOATS if is_float(dtype) else MAX_READ_INTEGERS):
+        elements = _first_elements(proto, dtype, size)
+        value = elements if len(elements) == size else None
+    else:
+        elements, value = _first_elements(proto, dtype, _SAMPLE), None
+    return Stored(Tensor(shape, dtype, value), sample=elements[:_SAMPLE])
+
+
+def read_sparse_tensor(proto: Any) -> Stored:
+    values = proto.values
+    return Stored(Tensor(_shape(values.name, proto.dims), from_code(values.data_type)))
+
+
+def constant(attribute: str, value: Any) -> Stored:
+    """The tensor of a Constant node, whichever attribute holds it."""
+    if isinstance(value, Stored):
+        return value
+    elements = value if isinstance(value, tuple) else (value,)
+    shape = (len(elements),) if isinstance(value, tuple) else ()
+    if "string" in attribute:
+        return Stored(Tensor(shape, "string"))
+    dtype = "float32" if "float" in attribute else "int64"
+    limit = MAX_READ_FLOATS if is_float(dtype) else MAX_READ_INTEGERS
+    kept = elements if len(elements) <= limit else None
+    return Stored(Tensor(shape, dtype, kept), sample=elements[:_SAMPLE])

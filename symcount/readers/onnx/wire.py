@@ -1,0 +1,104 @@
+"""Copying an ONNX file's bytes while seeking past its large tensor payloads.
+
+Only messages too large to be anything but a container or a weight are opened here. Protobuf
+parses what is left.
+"""
+
+import io
+from typing import BinaryIO
+
+from symcount.errors import SymcountError
+
+KEPT_BYTES = 16_384  # a field up to this long is copied whole
+SAMPLE_BYTES = 64  # kept from the front of a longer payload
+MAX_DEPTH = 96  # protobuf itself gives up at 100
+
+# For each message, the fields that can hold a tensor, and the message in each.
+_CHILDREN = {
+    "model": {7: "graph", 25: "function", 20: "dropped"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "function": {7: "node", 11: "attribute"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
+    "tensor": {9: "sampled", 4: "sampled"} | dict.fromkeys((5, 6, 7, 10, 11), "dropped"),
+}
+_ATTRIBUTE_LISTS = (7, 8, 9)  # written element by element, and never beside a tensor
+_FIXED_BYTES = {1: 8, 5: 4}
+_LONGEST_HEADER = 20
+
+
+def _damaged(position: int) -> SymcountError:
+    return SymcountError(
+        f"this is not an ONNX file, or it is damaged or cut short at byte {position:,}; "
+        "export or download it again"
+    )
+
+
+def _read_varint(header: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while header[at] & 0x80:
+        value |= (header[at] & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+    return value | header[at] << shift, at + 1
+
+
+def _varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes((*encoded, value))
+
+
+def _read_field(stream: BinaryIO, position: int, end: int) -> tuple[int, int, int]:
+    """The key of the field at `position`, and where its payload starts and ends."""
+    stream.seek(position)
+    header = stream.read(_LONGEST_HEADER)
+    try:
+        key, at = _read_varint(header, 0)
+        if key & 7 == 2:
+            length, at = _read_varint(header, at)
+        elif key & 7 == 0:
+            length = _read_varint(header, at)[1] - at
+        else:
+            length = _FIXED_BYTES[key & 7]
+    except (IndexError, KeyError):
+        raise _damaged(position) from None
+    if key < 8 or position + at + length > end:
+        raise _damaged(position)
+    return key, position + at, position + at + length
+
+
+def _span(stream: BinaryIO, start: int, end: int) -> bytes:
+    stream.seek(start)
+    return stream.read(end - start)
+
+
+def _copy(stream: BinaryIO, message: str, start: int, end: int, depth: int) -> bytes:
+    if depth > MAX_DEPTH:
+        raise SymcountError(f"graphs are nested past the limit of {MAX_DEPTH // 3}")
+    children = _CHILDREN[message]
+    pieces = []
+    copied = position = start
+    while position < end:
+        key, first, past = _read_field(stream, position, end)
+        if message == "attribute" and key >> 3 in _ATTRIBUTE_LISTS:
+            break
+        if past - first > KEPT_BYTES and (child := children.get(key >> 3)):
+            pieces.append(_span(stream, copied, position))
+            copied = past
+            if child == "sampled":
+                pieces += _varint(key), _varint(SAMPLE_BYTES)
+                pieces.append(_span(stream, first, first + SAMPLE_BYTES))
+            elif child != "dropped":
+                inner = _copy(stream, child, first, past, depth + 1)
+                pieces += _varint(key), _varint(len(inner)), inner
+        position = past
+    pieces.append(_span(stream, copied, end))
+    return b"".join(pieces)
+
+
+def without_weights(stream: BinaryIO) -> bytes:
+    """A serialized `ModelProto` like the stream's, with its large payloads cut off."""
+    return _copy(stream, "model", 0, stream.seek(0, io.SEEK_END), 0)
