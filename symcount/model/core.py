@@ -1,0 +1,146 @@
+"""A loaded model with the sizes chosen for it, and the two questions that all others build on."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self
+
+from symcount.analysis.ledger import Ledger, Overrides
+from symcount.analysis.settings import (
+    Setting,
+    Settings,
+    ShapeSetting,
+    Sized,
+    apply,
+)
+from symcount.analysis.walk import trace
+from symcount.errors import SizeError, SymcountError
+from symcount.graph import Network, SymbolInfo
+
+if TYPE_CHECKING:
+    from symcount.analysis.formulas import Formulas
+
+
+def _patterns(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+class ModelCore:
+    """Immutable: `at`, `freeze` and `reclassify` return a changed copy."""
+
+    def __init__(self, network: Network, source: object = None) -> None:
+        self.network = network  # as it was read
+        self.source = source  # what `load` was given
+        self.settings = Settings({}, {})
+        self.overrides = Overrides()
+        self.separate_widths = False
+
+    def __repr__(self) -> str:
+        return f"<symcount.Model {self.network.name!r}>"
+
+    def at(
+        self,
+        sizes: Mapping[str, Setting] | None = None,
+        /,
+        *,
+        inputs: Mapping[str, ShapeSetting] | None = None,
+        **named: Setting,
+    ) -> Self:
+        """This model with symbols set, to numbers or to expressions, and inputs sized."""
+        changed = copy.copy(self)
+        changed.settings = Settings(
+            {**self.settings.sizes, **(sizes or {}), **named},
+            {**self.settings.inputs, **(inputs or {})},
+        )
+        return changed
+
+    def freeze(self, *patterns: str) -> Self:
+        """This model with the layers that match frozen."""
+        changed = copy.copy(self)
+        changed.overrides = self.overrides._replace(freeze=(*self.overrides.freeze, *patterns))
+        return changed
+
+    def reclassify(
+        self, *, parameters: str | Sequence[str] = (), constants: str | Sequence[str] = ()
+    ) -> Self:
+        """This model with the stored tensors that match counted as parameters, or not."""
+        changed = copy.copy(self)
+        changed.overrides = self.overrides._replace(
+            parameters=(*self.overrides.parameters, *_patterns(parameters)),
+            constants=(*self.overrides.constants, *_patterns(constants)),
+        )
+        return changed
+
+    def count(
+        self,
+        sizes: Mapping[str, Setting] | None = None,
+        /,
+        *,
+        inputs: Mapping[str, ShapeSetting] | None = None,
+        **named: Setting,
+    ) -> Ledger:
+        """The ledger. Symbols that are not set take their own value, and an open batch is 1."""
+        model = self.at(sizes, inputs=inputs, **named)
+        with model.naming_errors():
+            return model._ledger(model.sized())
+
+    def formula(self, form: str = "exact") -> Formulas:
+        """Closed forms in every symbol that is not set: "exact", "smooth" or "leading"."""
+        from symcount.analysis.formulas import Formulas
+
+        return Formulas(self.symbolic_ledger(), form)
+
+    def symbolic_ledger(self) -> Ledger:
+        """The ledger with only what the user set put in."""
+        with self.naming_errors():
+            return self._ledger(self._apply(self.general(), fill=False))
+
+    def general(self) -> Network:
+        """The network with all the symbols that it can have."""
+        return self.network
+
+    def sized(self) -> Sized:
+        """The network that `count` counts."""
+        return self._apply(self.network, fill=True)
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Put the model's name in front of any error that lacks it."""
+        try:
+            yield
+        except SymcountError as error:
+            if str(error).startswith(f"{self.network.name}: "):
+                raise
+            raise error.at(self.network.name) from error.__cause__
+
+    def _apply(self, network: Network, *, fill: bool) -> Sized:
+        known = {*network.symbols, *(info.alias for info in network.symbols.values())}
+        if not known.issuperset(self.settings.sizes):
+            network = self._with_data_sizes(network)
+        return apply(network, self.settings, fill=fill, keep_derived=self.separate_widths)
+
+    def _with_data_sizes(self, network: Network) -> Network:
+        """The network with a symbol for each size that depends on data, found by a trial walk."""
+        trial = apply(network, self.settings._replace(sizes={}), fill=True).network
+        found = Ledger(trial, trace(trial.graph)).symbols
+        extra: dict[str, SymbolInfo] = {n: s for n, s in found.items() if n not in network.symbols}
+        return network._replace(symbols={**network.symbols, **extra})
+
+    def _ledger(self, sized: Sized) -> Ledger:
+        try:
+            walked = trace(sized.network.graph, sized.values)
+        except SizeError as error:
+            raise SizeError(f"{error}{self._advice(sized)}") from None
+        return Ledger(sized.network, walked, self.overrides, sized.notes)
+
+    def _advice(self, sized: Sized) -> str:
+        """The conditions that these sizes break, which tell how to mend them."""
+        try:
+            general = apply(self.general(), Settings({}, {}), fill=False).network
+            conditions = Ledger(general, trace(general.graph)).conditions
+        except SymcountError:
+            return ""
+        broken = [str(c) for c in conditions if c.holds(sized.values) is False]
+        return f"; this model needs {' and '.join(broken)}" if broken else ""
