@@ -14,6 +14,16 @@ from symcount.errors import SymcountError, unknown_name
 COMMANDS = {
     "count": "the ledger: parameters and MACs, layer by layer",
     "formula": "parameters and MACs as closed forms",
+    "scale": "the scaling law: leading terms, exponents, crossovers and sweeps",
+    "solve": "the best architectures under a budget",
+    "memory": "whether training or serving fits a device",
+    "diff": "what changed between two models",
+    "build": "write a runnable ONNX file",
+    "verify": "check an export in ONNX Runtime",
+    "time": "time inference in ONNX Runtime",
+    "plot": "draw a picture of a model's costs",
+    "report": "write an interactive page",
+    "specs": "list the built-in architectures",
 }
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 _EPILOG = """\

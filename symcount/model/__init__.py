@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from symcount.model.core import ModelCore
+from symcount.model.laws import Laws
+from symcount.model.outputs import Outputs
+from symcount.model.runtime import Runtime
 from symcount.readers import read
 
 
-class Model(ModelCore):
+class Model(Laws, Runtime, Outputs):
     """A network, and the sizes chosen for it. Get one from `load`."""
 
 

@@ -1,0 +1,7 @@
+"""Questions about scaling, budgets and memory."""
+
+from symcount.model.core import ModelCore
+
+
+class Laws(ModelCore):
+    pass
