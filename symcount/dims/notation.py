@@ -16,6 +16,7 @@ class Notation:
 
     def __init__(self, roles: Mapping[str, str] | None = None) -> None:
         self.arranger = Arranger(roles)
+        self.names: dict[Atom | Form, str] = {}  # for the factors that a "where" list defines
 
     def number(self, number: int) -> str:
         return str(number)
@@ -29,9 +30,12 @@ class Notation:
     def power(self, base: str, exponent: int) -> str:
         return base + str(exponent).translate(_SUPERSCRIPTS)
 
+    def product(self, factors: list[str]) -> str:
+        return self.times.join(factors)
+
     def fraction(self, above: list[str], below: list[str]) -> str:
-        divisor = self.times.join(below)
-        return f"{self.times.join(above)}/{divisor if len(below) == 1 else self.group(divisor)}"
+        divisor = self.product(below)
+        return f"{self.product(above)}/{divisor if len(below) == 1 else self.group(divisor)}"
 
     def call(self, function: str, args: list[str]) -> str:
         match function:
@@ -41,13 +45,23 @@ class Notation:
                 return f"⌈{args[0]}⌉"
             case "power":
                 return "^".join(arg if arg.isalnum() else self.group(arg) for arg in args)
-        return f"{function.lower()}({', '.join(args)})"
+        return function.lower() + self.group(self.arguments(args))
+
+    def arguments(self, args: list[str]) -> str:
+        return ", ".join(args)
 
     def factor(self, base: Atom | Form) -> str:
         if isinstance(base, Symbol):
             return self.symbol(base.name)
+        if base in self.names:
+            return self.symbol(self.names[base])
+        text = self.spelled_out(base)
+        return self.group(text) if isinstance(base, Form) else text
+
+    def spelled_out(self, base: Atom | Form) -> str:
+        """A sum or a call in full, also if it has a name."""
         if isinstance(base, Form):
-            return self.group(self.form(base))
+            return self.form(base)
         assert isinstance(base, Call)
         function, args = self.arranger.call(base)
         return self.call(function, [self.form(arg) for arg in args])
@@ -66,7 +80,7 @@ class Notation:
                 text = self.power(self.group(text) if towers else text, abs(exponent))
             (above if exponent > 0 else below).append(text)
         above = above or [self.number(1)]
-        return self.fraction(above, below) if below else self.times.join(above)
+        return self.fraction(above, below) if below else self.product(above)
 
     def signed_terms(self, form: Form) -> list[str]:
         """Each term with the sign that joins it to those before: where a line may break."""
@@ -81,6 +95,22 @@ class Notation:
 
     def size(self, size: Dim) -> str:
         return self.form(self.arranger.expanded(size))
+
+
+class Readable(Notation):
+    """With thousands separators, except between a function's brackets: max(1024, S)."""
+
+    separator = ","
+    _calls_open = 0
+
+    def number(self, number: int) -> str:
+        return str(number) if self._calls_open else f"{number:,}".replace(",", self.separator)
+
+    def spelled_out(self, base: Atom | Form) -> str:
+        self._calls_open += isinstance(base, Call)
+        text = super().spelled_out(base)
+        self._calls_open -= isinstance(base, Call)
+        return text
 
 
 class PythonNotation(Notation):

@@ -1,36 +1,21 @@
 """A ledger for people: as a terminal table, as Markdown or as CSV."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from symcount.analysis.ledger import Ledger
-from symcount.analysis.rows import Row, largest, layer_name
-from symcount.dims import Dim
-from symcount.dims.forms import Part
+from symcount.analysis.rows import Row, largest
 from symcount.dims.notation import Notation
 from symcount.graph import Shape, show_shape
 from symcount.render import text
+from symcount.render.cells import Cells, module_name
 from symcount.render.records import row_record
-from symcount.render.text import number, percent, printable, share, with_magnitude
+from symcount.render.text import number, printable, with_magnitude
 
 _LONGEST_NAME = 56
 _MOST_LISTED = 4
-_HEADER = (
-    "Layer",
-    "Op",
-    "Times",
-    "Output",
-    "Weights",
-    "Biases",
-    "Frozen",
-    "Share",
-    "MACs",
-    "Share",
-)
+_HEADER = "Layer Op Times Output Weights Biases Frozen Share MACs Share"
 _ALIGN = "<<><>>>>>>"
-
-
-def _notation(ledger: Ledger) -> Notation:
-    return Notation({name: info.role for name, info in ledger.symbols.items()})
 
 
 def _shapes(shapes: Mapping[str, Shape | None]) -> str:
@@ -40,7 +25,11 @@ def _shapes(shapes: Mapping[str, Shape | None]) -> str:
 
 
 def heading(ledger: Ledger) -> list[tuple[str, str]]:
-    values = [f"{n} = {s.value}" for n, s in ledger.symbols.items() if s.value is not None]
+    values = [
+        f"{name} = {text.size_value(info.value)}"
+        for name, info in ledger.symbols.items()
+        if info.value is not None
+    ]
     lines = [("Model", ledger.network.name), ("Inputs", _shapes(ledger.inputs))]
     return [
         *lines,
@@ -49,74 +38,73 @@ def heading(ledger: Ledger) -> list[tuple[str, str]]:
     ]
 
 
-def _written(ledger: Ledger, size: Dim, rows: Sequence[Row], metric: str) -> str:
-    """A number, or a formula in the symbols that are open."""
-    if isinstance(size, int):
-        return number(size)
-    from symcount.analysis.formulas import part_of
-
-    layers = (layer for row in rows for layer in row.layers)
-    parts: list[Part] = [part_of(layer, getattr(layer.cost, metric)) for layer in layers]
-    notation = _notation(ledger)
-    return notation.form(notation.arranger.by_stage(part for part in parts if part.size != 0))
-
-
-def grid(ledger: Ledger, rows: Sequence[Row]) -> tuple[list[str], list[list[str]], str]:
+def grid(cells: Cells, rows: Sequence[Row]) -> tuple[list[str], list[list[str]], str]:
     """The header, cells and alignment of the table, without the columns that are empty."""
-    totals = ledger.totals
-
-    def amount(row: Row, metric: str) -> str:
-        size = getattr(row.cost, metric)
-        return "" if size == 0 else _written(ledger, size, [row], metric)
-
-    def cells(row: Row) -> list[str]:
-        is_stuck = any(layer.step.outcome is None for layer in row.layers)
-        return [
+    body = [
+        [
             row.name,
             row.op if row.op != row.name else "",
-            "" if row.times == 1 else f"×{row.times}",
-            ("?" if is_stuck else "") if row.shape is None else show_shape(row.shape),
-            amount(row, "weights"),
-            amount(row, "biases"),
-            amount(row, "frozen"),
-            percent(share(row.cost.params, totals.params)),
-            amount(row, "macs") or ("?" if is_stuck else ""),
-            percent(share(row.cost.macs, totals.macs)),
+            cells.times(row),
+            cells.output(row),
+            *(cells.amount(row, metric) for metric in ("weights", "biases", "frozen")),
+            cells.share(row, "params"),
+            cells.amount(row, "macs"),
+            cells.share(row, "macs"),
         ]
-
-    body = list(map(cells, rows))
-    kept = [column for column in range(len(_HEADER)) if column == 0 or any(r[column] for r in body)]
-    align = "".join(_ALIGN[column] for column in kept)
-    return [_HEADER[c] for c in kept], [[row[c] for c in kept] for row in body], align
+        for row in rows
+    ]
+    return text.without_empty_columns(_HEADER.split(), body, _ALIGN)
 
 
-def summary(ledger: Ledger, rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
-    totals = ledger.totals
-    at_least = "at least " if ledger.uncounted else ""
+def _total(cells: Cells, metric: str) -> str:
+    ledger = cells.ledger
+    size = getattr(ledger.totals, metric)
+    if isinstance(size, int):
+        return with_magnitude(size)
+    return cells.notation.form(cells.form(ledger.layers, metric))
 
-    def total(metric: str) -> str:
-        size = getattr(totals, metric)
-        is_number = isinstance(size, int)
-        return at_least + (
-            with_magnitude(size) if is_number else _written(ledger, size, rows, metric)
-        )
 
-    yield "Parameters", total("params")
-    yield "  weights, biases", f"{number(totals.weights)} + {number(totals.biases)}"
-    yield "  trainable, frozen", f"{number(totals.trainable)} + {number(totals.frozen)}"
-    if totals.idle != 0:
-        yield "  active for a token", total("active")
-    yield "MACs", total("macs")
-    flops = with_magnitude(2 * totals.macs) if isinstance(totals.macs, int) else "2·MACs"
-    yield "FLOPs", at_least + flops
-    stored = (f"{text.byte_count(size)} {dtype}" for dtype, size in ledger.stored_bytes.items())
-    yield "Stored", ", ".join(stored) or "nothing"
-    if ledger.excluded:
-        reasons = (f"{entry.reason}: {number(entry.elements)}" for entry in ledger.excluded)
-        yield "Not parameters", "; ".join(reasons)
+def _largest(cells: Cells) -> Iterator[tuple[str, str]]:
     for metric, title in (("params", "Most parameters"), ("macs", "Most MACs")):
-        if top := largest(ledger, metric):
-            yield title, f"{layer_name(top[0])} ({number(top[1])})"
+        if top := largest(cells.ledger, metric):
+            layer, amount = top
+            each = "" if getattr(layer.cost, metric) == amount else " in one block"
+            name = module_name(layer, cells.ledger)
+            yield title, f"{name} ({cells.notation.size(amount)}{each})"
+
+
+def summary(cells: Cells) -> Iterator[tuple[str, str]]:
+    ledger, totals = cells.ledger, cells.ledger.totals
+    at_least = "at least " if ledger.uncounted else ""
+    yield "Parameters", at_least + _total(cells, "params")
+    if isinstance(totals.params, int):
+        yield "  weights, biases", f"{number(totals.weights)} + {number(totals.biases)}"
+        yield "  trainable, frozen", f"{number(totals.trainable)} + {number(totals.frozen)}"
+    elif totals.frozen != 0:
+        yield "  frozen", _total(cells, "frozen")
+    if totals.idle != 0:
+        yield "  active for a token", at_least + _total(cells, "active")
+    yield "MACs", at_least + _total(cells, "macs")
+    flops = at_least + with_magnitude(2 * totals.macs) if isinstance(totals.macs, int) else "2·MACs"
+    yield "FLOPs", flops
+    if isinstance(totals.params, int):
+        stored = (f"{text.byte_count(size)} {dtype}" for dtype, size in ledger.stored_bytes.items())
+        yield "Stored", ", ".join(stored) or "nothing"
+    if ledger.excluded:
+        reasons = (f"{e.reason}: {cells.notation.size(e.elements)}" for e in ledger.excluded)
+        yield "Not parameters", "; ".join(reasons)
+    yield from _largest(cells)
+
+
+def definitions(notation: Notation) -> list[tuple[str, str]]:
+    """Each name that the notation has given, with what it stands for."""
+    return [(notation.symbol(name), notation.spelled_out(f)) for f, name in notation.names.items()]
+
+
+def where_lines(notation: Notation) -> list[str]:
+    width = max(map(len, notation.names.values()), default=0)
+    lines = [f"  {name:{width}} = {meaning}" for name, meaning in definitions(notation)]
+    return ["where", *lines] if lines else []
 
 
 def remarks(ledger: Ledger) -> list[str]:
@@ -135,30 +123,52 @@ def remarks(ledger: Ledger) -> list[str]:
     return lines
 
 
-def _conditions(ledger: Ledger) -> list[str]:
-    return [f"Holds if {', '.join(map(str, ledger.conditions))}."] if ledger.conditions else []
+def closing(ledger: Ledger) -> list[str]:
+    conditions = ", ".join(map(str, ledger.conditions))
+    return ([f"Holds if {conditions}."] if conditions else []) + remarks(ledger)
+
+
+def _labelled(facts: Sequence[tuple[str, str]]) -> list[str]:
+    """A long value runs on under itself, breaking in front of a plus sign or after a comma."""
+    indent = 2 + max(len(label) for label, _ in facts)
+    lines = []
+    for label, value in facts:
+        lines.append(label.ljust(indent))
+        for piece in re.split(r"(?= \+ )|(?<=[,;])(?= )", printable(value)):
+            if len(lines[-1]) + len(piece) > text.LINE and len(lines[-1]) > indent:
+                lines.append(" " * (indent - 1))
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
 
 
 def as_table(ledger: Ledger, rows: Sequence[Row]) -> str:
-    header, body, align = grid(ledger, rows)
+    cells = Cells(ledger, rows)
+    header, body, align = grid(cells, rows)
     body = [[text.shortened(name, _LONGEST_NAME), *rest] for name, *rest in body]
     blocks = [
-        text.columns(heading(ledger), "<<"),
+        _labelled(heading(ledger)),
         text.table(header, body, align),
-        text.columns(list(summary(ledger, rows)), "<<"),
-        list(map(printable, _conditions(ledger) + remarks(ledger))),
+        _labelled(list(summary(cells))),
+        where_lines(cells.notation),
+        list(map(printable, closing(ledger))),
     ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return text.paragraphs(blocks)
+
+
+def facts(cells: Cells) -> list[tuple[str, str]]:
+    """All that stands around the table, each with its label."""
+    labelled = [(name.strip(), value) for name, value in (*heading(cells.ledger), *summary(cells))]
+    return labelled + definitions(cells.notation)
 
 
 def as_markdown(ledger: Ledger, rows: Sequence[Row]) -> str:
-    facts = [(name.strip(), value) for name, value in (*heading(ledger), *summary(ledger, rows))]
+    cells = Cells(ledger, rows)
     blocks = [
-        text.markdown_table(*grid(ledger, rows)),
-        [f"- **{name}:** {text.markdown_text(value)}" for name, value in facts],
-        list(map(text.markdown_text, _conditions(ledger) + remarks(ledger))),
+        text.markdown_table(*grid(cells, rows)),
+        [f"- **{name}:** {text.markdown_text(value)}" for name, value in facts(cells)],
+        list(map(text.markdown_text, closing(ledger))),
     ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return text.paragraphs(blocks)
 
 
 def as_csv(ledger: Ledger, rows: Sequence[Row]) -> str:

@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
-from symcount.dims import Dim
+from symcount.dims import Dim, Expr, as_number
+from symcount.dims.notation import Readable
 
+LINE = 96  # characters
 _UNITS = ((10**12, "T"), (10**9, "G"), (10**6, "M"), (10**3, "k"))
 _BYTE_UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 
@@ -18,7 +21,15 @@ def printable(text: str) -> str:
 
 
 def number(size: Dim) -> str:
-    return f"{size:,}"
+    return Readable().size(size) if isinstance(size, Expr) else f"{size:,}"
+
+
+def size_value(size: Dim) -> str:
+    """A symbol's value as `--set` takes it: 768, 0.75 or 4·d."""
+    value = as_number(size)
+    if isinstance(value, Fraction) and 10**6 % value.denominator == 0:
+        return f"{float(value):.15g}"
+    return str(size)
 
 
 def _in_units(size: int, units: Iterable[tuple[int, str]]) -> str | None:
@@ -44,7 +55,9 @@ def share(part: Dim, whole: Dim) -> float | None:
 
 
 def percent(fraction: float | None) -> str:
-    return f"{fraction:.1%}" if fraction else ""
+    if not fraction:
+        return ""
+    return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}"
 
 
 def shortened(name: str, most: int) -> str:
@@ -73,6 +86,39 @@ def columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> list[str]:
     head, *body = columns([header, *rows], align)
     return [head, "─" * max(map(_width, (head, *body))), *body]
+
+
+def without_empty_columns(
+    header: Sequence[str], rows: Sequence[Sequence[str]], align: str
+) -> tuple[list[str], list[list[str]], str]:
+    kept = [c for c in range(len(header)) if c == 0 or any(row[c] for row in rows)]
+    body = [[row[c] for c in kept] for row in rows]
+    return [header[c] for c in kept], body, "".join(align[c] for c in kept)
+
+
+def paragraphs(blocks: Iterable[Sequence[str]]) -> str:
+    """Blocks of lines, with an empty line between those that have any."""
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def wrapped(sentence: str, bullet: str = "") -> str:
+    import textwrap
+
+    return textwrap.fill(
+        printable(sentence),
+        LINE,
+        initial_indent=bullet,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def short_title(name: str) -> str:
+    """A model's name for a caption: its file without folder and suffix, or a config's folder."""
+    *folders, file = re.split(r"[/\\]", name.rstrip("/\\"))
+    stem = file.removesuffix(".onnx").removesuffix(".json")
+    return folders[-1] if stem == "config" and folders and folders[-1].strip(".") else stem
 
 
 def markdown_text(text: str) -> str:

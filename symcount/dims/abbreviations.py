@@ -1,0 +1,84 @@
+"""Short names for the long factors that formulas would otherwise print again and again."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from symcount.dims.expr import Atom, Call, Symbol
+from symcount.dims.forms import INPUT_ROLES, Form
+from symcount.dims.notation import Notation
+
+_SHORTEST = 11  # characters; ⌈H/32⌉ reads better than any name
+_WORTHWHILE = 36  # characters that a name must save
+
+Factor = Atom | Form
+
+
+def _compound(forms: Iterable[Form]) -> Iterator[Factor]:
+    bases = (base for form in forms for term in form.terms for base, _ in term.factors)
+    return (base for base in bases if not isinstance(base, Symbol))
+
+
+def _symbols(factor: Factor) -> frozenset[str]:
+    if isinstance(factor, Atom):
+        return factor.symbols
+    return frozenset().union(*(_symbols(base) for term in factor.terms for base, _ in term.factors))
+
+
+def _nested(forms: Iterable[Form], plain: Notation) -> dict[Factor, list[Factor]]:
+    """Every compound factor with those directly inside it, the inner ones first."""
+    found: dict[Factor, list[Factor]] = {}
+
+    def visit(factor: Factor) -> None:
+        if factor not in found:
+            args = [factor] if isinstance(factor, Form) else []
+            if isinstance(factor, Call):
+                args = plain.arranger.call(factor)[1]
+            inside = list(_compound(args))
+            for inner in inside:
+                visit(inner)
+            found[factor] = inside
+
+    for factor in _compound(forms):
+        visit(factor)
+    return found
+
+
+def _stem(factor: Factor, plain: Notation) -> str:
+    """H1, H2… for sizes that follow H; c1… for channel counts; else n1…"""
+    names = _symbols(factor)
+    roles = {plain.arranger.roles.get(name) for name in names}
+    if len(names) == 1 and roles <= INPUT_ROLES and min(names).isalpha():
+        return min(names)
+    return "c" if "width" in roles and roles.isdisjoint(INPUT_ROLES) else "n"
+
+
+def _deserves_name(factor: Factor, uses: int, plain: Notation) -> bool:
+    roles = {plain.arranger.roles.get(name) for name in _symbols(factor)}
+    if uses < 2 or (isinstance(factor, Form) and roles.isdisjoint(INPUT_ROLES)):
+        return False
+    length = len(plain.spelled_out(factor))
+    return length >= _SHORTEST and (uses - 1) * length >= _WORTHWHILE
+
+
+def abbreviations(forms: Iterable[Form], roles: dict[str, str]) -> dict[Factor, str]:
+    """Names for `Notation.names`, in an order in which each uses only those before it."""
+    forms, plain = list(forms), Notation(roles)
+    nested = _nested(forms, plain)
+    uses = Counter(_compound(forms))
+    chosen: list[Factor] = []
+    for factor in reversed(nested):
+        if is_named := _deserves_name(factor, uses[factor], plain):
+            chosen.append(factor)
+        for inner in nested[factor]:
+            uses[inner] += 1 if is_named else uses[factor]
+    unused: dict[str, Iterator[str]] = {}
+    names = {}
+    for factor in reversed(chosen):
+        stem = _stem(factor, plain)
+        names[factor] = next(unused.setdefault(stem, _numbered(stem, roles)))
+    return names
+
+
+def _numbered(stem: str, taken: dict[str, str]) -> Iterator[str]:
+    return (f"{stem}{n}" for n in count(1) if f"{stem}{n}" not in taken)

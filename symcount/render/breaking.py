@@ -1,0 +1,68 @@
+"""Breaking a formula into lines, at its outermost sums first."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from symcount.dims.forms import Form
+from symcount.dims.notation import Readable
+
+# A place to break is a private-use character. The lower its code, the better the place.
+_IN_SUM, _IN_PRODUCT = 0xE000, 0xE800
+_MARKS = re.compile("[\ue000-\uefff]")
+_INDENT = 0.04  # of a line, for each bracket that is open
+_DEEPEST = 5
+
+
+class Line(NamedTuple):
+    depth: int  # brackets that are open where it starts
+    text: str
+
+
+class Breakable(Readable):
+    """Leaves marks in what it writes, which `broken` and `unbroken` take out."""
+
+    _depth = 0
+
+    def form(self, form: Form) -> str:
+        self._depth += 1
+        terms = self.signed_terms(form)
+        self._depth -= 1
+        return f"{chr(_IN_SUM + self._depth)} ".join(terms)
+
+    def product(self, factors: list[str]) -> str:
+        return f"{chr(_IN_PRODUCT + self._depth)}{self.times}".join(factors)
+
+    def arguments(self, args: list[str]) -> str:
+        return f",{chr(_IN_SUM + self._depth)} ".join(args)
+
+
+def unbroken(marked: str) -> str:
+    return _MARKS.sub("", marked)
+
+
+def broken(marked: str, room: float, width: Callable[[str], float] = len) -> list[Line]:
+    """Short terms fill a line; long ones, such as a network's stages, get a line each."""
+
+    def fits(line: Line) -> bool:
+        return width(unbroken(line.text)) <= room * (1 - _INDENT * line.depth)
+
+    def split(line: Line) -> list[Line]:
+        mark = min(_MARKS.findall(line.text), default=None)
+        if mark is None or fits(line):
+            return [line]
+        depth = min(ord(mark) % (_IN_PRODUCT - _IN_SUM), _DEEPEST)
+        first, *rest = line.text.split(mark)
+        are_short = width(unbroken(line.text)) / (len(rest) + 1) < room / 5 or depth > 1
+        lines = split(Line(line.depth, first))
+        is_open = len(lines) == 1
+        for piece in rest:
+            longer = Line(lines[-1].depth, lines[-1].text + piece)
+            if are_short and is_open and fits(longer):
+                lines[-1] = longer
+            else:
+                added = split(Line(depth, piece))
+                lines, is_open = lines + added, len(added) == 1
+        return lines
+
+    return [Line(depth, unbroken(text).strip()) for depth, text in split(Line(0, marked))]

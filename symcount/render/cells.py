@@ -1,0 +1,74 @@
+"""The entries of a ledger's table, as numbers or as formulas in the symbols that are open."""
+
+from collections.abc import Sequence
+
+from symcount.analysis.ledger import Layer, Ledger
+from symcount.analysis.rows import Row, layer_name
+from symcount.dims import Dim
+from symcount.dims.forms import Form
+from symcount.dims.notation import Readable
+from symcount.graph import Shape
+from symcount.render.text import number, percent, share
+
+
+def is_stuck(row: Row) -> bool:
+    return any(layer.step.outcome is None for layer in row.layers)
+
+
+def module_name(layer: Layer, ledger: Ledger) -> str:
+    """The layer's module, as the tables name it, unless the module has other costly layers."""
+    scope = layer.step.node.scope
+    beside = (one for one in ledger.layers if one.step.node.scope == scope and one is not layer)
+    if not scope or any(one.parameters or one.cost.macs != 0 for one in beside):
+        return layer_name(layer)
+    return ".".join(scope)
+
+
+class Cells:
+    """Long factors that recur get a name, which `notation.names` then holds."""
+
+    def __init__(self, ledger: Ledger, rows: Sequence[Row]) -> None:
+        self.ledger = ledger
+        roles = {name: info.role for name, info in ledger.symbols.items()}
+        self.notation = Readable(roles)
+        if not all(isinstance(size, int) for size in ledger.totals):
+            from symcount.dims.abbreviations import abbreviations
+
+            forms = [self.form(row.layers, metric) for row in rows for metric in ("params", "macs")]
+            sizes = (size for row in rows for size in row.shape or ())
+            forms += map(self.notation.arranger.expanded, sizes)
+            self.notation.names = abbreviations(forms, roles)
+
+    def form(self, layers: Sequence[Layer], metric: str) -> Form:
+        from symcount.analysis.formulas import part_of
+
+        parts = (part_of(layer, getattr(layer.cost, metric)) for layer in layers)
+        return self.notation.arranger.by_stage(part for part in parts if part.size != 0)
+
+    def amount(self, row: Row, metric: str) -> str:
+        size = getattr(row.cost, metric)
+        if size == 0:
+            return "?" if metric == "macs" and is_stuck(row) else ""
+        if isinstance(size, int):
+            return number(size)
+        return self.notation.form(self.form(row.layers, metric))
+
+    def share(self, row: Row, metric: str) -> str:
+        return percent(share(getattr(row.cost, metric), getattr(self.ledger.totals, metric)))
+
+    def factor(self, size: Dim) -> str:
+        if isinstance(size, int):
+            return str(size)
+        form = self.notation.arranger.expanded(size)
+        return self.notation.factor(form) if len(form.terms) > 1 else self.notation.form(form)
+
+    def shape(self, shape: Shape) -> str:
+        return "×".join(map(self.factor, shape)) or "scalar"
+
+    def output(self, row: Row) -> str:
+        if row.shape is None:
+            return "?" if is_stuck(row) else ""
+        return self.shape(row.shape)
+
+    def times(self, row: Row) -> str:
+        return "" if row.times == 1 else f"×{self.factor(row.times)}"
