@@ -1,0 +1,1 @@
+"""Questions answered from ledgers: further metrics, scaling laws, budgets, memory, differences."""

@@ -1,0 +1,200 @@
+"""The tensors that PyTorch's autograd keeps for the backward pass.
+
+An exporter spells one function, such as GELU or a norm, as several nodes. Nodes that depend on a
+single tensor are therefore taken together, as a `Chain` that keeps that tensor alone. Statistics
+with one element for a row, as a norm's mean, are left out.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from symcount.analysis.roles import product_before
+from symcount.analysis.trace import Step, Value
+from symcount.dims import Dim, ratio, total
+from symcount.graph.dtypes import byte_size
+from symcount.laws.attention import Attention
+from symcount.laws.flow import Flow, Share, Work, is_view
+from symcount.laws.links import block_around, given, is_product, reads_elements, tensor_of
+from symcount.laws.training import needing_gradients, require_blocks
+
+_KEEP_NOTHING = frozenset(
+    {"Add", "Sub", "Sum", "Mean", "Neg", "ReduceMean", "ReduceSum", "GlobalAveragePool"}
+    | {"Resize", "Upsample", "RotaryEmbedding", "CumSum", "TopK"}
+)
+_KEEP_OUTPUT = frozenset({"Relu", "Sigmoid", "Tanh", "Exp", "Softmax", "LogSoftmax", "Sqrt"})
+_RECURRENT_STATES = {"RNN": 1, "GRU": 6, "LSTM": 7}  # tensors like the output, gates among them
+
+
+class Kept(NamedTuple):
+    step: Step
+    size: Dim  # in bytes, for one run
+    whole: bool = False  # whether tensor parallelism leaves all of it on every device
+
+
+class Chain(NamedTuple):
+    source: Value
+    ops: frozenset[str] = frozenset()
+
+    @property
+    def is_norm(self) -> bool:
+        return "ReduceMean" in self.ops and not self.ops.isdisjoint(("Sqrt", "Reciprocal"))
+
+
+def _is_rms_norm(step: Step) -> bool:
+    return step.node.op == "RMSNormalization" or "SimplifiedLayerNorm" in step.node.op
+
+
+class _Autograd:
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.needing = needing_gradients(flow)
+        self.kept: dict[Hashable, Kept] = {}
+        self.chains: dict[Value, Chain] = {}
+        self.stream: set[Value] = set()  # what enters and leaves a norm over the whole width
+        for work in flow.work:
+            self._follow(work.step)
+        for work in flow.work:
+            if work.step.rule and not self.needing.isdisjoint(work.outputs):
+                self._visit(work)
+
+    def chain(self, value: Value) -> Chain:
+        return self.chains.get(value) or Chain(value)
+
+    def _follow(self, step: Step) -> None:
+        op, data = step.node.op, self.flow.data(given(step.inputs))
+        chains = [self.chain(value) for value in data]
+        is_norm = op.endswith(("LayerNormalization", "RMSNormalization"))
+        if is_norm or any(chain.is_norm for chain in chains):
+            for value in (*(chain.source for chain in chains), step.outputs[0]):
+                if tensor_of(value).rank <= 3 and not is_product(step):
+                    self.stream.add(self.flow.base(value))
+        joins = op in ("Cast", "ReduceMean") or (step.rule and step.rule.kind == "elementwise")
+        constants = (tensor_of(value) for value in given(step.inputs) if value not in data)
+        is_unary = len({c.source for c in chains}) == 1 and all(t.size == 1 for t in constants)
+        keeps_rank = all(tensor_of(v).rank == tensor_of(step.outputs[0]).rank for v in data)
+        if joins and is_unary and keeps_rank and op != "Relu":
+            ops = frozenset({op}).union(*(chain.ops for chain in chains))
+            self.chains[step.outputs[0]] = Chain(chains[0].source, ops)
+
+    def keep(self, step: Step, *values: Value) -> None:
+        for value in map(self.flow.base, self.flow.data(list(values))):
+            # An encoder's output is kept once, however many blocks read it.
+            owner = step if value.region is step.region else value.maker
+            if owner is not None or value.region is None:
+                kept = Kept(
+                    owner or self.flow.steps[0], self.flow.bytes(value), value in self.stream
+                )
+                self.kept.setdefault(value, kept)
+
+    def add(self, step: Step, size: Dim, *, whole: bool = False) -> None:
+        """A tensor that the graph does not show."""
+        self.kept[len(self.kept)] = Kept(step, size, whole)
+
+    def _keep_in_float32(self, step: Step, value: Value) -> None:
+        base = self.flow.base(value)
+        self.kept[base] = Kept(
+            step, byte_size(tensor_of(value).size, "float32"), base in self.stream
+        )
+
+    def _visit(self, work: Work) -> None:
+        step, op, result = work.step, work.step.node.op, work.outputs[0]
+        if work.attention:
+            self._attention(work.attention)
+        elif op in _KEEP_NOTHING:
+            if op == "Add" and self.flow.setup.dropout and self._joins_a_branch(work):
+                self.add(step, tensor_of(result).size, whole=True)
+        elif step.rule and step.rule.kind == "view":
+            if op.startswith("Gather") and not is_view(step):
+                self.keep(step, work.inputs[1])
+        elif result in self.chains:
+            self._link_of_a_chain(work)
+        elif op in _RECURRENT_STATES:
+            self.keep(step, *work.inputs)
+            self.add(step, _RECURRENT_STATES[op] * self.flow.bytes(result))
+        elif op in ("Mul", "MatMul", "Gemm", "Einsum") and len(work.inputs) > 1:
+            self._product(step, *work.inputs[:2])
+        elif _is_rms_norm(step):  # as transformers computes it: in float32, then scaled
+            self._keep_in_float32(step, work.inputs[0])
+            if any(v in self.needing and not self.flow.is_data(v) for v in work.inputs):
+                self.add(step, self.flow.bytes(result), whole=result in self.stream)
+        elif op in _KEEP_OUTPUT:
+            self.keep(step, result)
+        else:
+            self.keep(step, *work.inputs[: 1 if op == "Where" else None])
+            if op == "MaxPool":
+                self.add(step, byte_size(tensor_of(result).size, "int64"))
+
+    def _joins_a_branch(self, work: Work) -> bool:
+        """Whether this adds a learned branch, or positions, to a transformer's residual stream."""
+        has_two_streams = len(self.flow.data(work.inputs)) == 2
+        makers = [value.maker for value in work.inputs if value.maker]
+        return has_two_streams and any(map(product_before, (work.step, *makers)))
+
+    def _product(self, step: Step, left: Value, right: Value) -> None:
+        """Each factor is needed for the gradient of the other."""
+        for factor, other in ((left, right), (right, left)):
+            chain = self.chain(factor)
+            is_layer_norm = chain.is_norm and "Sub" in chain.ops and step.node.op == "Mul"
+            if other in self.needing and not is_layer_norm:
+                self.keep(step, factor)
+
+    def _link_of_a_chain(self, work: Work) -> None:
+        step, result = work.step, work.outputs[0]
+        chain = self.chains[result]
+        if step.node.op in ("Mul", "Div") and len(self.flow.data(work.inputs)) == 1:
+            return
+        readers = filter(reads_elements, result.readers)
+        goes_on = any(
+            reader.outputs[0] in self.chains and len(self.flow.data(given(reader.inputs))) > 1
+            for reader in readers
+        )
+        if chain.is_norm and "Sub" not in chain.ops:
+            self._keep_in_float32(step, chain.source)
+        elif step.node.op in _KEEP_OUTPUT and len(chain.ops) == 1 and not goes_on:
+            self.keep(step, result)
+        else:
+            self.keep(step, chain.source)
+
+    def _attention(self, attention: Attention) -> None:
+        setup, step, output = self.flow.setup, attention.last, tensor_of(attention.output)
+        if not self.flow.is_eager(attention) or setup.recompute == "selective":
+            self.keep(step, *attention.operands, attention.output)
+            if len(attention.operands) == 1 and attention.macs != self._macs(step):
+                self.add(step, 3 * setup.bytes(output))
+            return
+        # The products copy queries, keys and values, with a key and a value for every head.
+        rows = ratio(attention.scores, attention.keys)
+        copies = rows * attention.head_sizes - output.size
+        copies += ratio(attention.macs, attention.queries)
+        self.add(step, setup.bytes(output, copies))
+        probabilities = setup.bytes(output, attention.scores)
+        in_float32 = byte_size(attention.scores, "float32")
+        softmax = probabilities if setup.convention == "megatron" else in_float32
+        self.add(step, softmax)
+        if setup.dropout:
+            self.add(step, attention.scores + probabilities)
+        elif softmax != probabilities:
+            self.add(step, probabilities)
+
+    @staticmethod
+    def _macs(step: Step) -> Dim:
+        return step.outcome.macs if step.outcome and len(step.inputs) > 2 else 0
+
+
+def kept_tensors(flow: Flow) -> tuple[list[Kept], list[Kept]]:
+    """What is kept until the backward pass, and what is made again for one block at a time."""
+    require_blocks(flow)
+    kept = list(_Autograd(flow).kept.values())
+    if flow.setup.recompute != "full":
+        return kept, []
+    lasting = [each for each in kept if not block_around(each.step.region)]
+    remade = [each for each in kept if block_around(each.step.region)]
+    steps = {id(each.step.region): each.step for each in remade}
+    for key, body in flow.links.bodies.items():
+        if key in steps and block_around(body.region) is body.region:
+            lasting.append(Kept(steps[key], total(map(flow.bytes, body.inputs.values())), True))
+    return lasting, remade
+
+
+def saved_activations(flow: Flow) -> Iterator[Share]:
+    return (flow.share(each.step, each.size) for each in kept_tensors(flow)[0])

@@ -1,0 +1,56 @@
+"""The FLOPs of one training step: forward, the gradients that are needed, and recomputation."""
+
+from collections.abc import Collection, Iterator
+
+from symcount.analysis.trace import Step, Value
+from symcount.dims import Dim, minimum, substitute
+from symcount.errors import SymcountError
+from symcount.laws.flow import Flow, Share
+from symcount.laws.links import block_around, is_product, regions_around
+
+
+def needing_gradients(flow: Flow, *, first_block: bool = False) -> set[Value]:
+    trainable = (value for value in flow.parameters if value not in flow.ledger.frozen)
+    return flow.links.downstream(trainable, first_block=first_block)
+
+
+def require_blocks(flow: Flow) -> None:
+    if flow.setup.recompute == "full" and not any(block_around(s.region) for s in flow.steps):
+        raise SymcountError(
+            "full recomputation keeps the input of each repeated block, and this model has no "
+            "such blocks; use --recompute none"
+        )
+
+
+def _passes(flow: Flow, step: Step, needing: Collection[Value], attends: bool) -> int:
+    """How many times training pays for a product: once forward, and once for each gradient."""
+    if not any(value in needing for value in step.outputs):
+        return 1
+    has_two_operands = len(step.inputs) <= 2 or step.node.op in ("Conv", "ConvTranspose", "Gemm")
+    gradients = sum(value in needing for value in step.inputs[:2]) if has_two_operands else 2
+    recompute = flow.setup.recompute
+    again = (
+        attends if recompute == "selective" else recompute == "full" and block_around(step.region)
+    )
+    return 1 + gradients + bool(again)
+
+
+def _in_first_block(size: Dim, step: Step) -> Dim:
+    for region in regions_around(step.region):
+        size = substitute(size, {region.counter: 0}) * minimum(region.times, 1)
+    return size
+
+
+def training_flops(flow: Flow) -> Iterator[Share]:
+    require_blocks(flow)
+    usual, at_first = needing_gradients(flow), needing_gradients(flow, first_block=True)
+    attending = {step for attention in flow.attention for step in attention.steps}
+    for layer in flow.ledger.layers:
+        step = layer.step
+        if is_product(step) and step.outcome:
+            passes = _passes(flow, step, usual, step in attending)
+            macs = passes * layer.cost.macs
+            # Where nothing before a repeat is trained, its first block needs no input gradient.
+            if spared := passes - _passes(flow, step, at_first, step in attending):
+                macs -= spared * _in_first_block(step.outcome.macs, step)
+            yield Share(layer, 2 * macs)
