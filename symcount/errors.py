@@ -15,6 +15,10 @@ class SizeError(SymcountError):
     """Sizes that do not fit each other."""
 
 
+class UnknownNameError(SymcountError):
+    """A name that the user typed, and that nothing has."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> SymcountError:
     """An error for a misspelt name, which suggests the nearest."""
     from difflib import get_close_matches
@@ -27,4 +31,4 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> SymcountError:
         fix = "choose from " + ", ".join(choices[:20]) + (", …" if len(choices) > 20 else "")
     else:
         fix = "there is none to choose from"
-    return SymcountError(f"unknown {kind} {name!r}; {fix}")
+    return UnknownNameError(f"unknown {kind} {name!r}; {fix}")

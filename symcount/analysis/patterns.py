@@ -1,30 +1,52 @@
-"""Choosing stored tensors by a pattern that the user typed."""
+"""Choosing layers and stored tensors by a pattern that the user typed.
 
-from collections.abc import Iterator, Mapping, Sequence
+A pattern names a node, a tensor, or any run of the modules around it; `*` and `?` are wildcards.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from symcount.analysis.roles import Use
 from symcount.analysis.trace import Value
 from symcount.errors import unknown_name
+from symcount.graph import Node
 
 
-def _names(value: Value, use: Use) -> Iterator[str]:
-    """The tensor's name, its layer's, and every run of the modules around either."""
-    node = use.step.node if use.step else None
-    yield node.name if node else value.name
-    for path in (value.name.split("."), node.scope if node else ()):
-        for start in range(len(path)):
-            yield from (".".join(path[start:end]) for end in range(start + 1, len(path) + 1))
+def _runs(path: Sequence[str]) -> Iterator[str]:
+    for start in range(len(path)):
+        yield from (".".join(path[start:end]) for end in range(start + 1, len(path) + 1))
 
 
-def matching(patterns: Sequence[str], uses: Mapping[Value, Use], kind: str) -> set[Value]:
-    """Those that a pattern names; `*` and `?` are wildcards. A pattern must match something."""
-    names = {value: set(_names(value, use)) for value, use in uses.items()} if patterns else {}
-    every_name = sorted(set().union(*names.values()))
-    chosen: set[Value] = set()
+def _node_names(node: Node) -> set[str]:
+    return {node.name, *_runs(node.scope)}
+
+
+def _hits(patterns: Sequence[str], names: Iterable[set[str]], kind: str) -> set[str]:
+    """The names that the patterns match. Each pattern must match one."""
+    every_name = sorted(set().union(*names))
+    chosen: set[str] = set()
     for pattern in patterns:
         hits = {name for name in every_name if name == pattern or fnmatchcase(name, pattern)}
         if not hits:
             raise unknown_name(kind, pattern, every_name)
-        chosen |= {value for value, own in names.items() if not hits.isdisjoint(own)}
+        chosen |= hits
     return chosen
+
+
+def matching(patterns: Sequence[str], uses: Mapping[Value, Use], kind: str) -> set[Value]:
+    """The stored tensors that match, by their own name or by their layer's."""
+    if not patterns:
+        return set()
+    names = {
+        value: {*_runs(value.name.split(".")), *(_node_names(use.step.node) if use.step else ())}
+        for value, use in uses.items()
+    }
+    hits = _hits(patterns, names.values(), kind)
+    return {value for value, own in names.items() if not hits.isdisjoint(own)}
+
+
+def node_matcher(patterns: Sequence[str], nodes: Iterable[Node], kind: str) -> Callable[[Node], bool]:
+    if not patterns:
+        return lambda node: False
+    hits = _hits(patterns, map(_node_names, nodes), kind)
+    return lambda node: not hits.isdisjoint(_node_names(node))

@@ -10,7 +10,7 @@ from symcount.analysis.ledger import FREE, Cost, Layer, Ledger, total_cost
 from symcount.analysis.roles import Origin
 from symcount.dims import Dim, as_number, substitute, total
 from symcount.errors import unknown_name
-from symcount.graph import Shape
+from symcount.graph import Node, Shape
 
 GROUPINGS = ("module", "layer", "node", "op")
 SORT_KEYS = ("params", "macs", "name")
@@ -44,6 +44,11 @@ def _is_shown(layer: Layer) -> bool:
     if layer.step.region is None:
         return layer.step.node.op != "Repeat"
     return layer.step.node.op != "Repeat" and (layer.times != 0 or layer.cost.params != 0)
+
+
+def node_title(node: Node) -> str:
+    """A node's module, where it has one, else its own name."""
+    return ".".join(node.scope) or node.name
 
 
 def layer_name(layer: Layer) -> str:

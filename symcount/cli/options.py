@@ -15,6 +15,17 @@ if TYPE_CHECKING:
 
 FAILED_CHECK, INCOMPLETE = 1, 3
 MODEL_HELP = "an ONNX file, a JSON spec, a Hugging Face config or its folder, or a built-in name"
+_LIFTING_SWITCHES = {
+    "--separate-widths": "give each independent width its own symbol",
+    "--free-sizes": "give symbols to classes, vocabulary, kernels and patches too",
+    "--fixed-heads": "grow the head size, not the number of heads",
+    "--grow-groups": "give grouped convolutions more groups, not wider ones",
+}
+_LIFTING_PATTERNS = {
+    "--keep-width": "these layers keep their output width",
+    "--grow-width": "these layers' output width grows, though no layer consumes it",
+    "--not-repeated": "these layers belong to no stage",
+}
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +43,11 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
         ("--as-constant", "PATTERN", "do not count these stored tensors as parameters"),
     ):
         group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
+    group = parser.add_argument_group("lifting an export to other widths and depths")
+    for flag, text in _LIFTING_SWITCHES.items():
+        group.add_argument(flag, action="store_true", help=text)
+    for flag, text in _LIFTING_PATTERNS.items():
+        group.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
 
 
 def add_format(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
@@ -61,6 +77,8 @@ def load_model(options: argparse.Namespace, source: str | None = None) -> Model:
     sizes = assignments("--set", options.set, "d=96")
     inputs = assignments("--input", options.input, "image=1x3x224x224")
     model = load(source or options.model).at(sizes, inputs=inputs).freeze(*options.freeze)
+    names = (flag[2:].replace("-", "_") for flag in (*_LIFTING_SWITCHES, *_LIFTING_PATTERNS))
+    model = model.lifting(**{name: getattr(options, name) for name in names})
     return model.reclassify(parameters=options.as_parameter, constants=options.as_constant)
 
 

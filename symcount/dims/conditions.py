@@ -54,6 +54,15 @@ class Condition(NamedTuple):
         return {"=": left == right, "≥": left >= right, "≤": left <= right}[self.relation]
 
 
+def wholeness(size: Dim) -> Condition:
+    """That a size with a denominator is a whole number."""
+    denominator: Dim = content(size).denominator
+    for atom in atoms_of(size):
+        lowest = min(dict(monomial).get(atom, 0) for monomial in terms_of(size))
+        denominator *= from_atom(atom, -lowest) if lowest < 0 else 1
+    return Condition(denominator, "divides", size * denominator)
+
+
 def only_symbol(*sizes: Dim) -> Symbol | None:
     """The one symbol in these sizes, if there is just one and it is a whole, bounded size."""
     if len(symbols_of(*sizes)) != 1:

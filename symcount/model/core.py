@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from symcount.analysis.ledger import Ledger, Overrides
 from symcount.analysis.settings import (
@@ -13,11 +13,14 @@ from symcount.analysis.settings import (
     Settings,
     ShapeSetting,
     Sized,
+    StaticAxisError,
     apply,
+    input_shapes,
 )
 from symcount.analysis.walk import trace
-from symcount.errors import SizeError, SymcountError
+from symcount.errors import SizeError, SymcountError, UnknownNameError, unknown_name
 from symcount.graph import Network, SymbolInfo
+from symcount.lift.options import LiftOptions
 
 if TYPE_CHECKING:
     from symcount.analysis.formulas import Formulas
@@ -30,12 +33,15 @@ def _patterns(given: str | Sequence[str]) -> tuple[str, ...]:
 class ModelCore:
     """Immutable: `at`, `freeze` and `reclassify` return a changed copy."""
 
+    _ledger_class: type[Ledger] = Ledger
+
     def __init__(self, network: Network, source: object = None) -> None:
         self.network = network  # as it was read
         self.source = source  # what `load` was given
         self.settings = Settings({}, {})
         self.overrides = Overrides()
-        self.separate_widths = False
+        self.lift_options = LiftOptions()
+        self._lifts: dict[Hashable, Network] = {}  # shared by the copies of this model
 
     def __repr__(self) -> str:
         return f"<symcount.Model {self.network.name!r}>"
@@ -73,6 +79,17 @@ class ModelCore:
         )
         return changed
 
+    def lifting(self, **options: Any) -> Self:
+        """This model with lifting's assumptions overruled: see `LiftOptions` for the keywords."""
+        for name, value in options.items():
+            if name not in LiftOptions._fields:
+                raise unknown_name("lifting option", name, LiftOptions._fields)
+            if isinstance(LiftOptions._field_defaults[name], tuple):
+                options[name] = _patterns(value)
+        changed = copy.copy(self)
+        changed.lift_options = self.lift_options._replace(**options)
+        return changed
+
     def count(
         self,
         sizes: Mapping[str, Setting] | None = None,
@@ -88,9 +105,12 @@ class ModelCore:
 
     def formula(self, form: str = "exact") -> Formulas:
         """Closed forms in every symbol that is not set: "exact", "smooth" or "leading"."""
+        return self._formulas_class()(self.symbolic_ledger(), form)
+
+    def _formulas_class(self) -> type[Formulas]:
         from symcount.analysis.formulas import Formulas
 
-        return Formulas(self.symbolic_ledger(), form)
+        return Formulas
 
     def symbolic_ledger(self) -> Ledger:
         """The ledger with only what the user set put in."""
@@ -99,11 +119,45 @@ class ModelCore:
 
     def general(self) -> Network:
         """The network with all the symbols that it can have."""
-        return self.network
+        if not self._is_export:
+            return self.network
+        from symcount.lift.attempts import lift
+
+        declared = self.network.graph.inputs
+        shapes = input_shapes(self.network, self.settings.inputs)
+        undeclared = {name: shape for name, shape in shapes.items() if declared[name] is None}
+        key = (self.lift_options, self.overrides[1:], *undeclared.items())
+        if key not in self._lifts:
+            with self.naming_errors():
+                network = apply(self.network, Settings({}, undeclared), fill=False).network
+                plain = Ledger(network, trace(network.graph), self.overrides._replace(freeze=()))
+                self._lifts[key] = lift(plain, self.lift_options)
+        return self._lifts[key]
+
+    @property
+    def _is_export(self) -> bool:
+        return (
+            self.network.is_export
+            or "onnx" in str(self.source)[-5:]
+            or hasattr(self.source, "graph")
+        )
 
     def sized(self) -> Sized:
-        """The network that `count` counts."""
-        return self._apply(self.network, fill=True)
+        """The network that `count` counts: as it was read, unless the sizes ask for another."""
+        try:
+            return self._apply(self.network, fill=True)
+        except (UnknownNameError, StaticAxisError):
+            if not self._is_export:
+                raise
+        general = self.general()
+        sized = self._apply(general, fill=True)
+        changes = [
+            f"{name} {info.value} → {sized.values[name]}"
+            for name, info in general.symbols.items()
+            if info.value is not None and info.value != sized.values[name]
+        ]
+        note = f"Resized from the export: {', '.join(changes)}. `formula` lists what that assumes."
+        return sized._replace(notes=[note, *sized.notes]) if changes else sized
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -119,7 +173,9 @@ class ModelCore:
         known = {*network.symbols, *(info.alias for info in network.symbols.values())}
         if not known.issuperset(self.settings.sizes):
             network = self._with_data_sizes(network)
-        return apply(network, self.settings, fill=fill, keep_derived=self.separate_widths)
+        return apply(
+            network, self.settings, fill=fill, keep_derived=self.lift_options.separate_widths
+        )
 
     def _with_data_sizes(self, network: Network) -> Network:
         """The network with a symbol for each size that depends on data, found by a trial walk."""
@@ -133,7 +189,7 @@ class ModelCore:
             walked = trace(sized.network.graph, sized.values)
         except SizeError as error:
             raise SizeError(f"{error}{self._advice(sized)}") from None
-        return Ledger(sized.network, walked, self.overrides, sized.notes)
+        return self._ledger_class(sized.network, walked, self.overrides, sized.notes)
 
     def _advice(self, sized: Sized) -> str:
         """The conditions that these sizes break, which tell how to mend them."""

@@ -1,0 +1,85 @@
+"""What a lift took for granted, in words, with the way to overrule each point."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from symcount.analysis.roles import PARAMETER_ROLES
+from symcount.analysis.rows import node_title
+from symcount.dims import Dim, symbols_of
+from symcount.dims.forms import INPUT_ROLES
+from symcount.graph import Graph, Tensor, subgraphs
+from symcount.lift.naming import Naming
+from symcount.lift.options import LiftOptions
+from symcount.lift.rolling import Depth
+from symcount.lift.widths import Widths
+
+_MOST_LISTED = 8
+
+
+def _listed(items: Iterable[object]) -> str:
+    texts = list(dict.fromkeys(map(str, items)))
+    more = f" and {len(texts) - _MOST_LISTED} more" if len(texts) > _MOST_LISTED else ""
+    return ", ".join(texts[:_MOST_LISTED]) + more
+
+
+def about_depth(depth: Depth) -> str:
+    span = f"from {node_title(depth.nodes[0])} to {node_title(depth.nodes[-1])}"
+    apart = [side for side, blocks in (("first", depth.before), ("last", depth.after)) if blocks]
+    remarks = [
+        *(f"the {side} differs and stays as it is" for side in apart),
+        *[f"they alternate in a cycle of {depth.cycle}"] * (depth.cycle > 1),
+        *["they share their weights"] * depth.shares_weights,
+        *["each adds channels, and the next layer that mixes them keeps its outputs"] * depth.grows,
+    ]
+    return "; ".join((f"{depth.symbol} counts the {depth.blocks} blocks {span}", *remarks)) + "."
+
+
+def about_widths(naming: Naming, widths: Widths, options: LiftOptions) -> Iterator[str]:
+    solver, evidence = naming.solver, naming.evidence
+    sizes = {naming.final(size): solver.exported(size) for size, _ in evidence.produced}
+    names = {name for name, info in naming.symbols.items() if info.role == "width"}
+    growing = [f"{number} = {size}" for size, number in sizes.items() if symbols_of(size) & names]
+    if not growing:
+        yield "No width was found: no learned layer feeds another."
+    elif not options.separate_widths:
+        yield f"These widths grow together: {_listed(growing)} (--separate-widths, --keep-width)."
+    if widths.heads and options.fixed_heads:
+        yield "The head size grows and the number of heads stays."
+    elif widths.heads:
+        yield "The number of heads grows and the head size stays (--fixed-heads)."
+    if evidence.has_groups:
+        yield "Grouped convolutions keep their number of groups (--grow-groups)."
+    staying = [f"{meaning} {_listed(numbers)}" for meaning, numbers in naming.fixed.items()]
+    if staying:
+        yield f"These stay: {'; '.join(staying)}; any kernels (--free-sizes, --grow-width)."
+
+
+def _parameter_shapes(graph: Graph) -> Iterator[tuple[str, tuple[Dim, ...]]]:
+    for name, stored in graph.stored.items():
+        if stored.role in PARAMETER_ROLES:
+            yield name, stored.tensor.shape
+    for node in graph.nodes:
+        for inner in subgraphs(node):
+            yield from _parameter_shapes(inner)
+
+
+def about_inputs(
+    naming: Naming, before: Mapping[str, Tensor | None], graph: Graph
+) -> Iterator[str]:
+    lifted = {n: s.value for n, s in naming.symbols.items() if s.role in INPUT_ROLES and s.value}
+    if lifted:
+        values = _listed(f"{name} = {value}" for name, value in lifted.items())
+        yield f"The export is static in {values}; masks and shapes baked for that size follow it."
+    tied = [name for name, shape in _parameter_shapes(graph) if symbols_of(*shape) & set(lifted)]
+    if tied:
+        yield f"These parameters are sized by the input, and follow it: {_listed(tied)}."
+    stuck = [
+        f"axis {axis} of {name} ({old})"
+        for name, tensor in before.items()
+        if isinstance(tensor, Tensor) and isinstance(new := graph.inputs[name], Tensor)
+        for axis, (old, size) in enumerate(zip(tensor.shape, new.shape, strict=True))
+        if isinstance(size, int)
+        and (size > 1 or (axis == 0 and tensor.rank > 1))
+        and size not in naming.fixed.get("input channels", []) + naming.fixed.get("head size", [])
+    ]
+    if stuck:
+        yield f"Not lifted, as the graph fixes them: {_listed(stuck)}."

@@ -1,0 +1,76 @@
+"""Lifting as much of an export as still gives the export's own count."""
+
+from collections.abc import Iterator
+
+from symcount.analysis.ledger import Ledger
+from symcount.analysis.patterns import node_matcher
+from symcount.analysis.walk import trace
+from symcount.dims import substitute, symbols_of
+from symcount.dims.substitution import coefficients
+from symcount.errors import SymcountError, UnknownNameError
+from symcount.graph import Network
+from symcount.lift.folding import Folded, fold
+from symcount.lift.generalize import Reach, generalize
+from symcount.lift.options import LiftOptions
+from symcount.lift.rolling import Rolled, roll
+
+_REACHES = (Reach(True, True), Reach(False, True), Reach(True, False), Reach(False, False))
+
+
+def _check(lifted: Network, plain: Ledger) -> None:
+    """Refuse a lift that does not give back the export at its own sizes."""
+    ledger = Ledger(lifted, trace(lifted.graph))
+    values = {name: s.value for name, s in lifted.symbols.items() if s.value is not None}
+    for metric in ("params", "macs"):
+        mine, theirs = getattr(ledger.totals, metric), getattr(plain.totals, metric)
+        if substitute(mine, values) != theirs or ledger.uncounted:
+            raise SymcountError(f"the result's {metric} differ from the export's")
+    if any(condition.holds(values) is False for condition in ledger.conditions):
+        raise SymcountError("the result does not hold at the export's own size")
+    for name in values:
+        if lifted.symbols[name].role == "batch":
+            line = coefficients(ledger.totals.macs, name)
+            if line is None or not set(line) <= {0, 1} or name in symbols_of(ledger.totals.params):
+                raise SymcountError("the first axis is not a batch")
+
+
+def _rollings(folded: Folded, options: LiftOptions) -> Iterator[Rolled]:
+    is_excluded = node_matcher(options.not_repeated, folded.graph.nodes, "layer")
+    rolled = roll(folded, is_excluded)
+    yield rolled
+    growing = {node.outputs[0] for depth in rolled.depths if depth.grows for node in depth.nodes}
+    if growing:
+        rest = roll(folded, lambda node: is_excluded(node) or node.outputs[0] in growing)
+        yield rest._replace(
+            refused=[*rest.refused, "Blocks that grow did so unevenly: their number stays."]
+        )
+    if rolled.depths:
+        yield Rolled(
+            folded.graph, [], {}, ["The like blocks differ after all: their number stays."]
+        )
+
+
+def lift(plain: Ledger, options: LiftOptions) -> Network:
+    """`plain` is the export's ledger, with its dynamic axes open."""
+    network, problem = plain.network, "some operators are not counted"
+    if not plain.uncounted:
+        folded = fold(plain)
+        for rolled in _rollings(folded, options):
+            for reach in _REACHES:
+                try:
+                    lifted = generalize(network, plain.trace.facts, rolled, options, reach)
+                    _check(lifted, plain)
+                except UnknownNameError:
+                    raise
+                except SymcountError as error:
+                    problem = str(error)
+                    import os
+
+                    if os.environ.get("LIFT_DEBUG"):
+                        import traceback
+
+                        traceback.print_exc(limit=-3)
+                else:
+                    return lifted
+    said = f"Nothing was lifted, so widths, depths and static axes stay numbers: {problem}."
+    return network._replace(assumptions=(said,))

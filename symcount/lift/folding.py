@@ -1,0 +1,139 @@
+"""An export without its shape arithmetic.
+
+Exporters spell one block in many ways: a size is computed here and baked in there, or computed
+once and shared. With every such computation replaced by its result, like blocks look alike.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from symcount.analysis.ledger import Ledger
+from symcount.analysis.roles import PARAMETER_ROLES, Origin
+from symcount.analysis.trace import Step, Value
+from symcount.dims import Dim, symbols_of
+from symcount.graph import Graph, Node, Stored, Tensor, names_read, subgraphs
+
+
+class Folded(NamedTuple):
+    graph: Graph
+    tensors: dict[str, Tensor | None]
+    macs: dict[str, Dim]  # by a node's first output, for the nodes that have any
+    learned: set[str]  # the parameters, and what is computed from them without the inputs
+    trunk: set[str]  # what depends on both the inputs and a parameter
+
+
+class _Folder:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.outputs = set(ledger.network.graph.outputs)
+        self.nodes: list[Node] = []
+        self.stored: dict[str, Stored] = {}
+        self.tensors = {name: value.tensor for name, value in ledger.trace.inputs.items()}
+        self.macs: dict[str, Dim] = {}
+        self.learned: set[str] = set()
+        self.trunk: set[str] = set()
+        self._aliases: dict[str, str] = {}
+        self._behind_a_cost: set[str] = set()
+        self._joins: dict[tuple[object, ...], str] = {}
+
+    def store(self, value: Value) -> None:
+        assert value.stored is not None
+        use = self.ledger.uses.get(value)
+        role = use.role if use else "constant"
+        self.stored[value.name] = value.stored._replace(role=role)
+        self.tensors[value.name] = value.tensor
+        if role in PARAMETER_ROLES:
+            self.learned.add(value.name)
+
+    def visit(self, step: Step, is_costly: bool) -> None:
+        inputs = tuple(self._aliases.get(name, name) for name in step.node.inputs)
+        node = step.node._replace(inputs=inputs) if inputs != step.node.inputs else step.node
+        self.tensors.update((value.name, value.tensor) for value in step.outputs)
+        origin = max(map(self.ledger.roles.origin, step.outputs), default=Origin.LEARNED)
+        reads_elements = step.rule is None or step.rule.kind != "shape"
+        sources = inputs if reads_elements else ()
+        if self._changes_nothing(step):
+            self._aliases[node.outputs[0]] = inputs[0]
+            return
+        if step.outcome and step.outcome.macs != 0:
+            self.macs[node.outputs[0]] = step.outcome.macs
+        if origin == Origin.LEARNED:
+            self.trunk.update(node.outputs)
+        elif not self.learned.isdisjoint(sources):
+            self.learned.update(node.outputs)
+        elif is_costly or not self._behind_a_cost.isdisjoint(sources):
+            self._behind_a_cost.update(node.outputs)
+        elif origin == Origin.FIXED and all(map(self._is_settled, step.outputs)):
+            for value in step.outputs:
+                assert value.tensor is not None
+                self.stored[value.name] = Stored(value.tensor, "constant")
+            return
+        self.nodes += self._with_aliases_restored(self._chained(node))
+
+    def _changes_nothing(self, step: Step) -> bool:
+        if step.node.op not in ("Identity", "Cast", "Concat", "Dropout") or step.node.domain:
+            return False
+        if len(step.outputs) != 1 or step.outputs[0].name in self.outputs:
+            return False
+        is_whole_input = step.node.op != "Concat" or len(step.inputs) == 1
+        return is_whole_input and step.tensors[0] == step.outputs[0].tensor
+
+    def _is_settled(self, value: Value) -> bool:
+        """Whether a constant can stand for it: its elements are known, or its shape is numbers."""
+        tensor = value.tensor
+        if not isinstance(tensor, Tensor):
+            return False
+        if tensor.value is None:
+            return not symbols_of(*tensor.shape)
+        return symbols_of(*tensor.value).isdisjoint(self.ledger.trace.facts.data_sizes)
+
+    def _chained(self, node: Node) -> Node:
+        """Concat(a, b, c) as Concat(Concat(a, b), c) if that is there: a dense block's chain."""
+        if node.op != "Concat":
+            return node
+        axis = node.attrs.get("axis")
+        self._joins[axis, *node.inputs] = node.outputs[0]
+        earlier = self._joins.get((axis, *node.inputs[:-1]))
+        return node._replace(inputs=(earlier, node.inputs[-1])) if earlier else node
+
+    def _with_aliases_restored(self, node: Node) -> list[Node]:
+        """The node, after an Identity for each dropped name that its nested graphs still read."""
+        if not any(subgraphs(node)):
+            return [node]
+        restored = [
+            Node("Identity", (self._aliases.pop(name),), (name,), name=name, opset=node.opset)
+            for name in dict.fromkeys(names_read(node))
+            if name in self._aliases
+        ]
+        for identity in restored:
+            for group in (self.learned, self.trunk):
+                if identity.inputs[0] in group:
+                    group.update(identity.outputs)
+        return [*restored, node]
+
+
+def pruned(graph: Graph, keep: Iterable[str] = ()) -> Graph:
+    """Without the nodes and stored tensors that neither the outputs nor `keep` need."""
+    needed = {*graph.outputs, *keep}
+    nodes = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(names_read(node))
+            nodes.append(node)
+    stored = {name: entry for name, entry in graph.stored.items() if name in needed}
+    return graph._replace(nodes=tuple(reversed(nodes)), stored=stored)
+
+
+def fold(ledger: Ledger) -> Folded:
+    folder = _Folder(ledger)
+    for value in ledger.trace.stored:
+        if value.region is None:
+            folder.store(value)
+    costly = []  # a node that runs is counted, whether or not anything reads its result
+    for layer in ledger.layers:
+        if layer.step.region is None:
+            folder.visit(layer.step, layer.cost.macs != 0)
+            if layer.cost.macs != 0 or layer.parameters:
+                costly += layer.step.node.outputs
+    graph = ledger.network.graph._replace(nodes=tuple(folder.nodes), stored=folder.stored)
+    return Folded(pruned(graph, costly), folder.tensors, folder.macs, folder.learned, folder.trunk)

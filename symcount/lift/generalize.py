@@ -1,0 +1,129 @@
+"""One attempt at turning the numbers of a rolled graph into symbols."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from symcount.analysis.patterns import node_matcher
+from symcount.dims import Condition, Dim, Expr, Facts, is_whole, symbol
+from symcount.dims.conditions import tidy, wholeness
+from symcount.graph import Graph, Network, Node, Repeat, Stored, SymbolInfo, Tensor, map_sizes
+from symcount.lift import assumptions
+from symcount.lift.naming import Naming, stage_title
+from symcount.lift.options import LiftOptions
+from symcount.lift.rolling import Rolled
+from symcount.lift.unknowns import Kind, Solver
+from symcount.lift.walker import LiftingWalker
+from symcount.lift.widths import find_widths
+
+
+class Reach(NamedTuple):
+    """Which of the inputs' static axes an attempt takes on."""
+
+    batch: bool
+    other_axes: bool
+
+
+def _with_unknown_axes(solver: Solver, network: Network, reach: Reach) -> dict[str, Tensor | None]:
+    has_batch = any(info.role == "batch" for info in network.symbols.values())
+
+    def size(tensor: Tensor, axis: int) -> Dim:
+        number = tensor.shape[axis]
+        is_batch = axis == 0 and tensor.rank > 1 and reach.batch and not has_batch
+        if not isinstance(number, int) or (number == 1 and not is_batch):
+            return number
+        return solver.fresh(number, Kind.INPUT if is_batch or reach.other_axes else Kind.CHANNELS)
+
+    return {
+        name: tensor._replace(shape=tuple(size(tensor, axis) for axis in range(tensor.rank)))
+        if isinstance(tensor, Tensor)
+        else tensor
+        for name, tensor in network.graph.inputs.items()
+    }
+
+
+def _without_stale_elements(graph: Graph) -> Graph:
+    """A constant whose shape has become symbolic no longer has the elements that were exported."""
+
+    def stored(entry: Stored) -> Stored:
+        is_stale = any(isinstance(size, Expr) for size in entry.tensor.shape)
+        return entry._replace(tensor=entry.tensor._replace(value=None)) if is_stale else entry
+
+    def attribute(value: object) -> object:
+        if isinstance(value, Repeat):
+            return value._replace(bodies=tuple(map(_without_stale_elements, value.bodies)))
+        return _without_stale_elements(value) if isinstance(value, Graph) else value
+
+    def node(old: Node) -> Node:
+        return old._replace(attrs={key: attribute(value) for key, value in old.attrs.items()})
+
+    entries = {name: stored(entry) for name, entry in graph.stored.items()}
+    return graph._replace(nodes=tuple(map(node, graph.nodes)), stored=entries)
+
+
+def _in_final_symbols(graph: Graph, final: Callable[[Dim], Dim]) -> tuple[Graph, list[Condition]]:
+    """The graph, and the conditions under which all its sizes are whole numbers."""
+    conditions: list[Condition] = []
+
+    @cache
+    def replace(size: Expr) -> Dim:
+        result = final(size)
+        if not is_whole(result) and any(name.startswith("?") for name in size.symbols):
+            conditions.append(wholeness(result))
+        return result
+
+    return _without_stale_elements(map_sizes(graph, replace)), conditions
+
+
+def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
+    titles = {depth.symbol: stage_title(depth.nodes) for depth in rolled.depths}
+    return {
+        depth.symbol: SymbolInfo(
+            "depth",
+            depth.blocks,
+            f"blocks in {titles[depth.symbol] or f'stage {position}'}",
+        )
+        for position, depth in enumerate(rolled.depths, 1)
+    }
+
+
+def generalize(
+    network: Network, exported: Facts, rolled: Rolled, options: LiftOptions, reach: Reach
+) -> Network:
+    depths = _depth_symbols(rolled)
+    known: dict[str, Dim] = {depth.symbol: depth.blocks for depth in rolled.depths}
+    solver = Solver(known | {f"i_{name}": 0 for name in known})
+    for condition in exported.conditions:
+        solver.assume(condition)
+    walker = LiftingWalker(solver, exported, options)
+    inputs = _with_unknown_axes(solver, network, reach)
+    inputs |= {name: inputs[kept] for name, kept in rolled.twins.items()}
+    source = rolled.graph._replace(inputs=inputs)
+    walker.trace(source)
+
+    evidence, layers = walker.evidence, [entry.node for entry in walker.evidence.produced]
+    is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")
+    is_grown = node_matcher(options.grow_width, layers, "layer whose width to grow")
+    widths = find_widths(solver, evidence, options, is_kept, is_grown)
+    naming = Naming(solver, evidence, {**network.symbols, **depths})
+    naming.name_input_axes(
+        inputs, reach.batch and not any(s.role == "batch" for s in network.symbols.values())
+    )
+    if widths.growing and options.separate_widths:
+        naming.name_each_width(widths, rolled.depths)
+    elif widths.growing:
+        naming.name_one_width(widths)
+    naming.name_fixed_sizes(widths, options)
+
+    graph, conditions = _in_final_symbols(walker.lifted[id(source)], naming.final)
+    least = ((depth.symbol, depth.before + depth.after) for depth in rolled.depths)
+    conditions += (Condition(symbol(name), "≥", blocks) for name, blocks in least if blocks > 1)
+    assumed = (
+        *assumptions.about_widths(naming, widths, options),
+        *map(assumptions.about_depth, rolled.depths),
+        *rolled.refused,
+        *assumptions.about_inputs(naming, network.graph.inputs, graph),
+    )
+    order = ("width", "depth", "batch", "resolution", "sequence", "data", "fixed")
+    symbols = dict(sorted(naming.symbols.items(), key=lambda entry: order.index(entry[1].role)))
+    return Network(network.name, graph, symbols, tuple(tidy(conditions)), network.producer, assumed)

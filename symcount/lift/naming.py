@@ -1,0 +1,167 @@
+"""The final symbols, and the size in them of every unknown that is still free."""
+
+from collections.abc import Hashable, Mapping
+
+from symcount.analysis.rows import node_title
+from symcount.dims import Dim, ratio, substitute, symbol, symbol_name
+from symcount.dims.names import unused_name
+from symcount.graph import Node, Shape, SymbolInfo, Tensor
+from symcount.lift.evidence import Evidence
+from symcount.lift.options import LiftOptions
+from symcount.lift.rolling import Depth
+from symcount.lift.unknowns import Kind, Solver
+from symcount.lift.widths import Widths
+
+
+class Naming:
+    def __init__(self, solver: Solver, evidence: Evidence, taken: Mapping[str, SymbolInfo]) -> None:
+        self.solver = solver
+        self.evidence = evidence
+        self.symbols = dict(taken)
+        self.sizes: dict[str, Dim] = {}  # by unknown
+        self.fixed: dict[str, list[Dim]] = {}  # the sizes that stay, by what they are
+        self._merged: dict[Hashable, Dim] = {}
+
+    def final(self, size: Dim) -> Dim:
+        size = self.solver.resolve(size)
+        for name in self.solver.free(size):
+            if name not in self.sizes:
+                self.sizes[name] = self.solver.numbers[name]  # in place, should the default recur
+                if default := self.solver.defaults.get(name):
+                    self.sizes[name] = default(self.final)
+        return substitute(size, self.sizes)
+
+    def _new(self, name: str, role: str, value: Dim, meaning: str) -> Dim:
+        name = unused_name(name, self.symbols)
+        self.symbols[name] = SymbolInfo(role, value, meaning)
+        return symbol(name)
+
+    def _give(
+        self, unknown: str, name: str, role: str, meaning: str, group: Hashable = None
+    ) -> None:
+        """A symbol for one unknown, shared with those of its group that have the same number."""
+        number = self.solver.numbers[unknown]
+        key = (name, unknown if group is None else group, number)
+        if key not in self._merged:
+            self._merged[key] = self._new(name, role, number, meaning)
+        self.sizes[unknown] = self._merged[key]
+
+    def name_input_axes(self, inputs: Mapping[str, Tensor | None], has_batch: bool) -> None:
+        """A static axis that reaches no layer follows a like one that does: a mask its tokens."""
+        reached = set(self.solver.free(*self.evidence.on_trunk, kinds=[Kind.INPUT]))
+        like: dict[tuple[int, Dim], Dim] = {}
+        axes = [
+            (name, axis, tensor.shape, unknown)
+            for name, tensor in inputs.items()
+            if isinstance(tensor, Tensor)
+            for axis, size in enumerate(tensor.shape)
+            if self.solver.kinds.get(unknown := symbol_name(self.solver.resolve(size)) or "")
+            == Kind.INPUT
+        ]
+        for name, axis, shape, unknown in sorted(axes, key=lambda entry: entry[3] not in reached):
+            place = (axis, self.solver.numbers[unknown])
+            if unknown in reached and unknown not in self.sizes:
+                usual, role = self._usual_name(axis, shape, has_batch)
+                self._give(unknown, usual, role, f"axis {axis} of {name}")
+            if unknown in reached:
+                like.setdefault(place, self.sizes[unknown])
+            elif place in like:
+                self.sizes[unknown] = like[place]
+
+    def _usual_name(self, axis: int, shape: Shape, has_batch: bool) -> tuple[str, str]:
+        if axis == 0 and len(shape) > 1 and has_batch:
+            return "B", "batch"
+        channels = [n for n in (len(shape) - 1, 1) if self._is_channels(shape[n:][:1])]
+        spatial = [n for n in range(1, len(shape)) if n != (channels or [1])[-1]]
+        if len(shape) in (4, 5) and axis in spatial:
+            return ("D", "H", "W")[-len(spatial) :][spatial.index(axis)], "resolution"
+        return "S", "sequence"
+
+    def _is_channels(self, sizes: Shape) -> bool:
+        return sizes == (1,) or bool(self.solver.free(*sizes, kinds=[Kind.CHANNELS]))
+
+    def _model_width(self, widths: Widths) -> tuple[Dim, str]:
+        def grows(size: Dim) -> bool:
+            return any(name in widths.growing for name in self.solver.free(size))
+
+        if carried := next(filter(grows, self.evidence.model_widths), None):
+            return carried, "the model width"
+        size, node = next(entry for entry in self.evidence.produced if grows(entry.size))
+        if self.evidence.head_sizes and self.evidence.tables:
+            return size, "the model width"
+        return size, f"the width of {node_title(node)}"
+
+    def name_one_width(self, widths: Widths) -> None:
+        size, meaning = self._model_width(widths)
+        number = self.solver.exported(size)
+        d = self._new("d", "width", number, meaning)
+        self.sizes |= {
+            name: d * ratio(self.solver.numbers[name], number) for name in widths.growing
+        }
+
+    def name_each_width(self, widths: Widths, depths: list[Depth]) -> None:
+        stage_of = {node.outputs[0]: n for n, depth in enumerate(depths, 1) for node in depth.nodes}
+        stages = {name: stage_of.get(node.outputs[0]) for name, node in widths.growing.items()}
+        model_width = symbol_name(self.solver.resolve(self._model_width(widths)[0]))
+        with_heads = {
+            stages[name] for name in widths.growing if name in widths.heads | widths.head_sizes
+        }
+        for name, node in widths.growing.items():
+            stage, number = stages[name], self.solver.numbers[name]
+            suffix = str(stage) if stage and len(depths) > 1 else ""
+            if name in widths.heads:
+                peers = (n for n in widths.heads if n in stages and stages[n] == stage)
+                is_most = all(self.solver.proves(number, self.solver.numbers[n]) for n in peers)
+                usual, meaning = ("heads", "heads") if is_most else ("kv_heads", "key-value heads")
+            elif name in widths.head_sizes:
+                usual, meaning = "d_head", "the head size"
+            elif name == model_width and self.evidence.head_sizes:
+                usual, meaning, suffix = "d", "the model width", ""
+            elif stage in with_heads and node.op != "Conv":
+                usual, meaning = "d_ff", "the feed-forward width"
+            else:
+                usual, meaning = "c", f"the width of {node_title(node)}"
+            in_stage = f" in stage {suffix}" if suffix and usual != "c" else ""
+            self._give(name, usual + suffix, "width", meaning + in_stage, stage)
+
+    def name_fixed_sizes(self, widths: Widths, options: LiftOptions) -> None:
+        """Note what stays, and give it symbols if the user asked for them."""
+        evidence, solver = self.evidence, self.solver
+        lookups = sorted(evidence.tables, key=lambda table: not table.by_input)
+        vocabulary = lookups[0].rows if lookups and lookups[0].by_input else 0
+        kinds = [(vocabulary, "V", "vocabulary")]
+        kinds += (
+            (t.rows, *(("rows", "table rows") if t.by_input else ("P", "positions")))
+            for t in lookups
+        )
+        for size, _ in evidence.produced:
+            is_tied = solver.exported(size) == solver.exported(vocabulary)
+            if solver.free(size, kinds=[Kind.WIDTH]):
+                kinds.append((size, *(("V", "vocabulary") if is_tied else ("classes", "outputs"))))
+        kinds += (
+            (symbol(n), "C_in", "input channels")
+            for n, k in solver.kinds.items()
+            if k == Kind.CHANNELS
+        )
+        kinds += ((symbol(name), "d_head", "head size") for name in sorted(widths.head_sizes))
+        kinds += ((symbol(name), "heads", "heads") for name in sorted(widths.heads))
+        kinds += ((size, role[0], role) for role, size in evidence.kernels)
+        seen = {*self.sizes, *widths.growing}
+        for size, usual, meaning in kinds:
+            name = symbol_name(solver.resolve(size))
+            if name in solver.kinds and name not in seen:
+                seen.add(name)
+                if options.free_sizes:
+                    self._give(name, usual, "fixed", meaning, group=meaning)
+                else:
+                    self.fixed.setdefault(meaning, []).append(solver.numbers[name])
+
+
+def stage_title(nodes: list[Node]) -> str:
+    """The module that holds a stage, if there is one."""
+    scopes = [node.scope for node in nodes if node.scope]
+    common = [parts[0] for parts in zip(*scopes, strict=False)]
+    for level, parts in enumerate(zip(*scopes, strict=False)):
+        if len(set(parts)) > 1:
+            return ".".join(common[:level])
+    return ".".join(common)

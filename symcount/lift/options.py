@@ -1,0 +1,14 @@
+"""The points on which a user can overrule what lifting assumes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class LiftOptions(NamedTuple):
+    separate_widths: bool = False  # a symbol for each independent width, not multiples of d
+    free_sizes: bool = False  # symbols for classes, vocabulary, kernels and the like too
+    fixed_heads: bool = False  # the head size grows, not the number of heads
+    grow_groups: bool = False  # a grouped convolution gets more groups, not wider ones
+    keep_width: Sequence[str] = ()  # patterns of layers whose output width stays
+    grow_width: Sequence[str] = ()  # ... or grows, though no layer consumes it
+    not_repeated: Sequence[str] = ()  # ... or that belong to no stage

@@ -1,0 +1,48 @@
+"""Finding the stretches of a sequence that repeat."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+_MOST_TWINS = 48  # times that one item may occur within a period
+
+
+class Run(NamedTuple):
+    start: int
+    end: int
+    period: int
+
+
+def runs(items: Sequence[Hashable]) -> Iterator[Run]:
+    """The longest stretches that hold a period at least twice, each with its shortest period."""
+    numbers: dict[Hashable, int] = {}
+    codes = [numbers.setdefault(item, len(numbers)) for item in items]
+    places: dict[int, list[int]] = {}
+    reach: dict[int, int] = {}  # by period: how far the last comparison at that distance got
+    found: list[Run] = []
+    for position, code in enumerate(codes):
+        earlier = places.setdefault(code, [])
+        found = [run for run in found if run.end > position]
+        for twin in reversed(earlier[-_MOST_TWINS:]):
+            period = position - twin
+            is_inside = any(run.start <= twin and period % run.period == 0 for run in found)
+            if is_inside or reach.get(period, 0) > position:
+                continue
+            start, end = twin, position
+            while start > 0 and codes[start - 1] == codes[start - 1 + period]:
+                start -= 1
+            while end < len(codes) and codes[end] == codes[end - period]:
+                end += 1
+            reach[period] = end
+            if end - start >= 2 * period:
+                found.append(Run(start, end, period))
+                yield found[-1]
+        earlier.append(position)
+
+
+def shortest_period(items: Sequence[Hashable]) -> int:
+    """The length of the shortest cycle that gives the sequence, whose last turn may be partial."""
+    return next(
+        period
+        for period in range(1, len(items) + 1)
+        if all(items[n] == items[n - period] for n in range(period, len(items)))
+    )

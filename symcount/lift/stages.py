@@ -1,0 +1,168 @@
+"""Finding the stages of a network: chains of like blocks. Names play no part."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from symcount.graph import Node
+from symcount.lift.periods import Run, runs
+from symcount.lift.trunk import Trunk
+
+_MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
+_MOST_SHORTCUT_LAYERS = 2
+
+
+class Stage(NamedTuple):
+    cuts: list[int]  # where each block starts in the trunk, and where the last one ends
+    lead: int | None  # where a first block starts that differs by its stride or shortcut
+    grows: bool
+
+
+class _Chain(NamedTuple):
+    """Blocks of `period` layers each, the first of which starts at layer `first`."""
+
+    first: int
+    period: int
+    blocks: int
+
+    @property
+    def layers(self) -> range:
+        return range(self.first, self.first + self.period * self.blocks)
+
+
+class _Finder:
+    def __init__(self, trunk: Trunk, is_excluded: Callable[[Node], bool]) -> None:
+        self.trunk = trunk
+        self.taken = [is_excluded(trunk.nodes[at]) for at in trunk.layers]
+        self.chains: list[tuple[_Chain, bool]] = []
+
+    def take(self, chain: _Chain, grows: bool) -> None:
+        self.chains.append((chain, grows))
+        self.taken[chain.layers.start : chain.layers.stop] = [True] * len(chain.layers)
+
+    def take_runs(self, grows: bool) -> None:
+        likeness = [self.trunk.likeness(layer, grows) for layer in range(len(self.taken))]
+        for run in sorted(runs(likeness), key=lambda run: (run.start - run.end, run.period)):
+            if self.taken[run.start : run.end].count(False) >= 2 * run.period:
+                for chain in self._best_chains(run, grows):
+                    self.take(chain, grows)
+
+    def _best_chains(self, run: Run, grows: bool) -> list[_Chain]:
+        """Of the ways to cut a run, the one that covers most with the narrowest, smallest blocks."""
+        length = run.end - run.start
+        periods = range(
+            run.period, min(length // 2, _MOST_LIKE_LAYERS * run.period) + 1, run.period
+        )
+        best: tuple[tuple[int, ...], list[_Chain]] = ((0,), [])
+        for period in periods:
+            for first in range(run.start, min(run.start + period, run.end - 2 * period + 1)):
+                whole = _Chain(first, period, (run.end - first) // period)
+                if chains := [c for c in self._pieces(whole) if self._is_chained(c, grows)]:
+                    covered = sum(len(chain.layers) for chain in chains)
+                    narrowest = self.trunk.narrowest[chains[0].first]
+                    best = max(best, ((covered, -narrowest, -period, first), chains))
+            if best[0][0] > length - run.period:
+                break
+        return best[1]
+
+    def _pieces(self, whole: _Chain) -> Iterator[_Chain]:
+        """Split where a block is taken, or where another number of tensors passes between two."""
+        narrowest, period = self.trunk.narrowest, whole.period
+
+        def crossing(start: int) -> int | None:
+            is_free = not any(self.taken[start : start + period])
+            return narrowest[start] if is_free and narrowest[start] else None
+
+        for severed, group in groupby(whole.layers[::period], crossing):
+            starts = list(group)
+            if severed and narrowest[starts[-1] + period] > severed:
+                starts.pop()
+            if severed and len(starts) > 1:
+                yield _Chain(starts[0], period, len(starts))
+
+    def _is_chained(self, chain: _Chain, grows: bool) -> bool:
+        """Whether the second block's layers work on the first one's result, as twins do not."""
+        trunk = self.trunk
+        first, second = trunk.cut(chain.first), trunk.cut(chain.first + chain.period)
+        last_layer = trunk.layers[chain.first + 2 * chain.period - 1]
+        reached = {name for node in trunk.nodes[first:second] for name in node.outputs}
+        if grows and not any(node.op == "Concat" for node in trunk.nodes[first:second]):
+            return False
+        for at in range(second, last_layer + 1):
+            if not reached.isdisjoint(trunk.reads[at]):
+                if trunk.has_macs(trunk.nodes[at]):
+                    return True
+                reached.update(trunk.nodes[at].outputs)
+        return False
+
+    def take_single_blocks(self) -> None:
+        """A lone residual block is a stage if a like block leads into it, as in ResNet-18."""
+        trunk = self.trunk
+        gap_before = {at: gap for gap, at in enumerate(trunk.layers)}
+        gaps, gap = [], len(trunk.layers)
+        for at in reversed(range(len(trunk.nodes))):
+            gaps.append(gap)  # the gap that follows this node
+            gap = gap_before.get(at, gap)
+        gaps.reverse()
+        for at, node in enumerate(trunk.nodes):
+            made = [trunk.made_at.get(name) for name in node.inputs]
+            if node.op == "Add" and None not in made:
+                first, past = gaps[min(n for n in made if n is not None)], gaps[at]
+                chain = _Chain(first, past - first, 1)
+                is_closed = trunk.narrowest[first] >= max(trunk.narrowest[past], 1)
+                is_free = chain.period > 1 and not any(self.taken[first:past])
+                if is_closed and is_free and (lead := self.lead(chain)) is not None:
+                    if not self._is_residual(lead, first):
+                        self.take(chain, grows=False)
+
+    def _is_residual(self, first: int, past: int) -> bool:
+        """Whether these layers give the shape that they take, and so open no stage."""
+        before, after = (self.trunk.cut(gap) - 1 for gap in (first, past))
+        shapes = (self.trunk.shape(self.trunk.nodes[at].outputs[0]) for at in (before, after))
+        return before >= 0 and len(set(shapes)) == 1
+
+    def _kinds(self, layers: range) -> Counter[Hashable]:
+        """The contractions among these layers, by operator and kernel."""
+        trunk, kinds = self.trunk, Counter[Hashable]()
+        for layer in layers:
+            if trunk.has_macs(node := trunk.nodes[trunk.layers[layer]]):
+                weight = next(iter(trunk.weight_shapes(layer)), None) or ()
+                kinds[node.op, weight[2:] if "Conv" in node.op else ()] += 1
+        return kinds
+
+    def lead(self, chain: _Chain) -> int | None:
+        """The first layer of a block before the chain that has its layers, and maybe a shortcut."""
+        trunk, block = self.trunk, range(chain.first, chain.first + chain.period)
+        wanted = self._kinds(block)
+        results = {trunk.likeness(layer, grows=True) for layer in block}
+        for start in reversed(range(max(chain.first - 3 * chain.period - 1, 0), chain.first)):
+            if self.taken[start]:
+                break
+            window = range(start, chain.first)
+            found = self._kinds(window)
+            if trunk.narrowest[start] <= trunk.narrowest[chain.first] and not wanted - found:
+                products = (n for n in window if trunk.has_macs(trunk.nodes[trunk.layers[n]]))
+                is_like = any(trunk.likeness(layer, grows=True) in results for layer in products)
+                is_short = (found - wanted).total() <= _MOST_SHORTCUT_LAYERS
+                return start if is_like and is_short else None
+        return None
+
+    def stage(self, chain: _Chain, grows: bool) -> Stage:
+        trunk = self.trunk
+        cuts = [trunk.cut(gap) for gap in chain.layers[:: chain.period]]
+        cuts.append(trunk.closing_cut(chain.layers.stop, cuts[-1], grows))
+        lead = None if grows else self.lead(chain)
+        return Stage(cuts, None if lead is None else trunk.cut(lead), grows)
+
+
+def find_stages(trunk: Trunk, is_excluded: Callable[[Node], bool]) -> list[Stage]:
+    """In the order of the graph."""
+    finder = _Finder(trunk, is_excluded)
+    finder.take_runs(grows=False)
+    finder.take_runs(grows=True)
+    finder.take_single_blocks()
+    stages = [finder.stage(*entry) for entry in sorted(finder.chains)]
+    for stage, following in pairwise(stages):
+        stage.cuts[-1] = min(stage.cuts[-1], following.cuts[0])
+    return stages

@@ -1,0 +1,192 @@
+"""Baked numbers as unknowns, bound by the equalities that the ordinary rules state."""
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+
+from symcount.dims import (
+    Dim,
+    Expr,
+    Facts,
+    is_whole,
+    prod,
+    quotient,
+    ratio,
+    substitute,
+    symbol,
+    symbol_name,
+    symbols_of,
+)
+from symcount.dims.expr import Call, atoms_of, content, scale, terms_of
+from symcount.dims.substitution import coefficients
+
+
+class Kind(IntEnum):
+    """Where a number stood. An equation binds the highest kind that it can: the consumer's."""
+
+    KERNEL = 0
+    HEADS = 1  # an attribute that counts heads
+    CHANNELS = 2  # an input axis that a layer sums over
+    FACTOR = 3  # one of the axes that a Reshape splits a size into
+    WIDTH = 4  # an axis that a learned layer produces
+    INPUT = 5  # any other static axis of an input
+    STORED = 6  # any other axis of a parameter
+    CONSTANT = 7  # an axis or an element of a constant
+
+
+class BatchMismatchError(Exception):
+    """A static batch of 1 met a plain 1, which an exporter may have left in its place."""
+
+
+class Solver(Facts):
+    """Each unknown remembers the number that it stands for, and comparisons go by those."""
+
+    def __init__(self, known: dict[str, Dim]) -> None:
+        super().__init__()
+        self.numbers = dict(known)  # of the unknowns, and of the depths and block counters
+        self.kinds: dict[str, Kind] = {}
+        self.bound: dict[str, Dim] = {}
+        self.defaults: dict[str, Callable[[Callable[[Dim], Dim]], Dim]] = {}
+        self.guards_batch = False
+        self._serials: dict[str, int] = {}
+        self._exported: dict[Dim, Dim] = {}
+        self._factors: dict[Dim, tuple[Dim, ...]] = {}
+        self._factors_naming: dict[str, set[Dim]] = {}
+
+    def fresh(self, number: Dim, kind: Kind) -> Dim:
+        """A size like `number`, with an unknown for its numeric factor: 4·B becomes u·B."""
+        factor = content(number)
+        if factor.denominator != 1 or (factor == 1 and kind != Kind.INPUT) or number == 0:
+            return number
+        if isinstance(number, int) and number < 0:
+            return number
+        name = f"?{len(self.kinds)}"
+        self.numbers[name], self.kinds[name] = factor.numerator, kind
+        self._serials[name] = len(self._serials)
+        return symbol(name) * scale(number, 1 / factor)
+
+    def exported(self, size: Dim) -> Dim:
+        """The size as the export has it: in its dynamic axes alone."""
+        if isinstance(size, Expr) and size not in self._exported:
+            self._exported[size] = substitute(size, self.numbers)
+        return self._exported.get(size, size)
+
+    def resolve(self, size: Dim) -> Dim:
+        """The size in the unknowns that are still free."""
+        if not isinstance(size, Expr):
+            return size
+        pending = [name for name in size.symbols if name in self.bound]
+        stack = list(pending)
+        while stack:  # without recursion, since bindings can chain through a whole network
+            value = self.bound[stack[-1]]
+            inner = [name for name in symbols_of(value) if name in self.bound]
+            stale = [n for n in inner if not symbols_of(self.bound[n]).isdisjoint(self.bound)]
+            if stale:
+                stack += stale
+            else:
+                self.bound[stack.pop()] = substitute(value, self.bound)
+        return substitute(size, self.bound) if pending else size
+
+    def free(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> list[str]:
+        """The free unknowns of these kinds in the sizes, oldest first."""
+        wanted, names = set(kinds), symbols_of(*map(self.resolve, sizes))
+        return sorted(
+            (n for n in names if self.kinds.get(n) in wanted), key=self._serials.__getitem__
+        )
+
+    def bind(self, name: str, size: Dim) -> None:
+        self.bound[name] = size
+        for old in self._factors_naming.pop(name, ()):
+            if (factors := self._factors.pop(old, None)) is not None:
+                self.remember_factors(factors)
+
+    def pin(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> None:
+        """Make the unknowns in these sizes numbers again."""
+        for name in self.free(*sizes, kinds=kinds):
+            self.bind(name, self.numbers[name])
+
+    def remember_factors(self, factors: Iterable[Dim]) -> None:
+        """Note the axes, outermost first, that were merged into one size or split from it."""
+        factors = tuple(size for size in map(self.resolve, factors) if size != 1)
+        if len(factors) > 1 and self.free(product := prod(factors)):
+            self._factors[product] = factors
+            for name in symbols_of(product):
+                self._factors_naming.setdefault(name, set()).add(product)
+
+    def factors(self, size: Dim) -> list[Dim]:
+        """The axes that a size is known to be made of, outermost first."""
+        size = self.resolve(size)
+        parts = [self.resolve(part) for part in self._factors.get(size, ())]
+        if not parts or size in parts:
+            return [size]
+        return [factor for part in parts for factor in self.factors(part)]
+
+    def proves(self, larger: Dim, smaller: Dim) -> bool:
+        return super().proves(self.exported(larger), self.exported(smaller))
+
+    def at_least(self, larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
+        super().at_least(self.exported(larger), self.exported(smaller), problem)
+
+    def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
+        dividend, divisor = self.resolve(dividend), self.resolve(divisor)
+        result = ratio(dividend, divisor)
+        counts_heads = self.kinds.get(symbol_name(dividend) or "") in (Kind.HEADS, Kind.FACTOR)
+        if is_whole(result) or counts_heads or not self.free(divisor):
+            return result
+        rest = self.fresh(self.exported(result), Kind.FACTOR)
+        self.equal(dividend, divisor * rest, what)
+        self.remember_factors((divisor, rest))
+        return self.resolve(rest)
+
+    def equal(self, left: Dim, right: Dim, what: str) -> Dim:
+        left, right = self.resolve(left), self.resolve(right)
+        old_left, old_right = self.exported(left), self.exported(right)
+        if old_left == old_right:
+            self._unify(left, right)
+            return self.resolve(min(left, right, key=lambda size: len(terms_of(size))))
+        # The export itself holds only under a condition. Keep that, and make both sides grow alike.
+        simpler = super().equal(old_left, old_right, what)
+        growths = quotient(left, old_left), quotient(right, old_right)
+        if self.free(left) and self.free(right) and None not in growths:
+            self._unify(growths[0] or 1, growths[1] or 1)
+        return self.resolve(left if simpler == old_left else right)
+
+    def _unify(self, left: Dim, right: Dim) -> None:
+        lefts, rights = self.factors(left), self.factors(right)
+        if len(lefts) > 1 and list(map(self.exported, lefts)) == list(map(self.exported, rights)):
+            for pair in zip(lefts, rights, strict=True):
+                self._unify(*pair)
+            return
+        while (left := self.resolve(left)) != (right := self.resolve(right)):
+            names = self.free(left - right)
+            solutions = [s for name in names if (s := self._solution(name, left, right))]
+            if solutions:
+                _, name, size = max(solutions, key=lambda solution: solution[0])
+                if self.guards_batch and size == 1 and self.kinds[name] == Kind.INPUT:
+                    raise BatchMismatchError
+                return self.bind(name, size)
+            open_ = [name for name in names if self.kinds[name] not in (Kind.INPUT, Kind.KERNEL)]
+            if not open_:
+                return None  # a demand on the input's size, which the formula will state
+            self.pin(symbol(max(open_, key=lambda name: self.kinds[name])))
+        return None
+
+    def _solution(
+        self, name: str, left: Dim, right: Dim
+    ) -> tuple[tuple[int, ...], str, Dim] | None:
+        """What the equation makes of one unknown, and how good a choice it is to bind that one."""
+        line = coefficients(left - right, name)
+        if (
+            line is None
+            or not set(line) <= {0, 1}
+            or len(terms_of(line[1])) > 1
+            and not is_whole(ratio(line.get(0, 0), line[1]))
+        ):
+            return None
+        size, kind = ratio(-line.get(0, 0), line[1]), self.kinds[name]
+        is_rounded = any(isinstance(atom, Call) for atom in atoms_of(size))
+        takes_a_width = kind == Kind.INPUT and not is_whole(size) and self.free(size)
+        if size == 0 or (kind == Kind.INPUT and is_rounded) or takes_a_width:
+            return None
+        is_alone = symbol(name) in (left, right)
+        is_plain = all(n > 0 for monomial in terms_of(size) for _, n in monomial)
+        return (kind == Kind.CONSTANT, is_plain, is_alone, kind, self._serials[name]), name, size

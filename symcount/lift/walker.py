@@ -1,0 +1,275 @@
+"""The ordinary walk, over a graph whose baked numbers turn into unknowns as it reaches them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from symcount.analysis.roles import PARAMETER_ROLES
+from symcount.analysis.trace import Step, Value
+from symcount.analysis.walk import Scope, Walker
+from symcount.dims import Dim, Facts, symbol, symbol_name, symbols_of
+from symcount.graph import Graph, Node, Repeat, Shape, Stored, Tensor, subgraphs
+from symcount.lift.baked import REWRITES, Changes, Rewriter, Site
+from symcount.lift.evidence import Evidence, Produced, Table
+from symcount.lift.folding import pruned
+from symcount.lift.options import LiftOptions
+from symcount.lift.unknowns import BatchMismatchError, Kind, Solver
+from symcount.ops import Outcome, Rule, find_rule
+
+_OPERANDS_AS_INPUTS = 13  # the opset from which Split and Squeeze take theirs so
+
+
+class LiftingWalker(Walker):
+    def __init__(self, solver: Solver, exported: Facts, options: LiftOptions) -> None:
+        super().__init__(solver)
+        self.solver = solver
+        self.evidence = Evidence()
+        self.rewriter = Rewriter(solver, self.evidence, options)
+        self.lifted: dict[int, Graph] = {}  # by the `id` of the graph as it was
+        self._exported = exported
+        self._building: list[tuple[list[Node], dict[str, Stored]]] = []
+        self._learned: set[Value] = set()
+        self._from_inputs: set[Value] = set()
+
+    def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
+        self._from_inputs.update(v for v in inputs if v not in self._learned and not v.stored)
+        self._building.append(([], {}))
+        results = super().walk(graph, inputs, scope)
+        nodes, stored = self._building.pop()
+        every_result = (name for node in nodes for name in node.outputs if name)
+        built = graph._replace(nodes=tuple(nodes), stored=stored)
+        self.lifted[id(graph)] = pruned(built, keep=every_result)
+        return results
+
+    def store(self, name: str, stored: Stored, scope: Scope) -> None:
+        """A small constant stays as it is until it is used: each use may mean something else."""
+        is_learned = stored.role in PARAMETER_ROLES or (
+            stored.role is None and stored.tensor.value is None
+        )
+        if is_learned or stored.tensor.value is None:
+            stored = self._with_unknown_axes(stored, Kind.STORED if is_learned else Kind.CONSTANT)
+        self._add(name, stored, scope)
+        if is_learned:
+            self._learned.add(scope[name])
+
+    def _add(self, name: str, stored: Stored, scope: Scope) -> str:
+        super().store(name, stored, scope)
+        self._building[-1][1][name] = stored
+        return name
+
+    def _with_unknown_axes(self, stored: Stored, kind: Kind) -> Stored:
+        shape = tuple(self.solver.fresh(size, kind) for size in stored.tensor.shape)
+        return stored._replace(tensor=stored.tensor._replace(shape=shape))
+
+    def visit(self, node: Node, scope: Scope) -> Step:
+        for name in filter(None, node.inputs):
+            self._resolve(scope[name])
+        if rule := find_rule(node):
+            node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
+            node = self._with_batch_restored(node, scope)
+        elif repeat := node.attrs.get("repeat"):
+            growth = tuple(
+                tuple(self.solver.fresh(n, Kind.FACTOR) for n in s) for s in repeat.growth
+            )
+            node = node._replace(attrs={"repeat": repeat._replace(growth=growth)})
+        attention = len(self.evidence.head_sizes)
+        step = super().visit(node, scope)
+        self._observe(step)
+        if node.op == "Repeat" and len(self.evidence.head_sizes) > attention and step.tensors[0]:
+            self.evidence.model_widths += step.tensors[0].shape[::-1]
+        if any(subgraphs(node)):
+            node = node._replace(attrs={k: self._nested(v) for k, v in node.attrs.items()})
+        self._building[-1][0].append(node)
+        return step
+
+    def outcome(self, step: Step) -> Outcome:
+        assert step.rule is not None
+        return step.rule.apply(step.node, step.tensors)
+
+    def _nested(self, attribute: Any) -> Any:
+        if isinstance(attribute, Repeat):
+            return attribute._replace(bodies=tuple(map(self._nested, attribute.bodies)))
+        return (
+            self.lifted.get(id(attribute), attribute) if isinstance(attribute, Graph) else attribute
+        )
+
+    def _resolve(self, value: Value) -> None:
+        if isinstance(tensor := value.tensor, Tensor):
+            value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
+
+    def _tensors(self, node: Node, scope: Scope) -> list[Tensor | None]:
+        return [scope[name].tensor if name else None for name in node.inputs]
+
+    def _with_own_constants(self, node: Node, rule: Rule, scope: Scope) -> Node:
+        """Copies, with unknown axes, of the small constants that the node uses as tensors."""
+        tensors = [tensor for tensor in self._tensors(node, scope) if tensor]
+        if all(isinstance(tensor, Tensor) and tensor.value is not None for tensor in tensors):
+            return node  # shape arithmetic, which needs its numbers
+        inputs = list(node.inputs)
+        for slot, name in enumerate(inputs):
+            stored = scope[name].stored if name and slot not in rule.operands else None
+            if (
+                stored
+                and stored.tensor.value
+                and stored.tensor.size != 1
+                and not self.solver.free(*stored.tensor.shape)
+            ):
+                own = self._with_unknown_axes(stored, Kind.CONSTANT)
+                if stored.role is not None:  # else it may be a parameter, to be counted once
+                    name = f"{name}@{node.outputs[0]}"
+                inputs[slot] = self._add(name, own, scope)
+        return node._replace(inputs=tuple(inputs))
+
+    def _as_exported(self, tensor: Tensor | None) -> Tensor | None:
+        if not isinstance(tensor, Tensor):
+            return tensor
+        exported = self.solver.exported
+        value = tensor.value and tuple(
+            n if isinstance(n, float) else exported(n) for n in tensor.value
+        )
+        return tensor._replace(shape=tuple(map(exported, tensor.shape)), value=value)
+
+    def _rewritten(self, node: Node, rule: Rule, scope: Scope) -> Node:
+        changes = {n: self._size_attribute(n, node.attrs[n]) for n in rule.sizes if n in node.attrs}
+        if rewrite := REWRITES.get(node.op):
+            tensors = self._tensors(node, scope)
+            exported = list(map(self._as_exported, tensors))
+            with self._exported.in_force():
+                made = [tensor.shape for tensor in rule.apply(node, exported).outputs]
+            given = {**node.attrs, **rule.arguments(node, exported)[1]}
+            changes |= rewrite(self.rewriter, Site(node, tensors, given, made))
+        return self._changed(node, rule, changes, scope) if changes else node
+
+    def _size_attribute(self, name: str, size: Dim | Shape) -> Dim | Shape:
+        kind = Kind.HEADS if "heads" in name else Kind.STORED
+        if isinstance(size, tuple):
+            return tuple(self.solver.fresh(part, kind) for part in size)
+        return self.solver.fresh(size, kind)
+
+    def _changed(self, node: Node, rule: Rule, changes: Changes, scope: Scope) -> Node:
+        slots = {name: slot for slot, name in rule.operands.items()}
+        attrs, inputs, op = dict(node.attrs), list(node.inputs), changes.pop("op", node.op)
+        for name, new in changes.items():
+            slot = slots.get(name)
+            if slot is not None and (slot < len(inputs) or node.opset >= _OPERANDS_AS_INPUTS):
+                inputs += [""] * (slot + 1 - len(inputs))
+                inputs[slot] = self._sizes(f"{node.outputs[0]}@{name}", new, scope)
+            elif new is None:
+                attrs.pop(name, None)
+            else:
+                attrs[name] = new
+        return node._replace(op=op, inputs=tuple(inputs), attrs=attrs)
+
+    def _sizes(self, name: str, sizes: Shape, scope: Scope) -> str:
+        return self._add(name, Stored(Tensor((len(sizes),), "int64", sizes), "constant"), scope)
+
+    def _with_batch_restored(self, node: Node, scope: Scope) -> Node:
+        """At a static batch of 1, exporters drop the Expand of a class token or a first state."""
+        rule, tensors = find_rule(node), self._tensors(node, scope)
+        shapes = [tensor.shape for tensor in tensors if isinstance(tensor, Tensor)]
+        names = self.solver.free(*(n for shape in shapes for n in shape), kinds=[Kind.INPUT])
+        batches = [symbol(name) for name in names if self.solver.numbers[name] == 1]
+        if (
+            rule is None
+            or rule.kind == "elementwise"
+            or not batches
+            or self._fits(rule, node, tensors)
+        ):
+            return node
+        for axis in range(max(map(len, shapes))):
+            grown = list(tensors)
+            for slot, tensor in enumerate(tensors):
+                is_weight = rule.roles.get(slot) in PARAMETER_ROLES or slot in rule.operands
+                if tensor and tensor.shape[axis : axis + 1] == (1,) and not is_weight:
+                    shape = (*tensor.shape[:axis], batches[0], *tensor.shape[axis + 1 :])
+                    grown[slot] = Tensor(shape, tensor.dtype)
+            if grown != tensors and self._fits(rule, node, grown):
+                inputs = (
+                    name
+                    if new is old or new is None
+                    else self._expanded(name, new.shape, node, scope)
+                    for name, old, new in zip(node.inputs, tensors, grown, strict=True)
+                )
+                return node._replace(inputs=tuple(inputs))
+        return node
+
+    def _fits(self, rule: Rule, node: Node, tensors: list[Tensor | None]) -> bool:
+        named = dict(self.solver.data_sizes)
+        self.solver.guards_batch = True
+        try:
+            rule.apply(node, tensors)
+        except BatchMismatchError:
+            return False
+        finally:
+            self.solver.guards_batch, self.solver.data_sizes = False, named
+        return True
+
+    def _expanded(self, name: str, shape: Shape, reader: Node, scope: Scope) -> str:
+        result = f"{name}@batch@{reader.outputs[0]}"
+        inputs = (name, self._sizes(f"{result}@shape", shape, scope))
+        expand = Node("Expand", inputs, (result,), {}, result, reader.scope, "", reader.opset)
+        self._observe(super().visit(expand, scope))
+        self._building[-1][0].append(expand)
+        return result
+
+    def _observe(self, step: Step) -> None:
+        inputs = [value for value in step.inputs if value and isinstance(value.tensor, Tensor)]
+        weights = [value for value in inputs if value in self._learned]
+        data = [value for value in inputs if value in self._from_inputs]
+        if step.rule and step.rule.kind == "shape":
+            return
+        if data or not step.rule:
+            self._from_inputs.update(step.outputs)
+        elif weights:
+            self._learned.update(step.outputs)
+        result = step.outputs[0].tensor if step.outputs else None
+        if not isinstance(result, Tensor) or step.outcome is None or step.rule is None:
+            return
+        if data:
+            for axis, size in enumerate(result.shape, -result.rank):
+                if self.solver.free(size, kinds=[Kind.INPUT]):
+                    self.evidence.sizes_seen.setdefault((axis, self.solver.exported(size)), size)
+        slots = [slot for slot, role in step.rule.roles.items() if role == "weight"]
+        matrices = [
+            value for slot, value in enumerate(step.inputs) if slot in slots and value in weights
+        ]
+        is_lookup = (
+            bool(matrices) and "index" in step.rule.roles.values() and step.outcome.macs == 0
+        )
+        if step.outcome.macs != 0:
+            self.evidence.summed.append(step.outcome.summed)
+            self.evidence.on_trunk.update(result.shape)
+        if step.outcome.macs != 0 and not weights and data:
+            self.evidence.head_sizes += (
+                step.outcome.summed,
+                *(v.tensor.shape[-1] for v in inputs if v.tensor and v.tensor.rank > 2),
+            )
+        if is_lookup and matrices[0] and matrices[0].tensor:
+            self.evidence.tables.append(Table(matrices[0].tensor.shape[0], bool(data)))
+        if matrices and (is_lookup or step.outcome.macs != 0):
+            self._note_widths(step, result, data or weights[:-1] if len(matrices) > 1 else data)
+
+    def _note_widths(self, step: Step, result: Tensor, data: list[Value]) -> None:
+        """Mark the axes that this learned layer produces, and an input's channels that it sums."""
+        assert step.outcome is not None
+        solver, summed = self.solver, step.outcome.summed
+        entering = set(solver.free(*(n for v in data if v.tensor for n in v.tensor.shape)))
+        kinds = [Kind.STORED, Kind.WIDTH, Kind.HEADS, Kind.FACTOR]
+        for size in result.shape:
+            made = [name for name in solver.free(size, kinds=kinds) if name not in entering]
+            if made or (
+                symbol_name(solver.resolve(size)) and solver.free(size, kinds=[Kind.CHANNELS])
+            ):
+                self.evidence.produced.append(Produced(size, step.node))
+            solver.kinds.update((n, Kind.WIDTH) for n in made if solver.kinds[n] == Kind.STORED)
+        if not solver.free(summed, kinds=[Kind.WIDTH]):
+            direct = symbols_of(*bare_factors(solver.resolve(summed)))
+            solver.kinds.update(
+                (n, Kind.CHANNELS) for n in direct if solver.kinds.get(n) == Kind.INPUT
+            )
+
+
+def bare_factors(size: Dim) -> list[Dim]:
+    """The symbols that the size is a product of, leaving out those inside a rounding."""
+    from symcount.dims.expr import Symbol, atoms_of, from_atom
+
+    return [from_atom(atom) for atom in atoms_of(size) if isinstance(atom, Symbol)]
