@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
-from symcount.dims import Dim, ceiling, ratio, symbol_name, symbols_of
+from symcount.dims import Dim, ceiling, prod, ratio, symbol_name, symbols_of
 from symcount.graph import Node, Shape, Tensor
 from symcount.lift.evidence import Evidence
 from symcount.lift.options import LiftOptions
@@ -135,6 +135,10 @@ class Rewriter:
 
     def gather(self, site: Site) -> Changes:
         indices = site.inputs[1]
+        exported = tuple(map(self.solver.exported, site.shape))
+        if exported == (prod(site.made[0]),) and self.solver.free(*site.shape, kinds=[Kind.WIDTH]):
+            # Every element of a flat tensor: PyTorch's way to write a strided view.
+            return {**self.reshape(site), "op": "Reshape", "axis": None}
         if indices is not None and indices.value is not None:
             self.evidence.indexed.append(site.shape[site.given.get("axis", 0)])
         return {}

@@ -61,8 +61,6 @@ class LiftingWalker(Walker):
         return stored._replace(tensor=stored.tensor._replace(shape=shape))
 
     def visit(self, node: Node, scope: Scope) -> Step:
-        for name in filter(None, node.inputs):
-            self._resolve(scope[name])
         if rule := find_rule(node):
             node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
             node = self._with_batch_restored(node, scope)
@@ -71,6 +69,7 @@ class LiftingWalker(Walker):
                 tuple(self.solver.fresh(n, Kind.FACTOR) for n in s) for s in repeat.growth
             )
             node = node._replace(attrs={"repeat": repeat._replace(growth=growth)})
+        self._tensors(node, scope)
         attention = len(self.evidence.head_sizes)
         step = super().visit(node, scope)
         self._observe(step)
@@ -92,12 +91,13 @@ class LiftingWalker(Walker):
             self.lifted.get(id(attribute), attribute) if isinstance(attribute, Graph) else attribute
         )
 
-    def _resolve(self, value: Value) -> None:
-        if isinstance(tensor := value.tensor, Tensor):
-            value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
-
     def _tensors(self, node: Node, scope: Scope) -> list[Tensor | None]:
-        return [scope[name].tensor if name else None for name in node.inputs]
+        """The node's inputs, brought up to date with the bindings so far."""
+        values = [scope[name] if name else None for name in node.inputs]
+        for value in values:
+            if value and isinstance(tensor := value.tensor, Tensor):
+                value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
+        return [value.tensor if value else None for value in values]
 
     def _with_own_constants(self, node: Node, rule: Rule, scope: Scope) -> Node:
         """Copies, with unknown axes, of the small constants that the node uses as tensors."""
@@ -146,8 +146,9 @@ class LiftingWalker(Walker):
         return self.solver.fresh(size, kind)
 
     def _changed(self, node: Node, rule: Rule, changes: Changes, scope: Scope) -> Node:
-        slots = {name: slot for slot, name in rule.operands.items()}
-        attrs, inputs, op = dict(node.attrs), list(node.inputs), changes.pop("op", node.op)
+        node = node._replace(op=changes.pop("op", node.op))
+        slots = {name: slot for slot, name in (find_rule(node) or rule).operands.items()}
+        attrs, inputs = dict(node.attrs), list(node.inputs)
         for name, new in changes.items():
             slot = slots.get(name)
             if slot is not None and (slot < len(inputs) or node.opset >= _OPERANDS_AS_INPUTS):
@@ -157,7 +158,7 @@ class LiftingWalker(Walker):
                 attrs.pop(name, None)
             else:
                 attrs[name] = new
-        return node._replace(op=op, inputs=tuple(inputs), attrs=attrs)
+        return node._replace(inputs=tuple(inputs), attrs=attrs)
 
     def _sizes(self, name: str, sizes: Shape, scope: Scope) -> str:
         return self._add(name, Stored(Tensor((len(sizes),), "int64", sizes), "constant"), scope)
