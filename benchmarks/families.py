@@ -59,6 +59,11 @@ def vgg(w, n):
     return torch.nn.Sequential(features, *head)
 
 
+def mnasnet(w, n):
+    head = torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(320 * w, 10)
+    return torch.nn.Sequential(tv.MNASNet(alpha=float(w)).layers[:14], *head)
+
+
 def gqa(w, n, **more):
     return usual(w, n, num_key_value_heads=2 * w, **more)
 
@@ -87,7 +92,7 @@ IMAGE = {
     "se_resnet_d": lambda w, n: tm.ResNet(tm.resnet.Bottleneck, plus(n, 3, 3, 3, 3), channels=times(w, 32, 64, 96, 128), stem_type="deep", stem_width=16 * w, avg_down=True, block_args={"attn_layer": "se"}),
     "res2net": lambda w, n: tm.ResNet(tm.res2net.Bottle2neck, plus(n, 3, 3, 3, 3), channels=times(w, 32, 64, 96, 128), stem_type="deep", stem_width=16 * w, base_width=16, block_args={"scale": 4}),
     "resnet_v2": lambda w, n: tm.ResNetV2(plus(n, 3, 3, 3, 3), channels=times(w, 128, 256, 384, 512), stem_chs=32 * w),
-    "mnasnet": lambda w, n: tv.MNASNet(alpha=float(w)).layers[:14],
+    "mnasnet": mnasnet,
     "convmixer": lambda w, n: tm.ConvMixer(48 * w, 3 + n),
     "poolformer": lambda w, n: tm.MetaFormer(depths=plus(n, 2, 2, 3, 2), dims=times(w, 16, 32, 48, 64), use_mlp_head=False),
     "pvt_v2": lambda w, n: tm.PyramidVisionTransformerV2(depths=plus(n, 2, 2, 2, 2), embed_dims=times(w, 32, 64, 96, 128), num_heads=times(w, 2, 4, 6, 8)),
@@ -101,5 +106,4 @@ IMAGE = {
     "hf_swin": lambda w, n: vision(hf.SwinForImageClassification, hf.SwinConfig, embed_dim=32 * w, depths=plus(2 * n, 2, 2, 2, 2), num_heads=times(w, 2, 4, 8, 16)),
 }
 # fmt: on
-FIXED_DEPTH = {"mnasnet"}
 FIXED_RESOLUTION = {"deit", "cait", "gmlp", "mixer", "dinov2", "hf_swin"}

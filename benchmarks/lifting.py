@@ -28,7 +28,7 @@ def export(family, variant, is_sibling, path):
     for tensor in (*model.parameters(), *(b for n, b in model.named_buffers() if "running" in n)):
         tensor.data.uniform_(0.01, 0.05)  # exporters merge tensors that are equal
     is_dynamic = variant.endswith("dynamic")
-    batch = 3 if is_sibling else 2 if is_dynamic else 1
+    batch = 1 if not is_dynamic else 3 if is_sibling else 2
     if family in families.TEXT:
         inputs = tuple(torch.ones(batch, 29 if is_sibling else 16, dtype=torch.long) for _ in "ab")
         axes = {0: "batch", 1: "sequence"}

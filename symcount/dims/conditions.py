@@ -204,4 +204,12 @@ def tidy(conditions: Iterable[Condition]) -> list[Condition]:
         else:
             sides = frozenset((left, right)) if relation == "=" else (left, right)
             merged.setdefault((relation, sides, None), condition)
-    return [condition for condition in merged.values() if condition.symbols]
+    kept = [condition for condition in merged.values() if condition.symbols]
+    multiples = [ratio(c.right, c.left) for c in kept if c.relation == "divides"]
+    return [c for c in kept if c.relation != "divides" or not _is_implied(c, multiples)]
+
+
+def _is_implied(condition: Condition, wholes: list[Dim]) -> bool:
+    """Whether its quotient is a whole multiple of another that is known to be whole."""
+    own = ratio(condition.right, condition.left)
+    return any(other != own and is_whole(ratio(own, other)) for other in wholes)

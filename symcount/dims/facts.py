@@ -22,6 +22,7 @@ from symcount.dims.expr import (
     terms_of,
 )
 from symcount.dims.names import identifier, unused_name
+from symcount.dims.substitution import substitute
 from symcount.errors import SizeError
 
 
@@ -38,6 +39,7 @@ class Facts:
         self.place = ""  # the node at work
         self.conditions: dict[Condition, str] = {}  # each with the first node that needs it
         self.data_sizes: dict[str, str] = {}  # each with its meaning
+        self.highest: dict[str, Dim] = {}  # of the indices of loops
         self._least: dict[str, int] = {}
         self._prover = Prover(self._least)
         self._proofs: dict[Expr, bool] = {}
@@ -55,7 +57,9 @@ class Facts:
         if not isinstance(margin, Expr):
             return margin >= 0
         if margin not in self._proofs:
-            self._proofs[margin] = self._prover.nonnegative(margin)
+            tops = {n: top - symbol(n, least=0) for n, top in self.highest.items()}
+            from_either_end = dict.fromkeys((margin, substitute(margin, tops)))
+            self._proofs[margin] = any(map(self._prover.nonnegative, from_either_end))
         return self._proofs[margin]
 
     def assume(self, condition: Condition) -> None:

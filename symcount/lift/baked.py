@@ -41,16 +41,14 @@ class Rewriter:
         is_dynamic = bool(symbols_of(self.solver.exported(size)))
         return is_dynamic or bool(self.solver.free(size, kinds=[Kind.INPUT]))
 
-    def _constant(self, number: Dim, default: Callable[[Callable[[Dim], Dim]], Dim]) -> Dim:
-        """An unknown that takes `default`, given the final sizes, if no equation binds it."""
+    def _constant(self, number: Dim, default: Dim) -> Dim:
+        """An unknown that becomes `default` unless an equation binds it."""
         size = self.solver.fresh(number, Kind.CONSTANT)
-        if name := symbol_name(size):
-            self.solver.defaults[name] = default
+        self.solver.defaults.append((size, default))
         return size
 
     def _in_proportion(self, number: Dim, size: Dim) -> Dim:
-        share = ratio(number, self.solver.exported(size))
-        return self._constant(number, lambda final: final(size) * share)
+        return self._constant(number, size * ratio(number, self.solver.exported(size)))
 
     def _cut(self, size: Dim, place: Dim) -> Dim:
         """A place along an axis. It moves with a width, and keeps to the nearer end of an input."""
@@ -62,7 +60,7 @@ class Rewriter:
         if (size, place) not in self._cuts:
             if self._follows_the_input(size):
                 nearer = place if 2 * place <= length else size - (length - place)
-                self._cuts[size, place] = self._constant(place, lambda final: final(nearer))
+                self._cuts[size, place] = self._constant(place, nearer)
             else:
                 self._cuts[size, place] = self._in_proportion(place, size)
         return self._cuts[size, place]
@@ -130,6 +128,9 @@ class Rewriter:
             return {}
         if len(set(lengths)) == 1:
             return {"split": (ratio(size, len(lengths)),) * len(lengths), "num_outputs": None}
+        if lengths.count(1) == len(lengths) - 1:  # query heads, beside one key and one value
+            pieces = tuple(self.solver.fresh(length, Kind.FACTOR) for length in lengths)
+            return {"split": pieces, "num_outputs": None}
         cuts = [0, *(self._cut(size, place) for place in accumulate(lengths[:-1])), size]
         return {"split": tuple(end - start for start, end in pairwise(cuts)), "num_outputs": None}
 
@@ -174,7 +175,7 @@ class Rewriter:
             return target
         seen = self.evidence.sizes_seen.get((axis - len(site.shape), target))
         scaled = ceiling(size * ratio(target, exported(size)))
-        return self._constant(target, lambda final: final(scaled if seen is None else seen))
+        return self._constant(target, scaled if seen is None else seen)
 
     def average_pool(self, site: Site) -> Changes:
         """An adaptive pool is exported with whatever kernel gives its output at that one size."""

@@ -100,6 +100,7 @@ def generalize(
     inputs |= {name: inputs[kept] for name, kept in rolled.twins.items()}
     source = rolled.graph._replace(inputs=inputs)
     walker.trace(source)
+    solver.apply_defaults()
 
     evidence, layers = walker.evidence, [entry.node for entry in walker.evidence.produced]
     is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")

@@ -23,13 +23,10 @@ class Naming:
         self._merged: dict[Hashable, Dim] = {}
 
     def final(self, size: Dim) -> Dim:
+        """The size in the final symbols. An unknown that was given none is its number again."""
         size = self.solver.resolve(size)
-        for name in self.solver.free(size):
-            if name not in self.sizes:
-                self.sizes[name] = self.solver.numbers[name]  # in place, should the default recur
-                if default := self.solver.defaults.get(name):
-                    self.sizes[name] = default(self.final)
-        return substitute(size, self.sizes)
+        numbers = self.solver.numbers
+        return substitute(size, {n: self.sizes.get(n, numbers[n]) for n in self.solver.free(size)})
 
     def _new(self, name: str, role: str, value: Dim, meaning: str) -> Dim:
         name = unused_name(name, self.symbols)

@@ -1,11 +1,14 @@
 """Rolling each stage into a `Repeat`, so that its blocks are lifted and counted once."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise, product
 from typing import NamedTuple
 
 from symcount.dims import Dim, symbol
 from symcount.graph import Graph, Node, Repeat, Shape
+from symcount.graph.order import running_order
 from symcount.lift.blocks import Block, cut_into_blocks
 from symcount.lift.folding import Folded
 from symcount.lift.periods import shortest_period
@@ -174,9 +177,17 @@ class _Roller:
         )
 
 
+def _layers_covered(trunk: Trunk, stages: list[Stage]) -> int:
+    place = partial(bisect_left, trunk.layers)
+    return sum(place(stage.cuts[-1]) - place(stage.cuts[0]) for stage in stages)
+
+
 def roll(folded: Folded, is_excluded: Callable[[Node], bool]) -> Rolled:
-    trunk = Trunk(folded)
-    stages = find_stages(trunk, is_excluded)
+    # Some exporters shuffle a block's nodes. Depth first from the outputs, like blocks come alike.
+    by_need = folded.graph._replace(nodes=running_order(folded.graph.nodes[::-1]))
+    trunks = (Trunk(folded), Trunk(folded._replace(graph=by_need)))
+    found = [(trunk, find_stages(trunk, is_excluded)) for trunk in trunks]
+    trunk, stages = max(found, key=lambda pair: _layers_covered(*pair))
     planned, refused = [], []
     for stage, whole_chain in zip(stages, cut_into_blocks(trunk, stages), strict=True):
         chain = _without_a_head(trunk, whole_chain)

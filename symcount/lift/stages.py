@@ -11,6 +11,7 @@ from symcount.lift.trunk import Trunk
 
 _MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
 _MOST_SHORTCUT_LAYERS = 2
+_LONG_BLOCK = 4  # layers: too many to be the inside of a residual block
 
 
 class Stage(NamedTuple):
@@ -74,8 +75,12 @@ class _Finder:
             is_free = not any(self.taken[start : start + period])
             return narrowest[start] if is_free and narrowest[start] else None
 
+        before: list[int] = []
         for severed, group in groupby(whole.layers[::period], crossing):
             starts = list(group)
+            # A first block may take from a stored tensor what later ones take from each other.
+            opens = len(before) == 1 and 0 < (crossing(before[0]) or 0) < (severed or 0)
+            before, starts = starts, before * (opens and period >= _LONG_BLOCK) + starts
             if severed and narrowest[starts[-1] + period] > severed:
                 starts.pop()
             if severed and len(starts) > 1:

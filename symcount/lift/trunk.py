@@ -67,6 +67,8 @@ class Trunk:
         """Equal for layers that do the same job in like blocks, which may be ever wider."""
         node = self.nodes[self.layers[layer]]
         shape = self.shape(node.outputs[0])
+        if not self.has_macs(node):
+            return node.op, None if grows else shape
         if grows:
-            return node.op, shape if self.has_macs(node) else None
+            return node.op, shape
         return node.op, shape, self.folded.macs.get(node.outputs[0]), *self.weight_shapes(layer)

@@ -45,7 +45,7 @@ class Solver(Facts):
         self.numbers = dict(known)  # of the unknowns, and of the depths and block counters
         self.kinds: dict[str, Kind] = {}
         self.bound: dict[str, Dim] = {}
-        self.defaults: dict[str, Callable[[Callable[[Dim], Dim]], Dim]] = {}
+        self.defaults: list[tuple[Dim, Dim]] = []  # equations to apply if nothing else does
         self.guards_batch = False
         self._serials: dict[str, int] = {}
         self._exported: dict[Dim, Dim] = {}
@@ -98,6 +98,13 @@ class Solver(Facts):
         for old in self._factors_naming.pop(name, ()):
             if (factors := self._factors.pop(old, None)) is not None:
                 self.remember_factors(factors)
+
+    def apply_defaults(self) -> None:
+        for size, default in self.defaults:
+            if self.free(size - default, kinds=[Kind.CONSTANT]) and self.free(
+                size, kinds=[Kind.CONSTANT]
+            ):
+                self._unify(size, default)
 
     def pin(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> None:
         """Make the unknowns in these sizes numbers again."""
@@ -155,7 +162,7 @@ class Solver(Facts):
         if len(lefts) > 1 and list(map(self.exported, lefts)) == list(map(self.exported, rights)):
             for pair in zip(lefts, rights, strict=True):
                 self._unify(*pair)
-            return
+            return None
         while (left := self.resolve(left)) != (right := self.resolve(right)):
             names = self.free(left - right)
             solutions = [s for name in names if (s := self._solution(name, left, right))]
@@ -178,8 +185,7 @@ class Solver(Facts):
         if (
             line is None
             or not set(line) <= {0, 1}
-            or len(terms_of(line[1])) > 1
-            and not is_whole(ratio(line.get(0, 0), line[1]))
+            or (len(terms_of(line[1])) > 1 and not is_whole(ratio(line.get(0, 0), line[1])))
         ):
             return None
         size, kind = ratio(-line.get(0, 0), line[1]), self.kinds[name]

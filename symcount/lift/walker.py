@@ -262,6 +262,8 @@ class LiftingWalker(Walker):
             ):
                 self.evidence.produced.append(Produced(size, step.node))
             solver.kinds.update((n, Kind.WIDTH) for n in made if solver.kinds[n] == Kind.STORED)
+        if data and self._from_inputs.isdisjoint(data):  # learned vectors stand in for features
+            self.evidence.produced.append(Produced(summed, step.node))
         if not solver.free(summed, kinds=[Kind.WIDTH]):
             direct = symbols_of(*bare_factors(solver.resolve(summed)))
             solver.kinds.update(

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from symcount.dims import Dim, symbol_name
+from symcount.dims import Dim
 from symcount.dims.expr import Symbol, terms_of
 from symcount.graph import Node
 from symcount.lift.evidence import Evidence
@@ -25,7 +25,9 @@ class Widths(NamedTuple):
 
 
 def _bare(solver: Solver, sizes: list[Dim]) -> set[str]:
-    return {name for size in sizes if (name := symbol_name(solver.resolve(size)))}
+    """The unknowns that make up one of these sizes without being multiplied by another."""
+    products = (names for size in set(sizes) for names in _products(solver, size))
+    return {names[0] for names in products if len(names) == 1}
 
 
 def _products(solver: Solver, size: Dim) -> list[list[str]]:
