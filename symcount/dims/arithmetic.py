@@ -120,6 +120,9 @@ def ceiling(size: Dim) -> Dim:
 
 
 def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
+    """For a dividend that is a size, and so whole even if it is written as d/2."""
+    if divisor == 1:
+        return dividend
     if isinstance(dividend, int) and isinstance(divisor, int) and divisor:
         return -(-dividend // divisor)
     return ceiling(ratio(dividend, divisor))

@@ -119,7 +119,7 @@ class Expr:
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return arithmetic.floor(arithmetic.ratio(self, other))
+        return self if other == 1 else arithmetic.floor(arithmetic.ratio(self, other))
 
     def __rfloordiv__(self, other: Dim) -> Dim:
         return arithmetic.floor(arithmetic.ratio(other, self))

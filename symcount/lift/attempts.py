@@ -1,6 +1,7 @@
 """Lifting as much of an export as still gives the export's own count."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.patterns import node_matcher
@@ -14,7 +15,7 @@ from symcount.lift.generalize import Reach, generalize
 from symcount.lift.options import LiftOptions
 from symcount.lift.rolling import Rolled, roll
 
-_REACHES = (Reach(True, True), Reach(False, True), Reach(True, False), Reach(False, False))
+_REACHES = [Reach(*flags) for flags in product((True, False), repeat=3)]
 
 
 def _check(lifted: Network, plain: Ledger) -> None:
@@ -25,8 +26,11 @@ def _check(lifted: Network, plain: Ledger) -> None:
         mine, theirs = getattr(ledger.totals, metric), getattr(plain.totals, metric)
         if substitute(mine, values) != theirs or ledger.uncounted:
             raise SymcountError(f"the result's {metric} differ from the export's")
-    if any(condition.holds(values) is False for condition in ledger.conditions):
-        raise SymcountError("the result does not hold at the export's own size")
+    grown = {n: 2 * v for n, v in values.items() if lifted.symbols[n].role in ("width", "depth")}
+    for point, where in ((values, "at the export's own size"), (values | grown, "when grown")):
+        for condition in ledger.conditions:
+            if condition.holds(point) is False:
+                raise SymcountError(f"the result needs {condition}, and so fails {where}")
     for name in values:
         if lifted.symbols[name].role == "batch":
             line = coefficients(ledger.totals.macs, name)

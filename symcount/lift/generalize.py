@@ -14,14 +14,18 @@ from symcount.lift.options import LiftOptions
 from symcount.lift.rolling import Rolled
 from symcount.lift.unknowns import Kind, Solver
 from symcount.lift.walker import LiftingWalker
-from symcount.lift.widths import find_widths
+from symcount.lift.widths import Widths, find_widths
+
+
+_NO_WIDTH = "Not lifted: the widths, which the graph ties to numbers that cannot grow."
 
 
 class Reach(NamedTuple):
-    """Which of the inputs' static axes an attempt takes on."""
+    """What an attempt takes on."""
 
+    widths: bool
+    other_axes: bool  # those of the inputs that are static
     batch: bool
-    other_axes: bool
 
 
 def _with_unknown_axes(solver: Solver, network: Network, reach: Reach) -> dict[str, Tensor | None]:
@@ -106,6 +110,8 @@ def generalize(
     is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")
     is_grown = node_matcher(options.grow_width, layers, "layer whose width to grow")
     widths = find_widths(solver, evidence, options, is_kept, is_grown)
+    if not reach.widths:
+        widths = Widths({}, set(), set())
     naming = Naming(solver, evidence, {**network.symbols, **depths})
     naming.name_input_axes(
         inputs, reach.batch and not any(s.role == "batch" for s in network.symbols.values())
@@ -120,7 +126,7 @@ def generalize(
     least = ((depth.symbol, depth.before + depth.after) for depth in rolled.depths)
     conditions += (Condition(symbol(name), "≥", blocks) for name, blocks in least if blocks > 1)
     assumed = (
-        *assumptions.about_widths(naming, widths, options),
+        *(assumptions.about_widths(naming, widths, options) if reach.widths else [_NO_WIDTH]),
         *map(assumptions.about_depth, rolled.depths),
         *rolled.refused,
         *assumptions.about_inputs(naming, network.graph.inputs, graph),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from typing import NamedTuple
 
 from symcount.dims import (
     Dim,
@@ -35,6 +36,12 @@ class Kind(IntEnum):
 
 class BatchMismatchError(Exception):
     """A static batch of 1 met a plain 1, which an exporter may have left in its place."""
+
+
+class _Solution(NamedTuple):
+    merit: tuple[int, ...]  # of binding this unknown, and not another of the equation
+    name: str
+    size: Dim
 
 
 class Solver(Facts):
@@ -101,9 +108,7 @@ class Solver(Facts):
 
     def apply_defaults(self) -> None:
         for size, default in self.defaults:
-            if self.free(size - default, kinds=[Kind.CONSTANT]) and self.free(
-                size, kinds=[Kind.CONSTANT]
-            ):
+            if all(self.free(side, kinds=[Kind.CONSTANT]) for side in (size, size - default)):
                 self._unify(size, default)
 
     def pin(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> None:
@@ -167,7 +172,7 @@ class Solver(Facts):
             names = self.free(left - right)
             solutions = [s for name in names if (s := self._solution(name, left, right))]
             if solutions:
-                _, name, size = max(solutions, key=lambda solution: solution[0])
+                _, name, size = max(solutions)
                 if self.guards_batch and size == 1 and self.kinds[name] == Kind.INPUT:
                     raise BatchMismatchError
                 return self.bind(name, size)
@@ -177,22 +182,24 @@ class Solver(Facts):
             self.pin(symbol(max(open_, key=lambda name: self.kinds[name])))
         return None
 
-    def _solution(
-        self, name: str, left: Dim, right: Dim
-    ) -> tuple[tuple[int, ...], str, Dim] | None:
-        """What the equation makes of one unknown, and how good a choice it is to bind that one."""
+    def _solution(self, name: str, left: Dim, right: Dim) -> _Solution | None:
         line = coefficients(left - right, name)
-        if (
-            line is None
-            or not set(line) <= {0, 1}
-            or (len(terms_of(line[1])) > 1 and not is_whole(ratio(line.get(0, 0), line[1])))
-        ):
+        if line is None or not set(line) <= {0, 1}:
             return None
-        size, kind = ratio(-line.get(0, 0), line[1]), self.kinds[name]
+        size, kind = quotient(-line.get(0, 0), line[1]), self.kinds[name]
+        if size is None or size == 0:
+            return None
         is_rounded = any(isinstance(atom, Call) for atom in atoms_of(size))
-        takes_a_width = kind == Kind.INPUT and not is_whole(size) and self.free(size)
-        if size == 0 or (kind == Kind.INPUT and is_rounded) or takes_a_width:
+        if kind == Kind.INPUT and (is_rounded or (not is_whole(size) and self.free(size))):
             return None
         is_alone = symbol(name) in (left, right)
         is_plain = all(n > 0 for monomial in terms_of(size) for _, n in monomial)
-        return (kind == Kind.CONSTANT, is_plain, is_alone, kind, self._serials[name]), name, size
+        merit = (
+            is_alone and kind >= Kind.STORED,
+            kind == Kind.CONSTANT and (is_plain or len(terms_of(size)) == 1),  # heads / kv_heads
+            is_plain,
+            is_alone,
+            kind,
+            self._serials[name],
+        )
+        return _Solution(merit, name, size)
