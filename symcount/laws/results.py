@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from symcount.analysis.formulas import Formula
-from symcount.analysis.ledger import Ledger
+from symcount.analysis.ledger import Ledger, plain
 from symcount.dims import Condition, Dim
 from symcount.graph import SymbolInfo
 
@@ -35,6 +35,10 @@ class Law(NamedTuple):
     crossovers: Sequence[Crossover]
     point: Mapping[str, Dim]  # today's value of each symbol that has one
     notes: Sequence[str]
+
+    def expression(self, metric: str) -> Any:
+        """A metric's leading term, in SymPy."""
+        return plain(self.leading[metric].size)
 
 
 class Sweep(NamedTuple):

@@ -1,7 +1,7 @@
 """How a model is run, where that changes what a metric counts."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from symcount.dims import Dim
 from symcount.errors import unknown_name
@@ -38,6 +38,10 @@ class Setup(NamedTuple):
     recompute: str | None = None
     dropout: bool = False  # whether training keeps a transformer's dropout masks
     convention: str | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Setup":
+        return cls(**{one_of("option", name, cls._fields): own for name, own in options.items()})
 
     def checked(self) -> "Setup":
         """With every name in full, and what a convention implies filled in."""

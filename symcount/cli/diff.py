@@ -1,0 +1,46 @@
+"""Show what changed between two models: in total, as formulas, and layer by layer.
+
+example:
+  symcount diff old.onnx new.onnx --input image=1x3x224x224
+  symcount diff gpt2 gpt2 --set-b L=24 --metric kv_cache
+"""
+
+import argparse
+
+from symcount.cli import options as common
+from symcount.cli import running
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help=common.MODEL_HELP)
+    parser.add_argument("b", metavar="B", help="the model to compare with A")
+    common.add_sizes(parser)
+    common.add_format(parser, ["text", "json", "csv"])
+    for side in "ab":
+        parser.add_argument(
+            f"--set-{side}",
+            metavar="SYMBOL=VALUE",
+            action="append",
+            default=[],
+            help=f"set a symbol of {side.upper()} alone",
+        )
+    running.add_metrics(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from symcount.render import differences as views
+    from symcount.render.law_records import difference_record
+
+    before, after = (
+        common.load_model(options, source).at(common.assignments(flag, sizes, "d=96"))
+        for source, flag, sizes in (
+            (options.a, "--set-a", options.set_a),
+            (options.b, "--set-b", options.set_b),
+        )
+    )
+    difference = before.diff(after, options.metric, **running.setup_of(options))
+    if options.format == "json":
+        common.print_json(difference_record(difference))
+    else:
+        print({"text": views.as_text, "csv": views.as_csv}[options.format](difference))
+    return common.status_of(*difference.ledgers)

@@ -1,0 +1,100 @@
+"""Find the best whole architectures under budgets, or the best use of a training budget.
+
+example:
+  symcount solve gpt2 --for d,L --target 'params<=1B'
+  symcount solve resnet50 --for d=32:128:8,L3 --target 'macs<=8G' --target 'params<=40M'
+  symcount solve gpt2 --for d,L --compute 1e21 --runs runs.csv
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from symcount.cli import options as common
+from symcount.cli import running
+from symcount.errors import SymcountError
+
+if TYPE_CHECKING:
+    from symcount.laws.results import Optimum, Solved
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", nargs="?", help=common.MODEL_HELP)
+    common.add_sizes(parser)
+    common.add_format(parser, ["text", "json", "csv"])
+    parser.add_argument(
+        "--for",
+        dest="unknowns",
+        metavar="SYMBOLS",
+        action="append",
+        default=[],
+        help="the unknowns, each with a range if you like: d,L or d=256:2048:64,L",
+    )
+    parser.add_argument(
+        "--target",
+        metavar="BUDGET",
+        action="append",
+        default=[],
+        help="'params<=1B', 'peak_memory<24GiB', 'macs=600M' (may be repeated); "
+        "the best solution is the nearest to the first",
+    )
+    parser.add_argument("--top", metavar="N", type=int, default=5, help="solutions (default: 5)")
+    parser.add_argument("--compute", metavar="FLOPS", help="a training budget, such as 1e21")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--fit", help="published loss constants: epoch (default), chinchilla, chinchilla-printed"
+    )
+    source.add_argument(
+        "--runs", metavar="CSV", help="fit the loss to params, tokens, loss columns"
+    )
+    running.add_metrics(parser)
+
+
+def _optimum(options: argparse.Namespace) -> Optimum | None:
+    from symcount.laws.optimum import compute_optimal
+
+    if options.compute is not None:
+        return compute_optimal(options.compute, fit=options.fit or "epoch", runs=options.runs)
+    if options.fit or options.runs:
+        raise SymcountError("--fit and --runs need a training budget; add --compute 1e21")
+    return None
+
+
+def _solved(options: argparse.Namespace) -> Solved:
+    from symcount.laws.results import Solved
+
+    optimum = _optimum(options)
+    model = common.load_model(options) if options.model else None
+    if model and options.unknowns:
+        return model.solve(
+            options.unknowns,
+            options.target,
+            optimum=optimum,
+            top=options.top,
+            metrics=options.metric,
+            **running.setup_of(options),
+        )
+    if optimum and not options.target and not options.unknowns:
+        return Solved(None, [], [], {}, True, "", optimum, [])
+    if model is None:
+        raise SymcountError("name a model: symcount solve MODEL --for d,L --target 'params<=1B'")
+    raise SymcountError(f"name the unknowns with --for, among {', '.join(model.general().symbols)}")
+
+
+def run(options: argparse.Namespace) -> int:
+    from symcount.render import solutions
+    from symcount.render.law_records import solved_record
+    from symcount.render.text import printable
+
+    solved = _solved(options)
+    if solved.problem:
+        print(f"symcount: {printable(solved.problem)}", file=sys.stderr)
+    if options.format == "json":
+        common.print_json(solved_record(solved))
+    else:
+        print({"text": solutions.as_text, "csv": solutions.as_csv}[options.format](solved))
+    if solved.problem:
+        return common.FAILED_CHECK
+    return common.status_of(solved.ledger) if solved.ledger else 0

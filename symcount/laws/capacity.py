@@ -1,0 +1,144 @@
+"""Whether a model fits a device, the largest sizes that do, and the least time that it takes."""
+
+from collections.abc import Iterator, Mapping
+
+from symcount.dims import Dim, as_number, ceiling, ratio, substitute, symbol_name, symbols_of, total
+from symcount.graph.dtypes import BITS
+from symcount.laws import footprint
+from symcount.laws.devices import Device, device_named
+from symcount.laws.flow import Flow
+from symcount.laws.footprint import Plan
+from symcount.laws.links import tensor_of
+from symcount.laws.metrics import Meter
+from symcount.laws.quantities import quantity
+from symcount.laws.results import Memory, Roofline
+from symcount.laws.serving import cache_tensors
+
+GROWING = ("batch", "sequence")
+_RESERVE = 2**30  # on a GPU, for the driver's context and the libraries' own buffers
+_FARTHEST = 2**40
+
+
+def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
+    """For an export that is handed its cache: no past, and masks as long as the sequence."""
+    inputs = flow.ledger.trace.inputs.values()
+    caches = cache_tensors(flow).intersection(inputs)
+    lengths = {symbol_name(tensor_of(value).shape[-2]) for value in caches}
+    values: dict[str, Dim] = {name: 0 for name in lengths if name and name not in known}
+    attention = next((each for each in flow.attention if each.causal), None)
+    if caches and attention:
+        for name, info in flow.ledger.symbols.items():
+            if info.role == "sequence" and name not in {*known, *symbols_of(attention.keys)}:
+                values[name] = substitute(attention.keys, values)
+    return values
+
+
+def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, Dim]) -> int | None:
+    """The largest value of one symbol that fits, and that the model allows."""
+    others = {other: value for other, value in sizes.items() if other != name}
+    needed = substitute(needed, others)
+    if symbols_of(needed) != {name}:
+        return None
+    conditions = [c.at(others) for c in flow.ledger.conditions]
+    ceilings = [c for c in conditions if c.relation == "≤" and c.symbols == {name}]
+
+    def fits(value: int) -> bool:
+        size = as_number(substitute(needed, {name: value}))
+        return size is not None and size <= room and all(c.holds({name: value}) for c in ceilings)
+
+    low, high = 0, _FARTHEST
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+    allowed = (
+        n
+        for n in range(low, max(low - 4096, 0), -1)
+        if not any(c.holds({name: n}) is False for c in conditions)
+    )
+    return next(allowed, 0)
+
+
+def _rooflines(
+    meter: Meter, plan: Plan, training: bool, device: Device, sizes: Mapping[str, Dim]
+) -> Iterator[Roofline]:
+    peak = device.peak_flops(min(BITS[footprint.real_type(meter.flow)], 32))
+    if peak is None or device.bandwidth is None:
+        return
+
+    def each(metric: str) -> Dim:
+        return ceiling(ratio(substitute(meter.size(metric), sizes), plan.tensor_parallel))
+
+    pieces = [("forward pass", each("flops"), each("bytes_moved"))]
+    if training:
+        flops = each("training_flops")
+        moved = ceiling(each("bytes_moved") * ratio(flops, each("flops") or 1))
+        pieces = [("training step", flops, moved)]
+    elif meter.size("decode_macs") != 0:
+        pieces.append(("one decoded token", 2 * each("decode_macs"), each("decode_bytes")))
+    for work, flops, moved in pieces:
+        if isinstance(flops, int) and isinstance(moved, int):
+            yield Roofline(work, flops, moved, peak, device.bandwidth)
+
+
+def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim]) -> Iterator[str]:
+    flow = meter.flow
+    how = [f"{footprint.real_type(flow)} activations"]
+    how += [f"{flow.setup.attention} attention"] * bool(flow.attention)
+    if training:
+        is_mixed = plan.master_weights and BITS[footprint.real_type(flow)] < 32
+        how.append(plan.optimizer + " with float32 master weights" * is_mixed)
+        how.append(f"{flow.setup.recompute} recomputation".replace("none", "no"))
+    yield f"With {', '.join(how)}."
+    if assumed:
+        yield f"Taken as {', '.join(f'{name} = {value}' for name, value in assumed.items())}."
+    if plan.data_parallel * plan.tensor_parallel * plan.pipeline_parallel > 1:
+        yield "The figures are for the fullest device, and the batch is what it works on at once."
+    yield from meter.notes
+
+
+def memory(
+    meter: Meter,
+    today: Mapping[str, Dim],
+    plan: Plan,
+    training: bool,
+    device_name: str | None,
+    reserve: str | int | None,
+) -> Memory:
+    """`meter` must be of a ledger that is symbolic in its batch and sequence."""
+    flow, symbols = meter.flow, meter.ledger.symbols
+    sizes = {name: today[name] for name in symbols if name in today}
+    assumed = _empty_past(flow, sizes)
+    parts = (footprint.training if training else footprint.serving)(meter, plan)
+    device = device_named(device_name) if device_name else None
+    if reserve is None:
+        reserve = _RESERVE if device and device.bandwidth else 0
+    if set_aside := int(quantity(reserve, of_bytes=True)):
+        parts["reserve"] = set_aside
+    parts = {name: substitute(size, assumed) for name, size in parts.items()}
+    needed = total(parts.values())
+    amounts = {name: substitute(size, sizes) for name, size in parts.items()}
+    amounts = {name: size if symbols_of(size) else ceiling(size) for name, size in amounts.items()}
+    whole = amounts["total"] = total(amounts.values())
+    largest = {}
+    for name, info in symbols.items() if device else ():
+        if (
+            device
+            and info.role in GROWING
+            and (most := _largest(flow, needed, device.memory, name, sizes)) is not None
+        ):
+            largest[name] = most
+    is_split = plan.tensor_parallel * plan.pipeline_parallel > 1
+    guessed = amounts.keys() if is_split else {"activations", "workspace", "reserve", "total"}
+    bound = {**{name: substitute(value, sizes) for name, value in assumed.items()}, **sizes}
+    return Memory(
+        meter.ledger,
+        training,
+        amounts,
+        frozenset(guessed & amounts.keys()),
+        sizes,
+        device,
+        whole <= device.memory if device and isinstance(whole, int) else None,
+        largest,
+        list(_rooflines(meter, plan, training, device, bound)) if device else [],
+        list(_notes(meter, plan, training, assumed)),
+    )

@@ -1,0 +1,152 @@
+"""The bytes on one device, by what they hold, for serving and for training."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from symcount.analysis.ledger import Layer
+from symcount.analysis.roles import PARAMETER_ROLES
+from symcount.analysis.trace import over_copies
+from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
+from symcount.errors import SymcountError
+from symcount.graph.dtypes import BITS, byte_size, is_float
+from symcount.laws.flow import Flow
+from symcount.laws.lifetimes import greatest, in_extreme_blocks
+from symcount.laws.links import block_around, tensor_of
+from symcount.laws.metrics import Meter
+from symcount.laws.saved import Kept, kept_tensors
+from symcount.laws.serving import cache_share, cached_attention
+from symcount.laws.setup import one_of
+
+
+class Optimizer(NamedTuple):
+    states: int  # for each parameter
+    bits: int | None = None  # of one; by default those of the weights that it updates
+
+
+OPTIMIZERS = {
+    "adam": Optimizer(2),
+    "adamw": Optimizer(2),
+    "adam8bit": Optimizer(2, 8),
+    "momentum": Optimizer(1),
+    "lion": Optimizer(1),
+    "sgd": Optimizer(0),
+}
+# Cross-entropy holds the log-probabilities, their gradient and that of the logits, in float32.
+_LOSS_COPIES = 3
+
+
+class Plan(NamedTuple):
+    """How a model is trained, and spread over devices."""
+
+    optimizer: str = "adam"
+    master_weights: bool = True  # a float32 copy of weights that are narrower
+    zero: int = 0
+    data_parallel: int = 1
+    tensor_parallel: int = 1
+    pipeline_parallel: int = 1
+    sequence_parallel: bool = False
+
+    def checked(self) -> "Plan":
+        for name in ("data_parallel", "tensor_parallel", "pipeline_parallel"):
+            if not isinstance(devices := getattr(self, name), int) or devices < 1:
+                raise SymcountError(f"--{name.replace('_', '-')} must be 1 or more, not {devices}")
+        if self.zero not in range(4):
+            raise SymcountError(f"ZeRO has the stages 0 to 3, not {self.zero}")
+        if self.zero and self.data_parallel == 1:
+            raise SymcountError("ZeRO shards over several devices; add --data-parallel N")
+        if self.sequence_parallel and self.tensor_parallel == 1:
+            raise SymcountError("sequence parallelism needs --tensor-parallel N too")
+        return self._replace(optimizer=one_of("optimizer", self.optimizer, OPTIMIZERS))
+
+    def sharded(self, size: Dim, stage: int) -> Dim:
+        return ceil_div(size, self.data_parallel) if self.zero >= stage else size
+
+
+def real_type(flow: Flow) -> str:
+    """That of the activations, and so of gradients."""
+    types = (tensor_of(work.outputs[0]).dtype for work in reversed(flow.work))
+    return flow.setup.dtype or next(filter(is_float, types), "float32")
+
+
+def _on_one_device(flow: Flow, plan: Plan, size_of: Callable[[Layer], Dim]) -> Dim:
+    """Tensor parallelism splits matrices. The fullest pipeline stage is the first or the last."""
+    layers = [layer for layer in flow.ledger.layers if layer.cost.params != 0]
+    sizes = [
+        ratio(size_of(layer), plan.tensor_parallel)
+        if any(tensor_of(value).rank > 1 for value in layer.parameters)
+        else size_of(layer)
+        for layer in layers
+    ]
+    if plan.pipeline_parallel > 1:
+        inside = [n for n, layer in enumerate(layers) if block_around(layer.step.region)]
+        first, end = (inside[0], inside[-1] + 1) if inside else (0, len(layers))
+        ends = greatest((total(sizes[:first]), total(sizes[end:])))
+        sizes = [ends, ratio(total(sizes[first:end]), plan.pipeline_parallel)]
+    return ceiling(total(sizes))
+
+
+def _held(meter: Meter, plan: Plan) -> dict[str, Dim]:
+    flow, uses = meter.flow, meter.ledger.uses
+    sizes = {layer.step: size for layer, size in meter.shares("weight_bytes") if layer}
+    others = (value for value, use in uses.items() if use.role not in PARAMETER_ROLES)
+    buffers = (value for value in others if uses[value].role not in ("constant", "index"))
+    return {
+        "weights": plan.sharded(
+            _on_one_device(flow, plan, lambda layer: sizes.get(layer.step, 0)), 3
+        ),
+        "buffers": total(over_copies(flow.bytes(value), value.region) for value in buffers),
+    }
+
+
+def serving(meter: Meter, plan: Plan) -> dict[str, Dim]:
+    flow = meter.flow
+    cache = total(
+        ratio(cache_share(flow, attention).size, minimum(plan.tensor_parallel, attention.kv_heads))
+        for attention in cached_attention(flow)
+    )
+    return {
+        **_held(meter, plan),
+        "kv_cache": ratio(cache, plan.pipeline_parallel),
+        "activations": meter.size("peak_activations"),
+    }
+
+
+def _split(kept: Kept, plan: Plan) -> Dim:
+    is_whole = kept.whole and not plan.sequence_parallel
+    return kept.size if is_whole else ratio(kept.size, plan.tensor_parallel)
+
+
+def _workspace(meter: Meter, plan: Plan, remade: list[Kept]) -> Dim:
+    """What the backward pass needs for a while: first for the loss, then for one block."""
+    flow = meter.flow
+    logits = tensor_of(next(iter(flow.ledger.trace.outputs.values()), None))
+    for_loss = flow.setup.bytes(logits) + _LOSS_COPIES * byte_size(logits.size, "float32")
+    blocks: dict[int, list[Kept]] = {}
+    for kept in remade:
+        blocks.setdefault(id(block_around(kept.step.region)), []).append(kept)
+    one_block = [
+        size
+        for tensors in blocks.values()
+        for size in in_extreme_blocks(
+            total(_split(k, plan) for k in tensors), tensors[0].step.region
+        )
+    ]
+    gradients = ratio(meter.size("peak_activations"), plan.tensor_parallel)
+    return greatest((ratio(for_loss, plan.tensor_parallel), gradients + greatest(one_block)))
+
+
+def training(meter: Meter, plan: Plan) -> dict[str, Dim]:
+    flow, optimizer = meter.flow, OPTIMIZERS[plan.optimizer]
+    trainable = _on_one_device(flow, plan, lambda layer: layer.cost.trainable)
+    dtype = real_type(flow)
+    master = 32 if plan.master_weights and BITS[dtype] < 32 else 0
+    bits = master + optimizer.states * (optimizer.bits or master or BITS[dtype])
+    lasting, remade = kept_tensors(flow)
+    activations = total(flow.share(kept.step, _split(kept, plan)).size for kept in lasting)
+    return {
+        **_held(meter, plan),
+        "gradients": plan.sharded(byte_size(trainable, dtype), 2),
+        "optimizer": plan.sharded(ceil_div(trainable * bits, 8), 1),
+        "activations": activations,
+        "workspace": _workspace(meter, plan, remade),
+    }
