@@ -3,31 +3,85 @@
 example:
   symcount formula gpt2
   symcount formula resnet50.onnx --set W=H --form leading
+  symcount formula gpt2 --layers --format latex --rename d=d_model
+  symcount formula resnet50 gpt2 mlp --format latex
 """
 
-import argparse
+from __future__ import annotations
 
+import argparse
+from typing import TYPE_CHECKING
+
+from symcount.cli import latex, metrics, running
 from symcount.cli import options as common
+from symcount.errors import SymcountError
+
+if TYPE_CHECKING:
+    from symcount.analysis.formulas import Formulas
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["text", "json", "markdown"])
+    parser.add_argument("others", metavar="MODEL", nargs="*", help="more, for one table of all")
+    common.add_format(parser, ["text", "json", "markdown", "latex"])
     parser.add_argument(
         "--form",
         choices=["exact", "smooth", "leading"],
-        default="exact",
-        help="exact (the default), with rounding dropped, or the leading order alone",
+        help="exact (the default for one model), with rounding dropped, "
+        "or the leading order alone (the default for several)",
     )
+    parser.add_argument("--layers", action="store_true", help="add the exact formula of each layer")
+    running.add_metrics(parser)
+    latex.add_flags(parser)
 
 
-def run(options: argparse.Namespace) -> int:
+def _print_one(options: argparse.Namespace, formulas: Formulas) -> None:
+    from symcount.analysis.rows import rows
     from symcount.render import formulas as views
     from symcount.render.records import formulas_record
 
-    formulas = common.load_model(options).formula(options.form)
+    by = "layer" if options.format == "json" else "module"
+    layers = rows(formulas.ledger, by) if options.layers else []
     if options.format == "json":
-        common.print_json(formulas_record(formulas))
+        common.print_json(formulas_record(formulas, layers))
+    elif options.format == "latex":
+        from symcount.render.latex.formulas import as_latex
+
+        print(as_latex(formulas, latex.page_of(options), layers))
     else:
-        print({"text": views.as_text, "markdown": views.as_markdown}[options.format](formulas))
-    return common.status_of(formulas.ledger)
+        view = {"text": views.as_text, "markdown": views.as_markdown}
+        print(view[options.format](formulas, layers))
+
+
+def _print_several(options: argparse.Namespace, models: list[Formulas]) -> None:
+    from symcount.render import comparison
+    from symcount.render.records import formulas_record
+
+    if options.format == "json":
+        common.print_json({"models": list(map(formulas_record, models))})
+    elif options.format == "latex":
+        from symcount.render.latex.formulas import comparison_as_latex
+
+        print(comparison_as_latex(models, latex.page_of(options)))
+    else:
+        view = {"text": comparison.as_text, "markdown": comparison.as_markdown}
+        print(view[options.format](models))
+
+
+def run(options: argparse.Namespace) -> int:
+    latex.check_flags(options)
+    metrics.check_flags(options)
+    if options.others and options.layers:
+        raise SymcountError("--layers is for one model; drop it, or the other models")
+    loaded = [common.load_model(options, source) for source in (options.model, *options.others)]
+    if options.others:
+        from symcount.model.outputs import with_own_settings
+
+        loaded = with_own_settings(loaded)
+    form = options.form or ("leading" if options.others else "exact")
+    models = [metrics.add_formulas(options, model.formula(form)) for model in loaded]
+    if options.others:
+        _print_several(options, models)
+    else:
+        _print_one(options, models[0])
+    return common.status_of(*(formulas.ledger for formulas in models))

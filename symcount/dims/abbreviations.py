@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import chain, count
 
 from symcount.dims.expr import Atom, Call, Symbol
 from symcount.dims.forms import INPUT_ROLES, Form
 from symcount.dims.notation import Notation
 
 _SHORTEST = 11  # characters; ⌈H/32⌉ reads better than any name
-_WORTHWHILE = 36  # characters that a name must save
+_WORTHWHILE = 28  # characters that a name must save
 
 Factor = Atom | Form
 
@@ -72,13 +72,11 @@ def abbreviations(forms: Iterable[Form], roles: dict[str, str]) -> dict[Factor, 
             chosen.append(factor)
         for inner in nested[factor]:
             uses[inner] += 1 if is_named else uses[factor]
-    unused: dict[str, Iterator[str]] = {}
-    names = {}
-    for factor in reversed(chosen):
-        stem = _stem(factor, plain)
-        names[factor] = next(unused.setdefault(stem, _numbered(stem, roles)))
-    return names
+    stems = {factor: _stem(factor, plain) for factor in reversed(chosen)}
+    unused = {stem: _names(stem, n, roles) for stem, n in Counter(stems.values()).items()}
+    return {factor: next(unused[stem]) for factor, stem in stems.items()}
 
 
-def _numbered(stem: str, taken: dict[str, str]) -> Iterator[str]:
-    return (f"{stem}{n}" for n in count(1) if f"{stem}{n}" not in taken)
+def _names(stem: str, needed: int, taken: dict[str, str]) -> Iterator[str]:
+    numbered = (f"{stem}{n}" for n in count(1))
+    return (name for name in chain([stem] * (needed == 1), numbered) if name not in taken)

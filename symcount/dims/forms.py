@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from symcount.dims.arithmetic import quotient
+from symcount.dims.arithmetic import floor, quotient, ratio
 from symcount.dims.expr import (
     Atom,
     Call,
@@ -11,16 +11,21 @@ from symcount.dims.expr import (
     Monomial,
     Number,
     Symbol,
+    as_atom,
     atoms_of,
     content,
+    from_atom,
     from_terms,
+    is_whole,
     is_whole_monomial,
     scale,
     symbols_of,
     terms_of,
     total,
 )
+from symcount.dims.substitution import map_atoms
 
+_LONGEST_PERIOD = 8
 INPUT_ROLES = frozenset({"batch", "resolution", "sequence", "data"})
 _FACTOR_ORDER = ("batch", "depth", "resolution", "sequence", "data", "fixed", "width")
 
@@ -94,15 +99,12 @@ class Arranger:
 
     def _product(self, size: Dim, monomial: Monomial) -> Term:
         """`size` times a monomial, with what the terms of `size` share taken out."""
-        monomials = [dict(m) for m in terms_of(size)]
-        shared = {a: min(m.get(a, 0) for m in monomials) for a in atoms_of(size)}
-        common = tuple(sorted(((a, n) for a, n in shared.items() if n > 0), key=_by_serial))
-        factor = content(size)
+        common, factor = _common_monomial(size), content(size)
         if all(own < 0 for own in terms_of(size).values()):
             factor = -factor
         rest = quotient(size, from_terms({common: factor}))
         assert rest is not None
-        if len(monomials) == 1:
+        if len(terms_of(size)) == 1:
             (inner,) = terms_of(size)
             return Term(factor, self._sorted(inner + monomial))
         if factor.denominator > 1 or not common + monomial:
@@ -111,10 +113,15 @@ class Arranger:
             factor, (*self._sorted(common), (self.expanded(rest), 1), *self._sorted(monomial))
         )
 
+    def factored(self, size: Dim) -> Form:
+        """With the symbols that all terms share in front: B·(n + 1)."""
+        has_common = len(terms_of(size)) > 1 and _common_monomial(size)
+        return Form((self._product(size, ()),)) if has_common else self.expanded(size)
+
     def by_width(self, size: Dim) -> Form:
         """Falling powers of the width: 12·L·d² + 13·L·d + (V + 2)·d."""
         terms: list[Term] = []
-        for width, coefficient in self._group(size, {"width"}).items():
+        for width, coefficient in self._group(_without_split_counts(size), {"width"}).items():
             by_depth = self._group(coefficient, {"depth"})
             if not width:
                 terms += self.expanded(coefficient).terms
@@ -128,9 +135,12 @@ class Arranger:
         size = part.size
         found: dict[Dim, int] = {}
         for factor in dict.fromkeys(part.factors):
+            if len(terms_of(factor)) > 1:
+                factor = (
+                    quotient(factor, from_terms({_common_monomial(factor): content(factor)})) or 1
+                )
             on_input = all(self.roles.get(name) in INPUT_ROLES for name in symbols_of(factor))
             if len(terms_of(factor)) > 1 and on_input:
-                factor = scale(factor, 1 / content(factor))
                 while size != 0 and (rest := quotient(size, factor)) is not None:
                     size, found[factor] = rest, found.get(factor, 0) + 1
         order = sorted(found.items(), key=lambda f: min(map(self._order, atoms_of(f[0]))))
@@ -151,6 +161,7 @@ class Arranger:
                 terms.append(Term(1, (*front, (each, 1))))
             else:
                 terms += (Term(t.coefficient, front + t.factors) for t in each.terms)
+        terms.sort(key=lambda term: not term.factors)  # a plain number goes last
         return self._batch_in_front(terms)
 
     def _batch_in_front(self, terms: list[Term]) -> Form:
@@ -181,5 +192,27 @@ class Arranger:
         ]
 
 
-def _by_serial(factor: tuple[Atom, int]) -> int:
-    return factor[0].serial
+def _common_monomial(size: Dim) -> Monomial:
+    """The atoms that every term has."""
+    monomials = [dict(monomial) for monomial in terms_of(size)]
+    shared = {atom: min(m.get(atom, 0) for m in monomials) for atom in atoms_of(size)}
+    return tuple(sorted(((a, n) for a, n in shared.items() if n > 0), key=lambda f: f[0].serial))
+
+
+def _without_split_counts(size: Dim) -> Dim:
+    """Alternating blocks that cost the same are one count: ⌈L/2⌉ + ⌊L/2⌋ is L."""
+    for atom in atoms_of(size):
+        if isinstance(atom, Call) and atom.function == "floor" and () not in terms_of(atom.args[0]):
+            (part,) = atom.args
+            period = content(part).denominator
+            if period > _LONGEST_PERIOD or not is_whole(part * period):
+                continue
+            others = [floor(part + ratio(phase, period)) for phase in range(1, period)]
+            if set(map(as_atom, others)) <= set(atoms_of(size)):
+                joined = _replaced(size, atom, part * period - total(others))
+                size = min(size, joined, key=lambda option: len(terms_of(option)))
+    return size
+
+
+def _replaced(size: Dim, atom: Atom, new: Dim) -> Dim:
+    return map_atoms(size, lambda other: new if other is atom else from_atom(other))

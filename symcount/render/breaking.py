@@ -11,6 +11,7 @@ from symcount.dims.notation import Readable
 _IN_SUM, _IN_PRODUCT = 0xE000, 0xE800
 _MARKS = re.compile("[\ue000-\uefff]")
 _INDENT = 0.04  # of a line, for each bracket that is open
+_LONG = 0.22  # of a line
 _DEEPEST = 5
 
 
@@ -53,7 +54,8 @@ def broken(marked: str, room: float, width: Callable[[str], float] = len) -> lis
             return [line]
         depth = min(ord(mark) % (_IN_PRODUCT - _IN_SUM), _DEEPEST)
         first, *rest = line.text.split(mark)
-        are_short = width(unbroken(line.text)) / (len(rest) + 1) < room / 5 or depth > 1
+        long_ones = sum(width(unbroken(piece)) > room * _LONG for piece in (first, *rest))
+        are_short = long_ones < 3 or depth > 1
         lines = split(Line(line.depth, first))
         is_open = len(lines) == 1
         for piece in rest:

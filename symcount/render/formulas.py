@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from symcount.analysis.formulas import Formulas
-from symcount.dims import as_number
+from symcount.analysis.rows import Row
+from symcount.dims import as_number, symbols_of
 from symcount.dims.abbreviations import abbreviations
 from symcount.dims.forms import Form
 from symcount.dims.notation import Notation, Readable
 from symcount.render import text
 from symcount.render.breaking import Breakable, broken
+from symcount.render.cells import Cells
 from symcount.render.ledger import remarks, where_lines
 
 TITLES = {"params": "params", "macs": "MACs"}
@@ -26,7 +28,11 @@ class Equation(NamedTuple):
 
 
 def title_of(metric: str) -> str:
-    return TITLES.get(metric, metric.replace("_", " "))
+    if metric in TITLES:
+        return TITLES[metric]
+    from symcount.laws.metrics import METRICS
+
+    return METRICS[metric].title
 
 
 def equations(formulas: Formulas) -> list[Equation]:
@@ -50,8 +56,11 @@ def equation(title: str, sign: str, form: Form, notation: Notation) -> list[str]
 
 
 def equation_lines(shown: Sequence[Equation], roles: Mapping[str, str]) -> list[str]:
+    return _aligned(shown, abbreviating(Readable(roles), shown))
+
+
+def _aligned(shown: Sequence[Equation], notation: Notation) -> list[str]:
     """Aligned at their signs, and followed by their "where" list."""
-    notation = abbreviating(Readable(roles), shown)
     width = max(len(one.title) for one in shown)
     lines = [
         line
@@ -68,19 +77,31 @@ def legend(formulas: Formulas) -> list[list[str]]:
     ]
 
 
-def declared_values(formulas: Formulas) -> dict[str, int]:
+def declared_values(formulas: Formulas) -> dict[str, str]:
     """Each total that the symbols' own values make a number, by its title."""
     known = {title_of(metric): as_number(size) for metric, size in formulas.declared.items()}
-    return {title: round(number) for title, number in known.items() if number is not None}
+    return {
+        title: f"{round(number):,}"
+        if number > 1000 or number == int(number)
+        else f"{float(number):.4g}"
+        for title, number in known.items()
+        if number is not None and formulas.values
+    }
+
+
+def assumes_batch(formulas: Formulas) -> bool:
+    """Whether one of the declared values rests on an open batch being 1."""
+    open_ = {
+        n for n, role in formulas.roles.items() if role == "batch" and n not in formulas.values
+    }
+    known = (metric for metric, size in formulas.declared.items() if as_number(size) is not None)
+    return not open_.isdisjoint(symbols_of(*(formulas.formulas[metric].size for metric in known)))
 
 
 def at_own_values(formulas: Formulas) -> list[str]:
-    values = [f"{title} {number:,}" for title, number in declared_values(formulas).items()]
-    if not values or not formulas.values:
-        return []
-    is_open = any(s.role == "batch" and s.value is None for s in formulas.symbols.values())
-    batch = " and a batch of 1" if is_open and len(values) > 1 else ""
-    return [f"At these values{batch}: {', '.join(values)}."]
+    values = ", ".join(f"{title} {number}" for title, number in declared_values(formulas).items())
+    batch = " and a batch of 1" if assumes_batch(formulas) else ""
+    return [f"At these values{batch}: {values}."] if values else []
 
 
 def _closing(formulas: Formulas) -> list[str]:
@@ -89,11 +110,26 @@ def _closing(formulas: Formulas) -> list[str]:
     return holds + at_own_values(formulas) + remarks(formulas.ledger)
 
 
-def as_text(formulas: Formulas) -> str:
-    symbols = legend(formulas)
+def with_layers(formulas: Formulas, rows: Sequence[Row]) -> Cells:
+    """Cells whose notation serves the equations too, so that a name means the same in both."""
+    return Cells(formulas.ledger, rows, beside=[one.form for one in equations(formulas)])
+
+
+def _by_layer(cells: Cells, rows: Sequence[Row]) -> tuple[list[str], list[list[str]], str]:
+    body = [
+        [row.name, cells.times(row), cells.output(row), *(cells.amount(row, m) for m in TITLES)]
+        for row in rows
+    ]
+    header = ["Layer", "Times", "Output", "Parameters", "MACs"]
+    return text.without_empty_columns(header, body, "<><<<")
+
+
+def as_text(formulas: Formulas, rows: Sequence[Row] = ()) -> str:
+    symbols, cells = legend(formulas), with_layers(formulas, rows)
     assumed = [text.wrapped(sentence, "- ") for sentence in formulas.assumptions]
     blocks = [
-        equation_lines(equations(formulas), formulas.roles),
+        _aligned(equations(formulas), cells.notation),
+        text.table(*_by_layer(cells, rows)) if rows else [],
         text.table(LEGEND, symbols, "<><<") if symbols else [],
         list(map(text.wrapped, _closing(formulas))),
         ["Assumed:", *assumed] if assumed else [],
@@ -101,11 +137,19 @@ def as_text(formulas: Formulas) -> str:
     return text.paragraphs(blocks)
 
 
-def as_markdown(formulas: Formulas) -> str:
+def explanation(formulas: Formulas) -> list[list[str]]:
+    """What follows the equations, in Markdown."""
     symbols = legend(formulas)
-    blocks = [
-        ["```", *equation_lines(equations(formulas), formulas.roles), "```"],
+    return [
         text.markdown_table(LEGEND, symbols, "<><<") if symbols else [],
         [f"- {text.markdown_text(line)}" for line in (*_closing(formulas), *formulas.assumptions)],
     ]
-    return text.paragraphs(blocks)
+
+
+def as_markdown(formulas: Formulas, rows: Sequence[Row] = ()) -> str:
+    cells = with_layers(formulas, rows)
+    blocks = [
+        ["```", *_aligned(equations(formulas), cells.notation), "```"],
+        text.markdown_table(*_by_layer(cells, rows)) if rows else [],
+    ]
+    return text.paragraphs(blocks + explanation(formulas))

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.rows import Row, largest
+from symcount.dims import as_number
 from symcount.dims.notation import Notation
 from symcount.graph import Shape, show_shape
 from symcount.render import text
 from symcount.render.cells import Cells, module_name
-from symcount.render.records import row_record
+from symcount.render.measured import Measured, written
+from symcount.render.records import row_records
 from symcount.render.text import number, printable, with_magnitude
 
 _LONGEST_NAME = 56
@@ -50,10 +52,12 @@ def grid(cells: Cells, rows: Sequence[Row]) -> tuple[list[str], list[list[str]],
             cells.share(row, "params"),
             cells.amount(row, "macs"),
             cells.share(row, "macs"),
+            *cells.further(position),
         ]
-        for row in rows
+        for position, row in enumerate(rows)
     ]
-    return text.without_empty_columns(_HEADER.split(), body, _ALIGN)
+    header = [*_HEADER.split(), *(metric.title for metric in cells.columns)]
+    return text.without_empty_columns(header, body, _ALIGN.ljust(len(header), ">"))
 
 
 def _total(cells: Cells, metric: str) -> str:
@@ -70,7 +74,7 @@ def _largest(cells: Cells) -> Iterator[tuple[str, str]]:
             layer, amount = top
             each = "" if getattr(layer.cost, metric) == amount else " in one block"
             name = module_name(layer, cells.ledger)
-            yield title, f"{name} ({cells.notation.size(amount)}{each})"
+            yield title, f"{name} ({cells.of_layer(layer, amount)}{each})"
 
 
 def summary(cells: Cells) -> Iterator[tuple[str, str]]:
@@ -87,6 +91,10 @@ def summary(cells: Cells) -> Iterator[tuple[str, str]]:
     yield "MACs", at_least + _total(cells, "macs")
     flops = at_least + with_magnitude(2 * totals.macs) if isinstance(totals.macs, int) else "2·MACs"
     yield "FLOPs", flops
+    for metric in cells.extra:
+        is_known = as_number(metric.total) is not None
+        amount = written(metric.total, metric.unit) if is_known else cells.size(metric.total)
+        yield metric.title, at_least + amount
     if isinstance(totals.params, int):
         stored = (f"{text.byte_count(size)} {dtype}" for dtype, size in ledger.stored_bytes.items())
         yield "Stored", ", ".join(stored) or "nothing"
@@ -109,7 +117,11 @@ def where_lines(notation: Notation) -> list[str]:
 
 def remarks(ledger: Ledger) -> list[str]:
     """What the totals rest on, and what they lack."""
-    lines = list(ledger.notes)
+    return [*ledger.notes, *gaps(ledger)]
+
+
+def gaps(ledger: Ledger) -> list[str]:
+    lines = []
     by_kind: dict[tuple[str, str], list[str]] = {}
     for node, op, reason in ledger.uncounted:
         by_kind.setdefault((op, reason), []).append(node)
@@ -128,21 +140,31 @@ def closing(ledger: Ledger) -> list[str]:
     return ([f"Holds if {conditions}."] if conditions else []) + remarks(ledger)
 
 
+def _phrases(value: str) -> list[str]:
+    """The text, cut in front of each plus sign and after each comma that is not in brackets."""
+    phrases: list[str] = []
+    depth = 0
+    for piece in re.split(r"(?= \+ )|(?<=[,;])(?= )", value):
+        phrases.append(phrases.pop() + piece if depth > 0 else piece)
+        depth += sum(map(piece.count, "(⌊⌈")) - sum(map(piece.count, ")⌋⌉"))
+    return phrases
+
+
 def _labelled(facts: Sequence[tuple[str, str]]) -> list[str]:
-    """A long value runs on under itself, breaking in front of a plus sign or after a comma."""
+    """A long value runs on under itself."""
     indent = 2 + max(len(label) for label, _ in facts)
     lines = []
     for label, value in facts:
         lines.append(label.ljust(indent))
-        for piece in re.split(r"(?= \+ )|(?<=[,;])(?= )", printable(value)):
-            if len(lines[-1]) + len(piece) > text.LINE and len(lines[-1]) > indent:
+        for phrase in _phrases(printable(value)):
+            if len(lines[-1]) + len(phrase) > text.LINE and len(lines[-1]) > indent:
                 lines.append(" " * (indent - 1))
-            lines[-1] += piece
+            lines[-1] += phrase
     return [line.rstrip() for line in lines]
 
 
-def as_table(ledger: Ledger, rows: Sequence[Row]) -> str:
-    cells = Cells(ledger, rows)
+def as_table(ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()) -> str:
+    cells = Cells(ledger, rows, extra)
     header, body, align = grid(cells, rows)
     body = [[text.shortened(name, _LONGEST_NAME), *rest] for name, *rest in body]
     blocks = [
@@ -161,8 +183,8 @@ def facts(cells: Cells) -> list[tuple[str, str]]:
     return labelled + definitions(cells.notation)
 
 
-def as_markdown(ledger: Ledger, rows: Sequence[Row]) -> str:
-    cells = Cells(ledger, rows)
+def as_markdown(ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()) -> str:
+    cells = Cells(ledger, rows, extra)
     blocks = [
         text.markdown_table(*grid(cells, rows)),
         [f"- **{name}:** {text.markdown_text(value)}" for name, value in facts(cells)],
@@ -171,9 +193,9 @@ def as_markdown(ledger: Ledger, rows: Sequence[Row]) -> str:
     return text.paragraphs(blocks)
 
 
-def as_csv(ledger: Ledger, rows: Sequence[Row]) -> str:
+def as_csv(ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()) -> str:
     """Rows alone, so that a column's sum is the total."""
-    records = [row_record(row, ledger.totals) for row in rows]
+    records = row_records(ledger, rows, extra)
     for record in records:
         record["output"] = "x".join(map(str, record["output"] or ()))
     return text.csv_table(

@@ -14,6 +14,7 @@ from symcount.render.text import share
 
 if TYPE_CHECKING:
     from symcount.analysis.formulas import Formulas
+    from symcount.render.measured import Measured
 
 Record = dict[str, Any]
 
@@ -57,7 +58,7 @@ def condition_record(condition: Condition) -> Record:
     }
 
 
-def _common(ledger: Ledger) -> Record:
+def common_record(ledger: Ledger) -> Record:
     symbols = {
         name: {"role": info.role, "value": _value(info.value), "meaning": info.meaning}
         for name, info in ledger.symbols.items()
@@ -73,15 +74,32 @@ def _common(ledger: Ledger) -> Record:
     }
 
 
-def ledger_record(ledger: Ledger, rows: Sequence[Row]) -> Record:
+def amount_record(size: Dim) -> int | float | str:
+    """As `to_json`, but a ratio that is known is a number too."""
+    value = as_number(size)
+    return to_json(size) if value is None or isinstance(size, int) else float(value)
+
+
+def row_records(
+    ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()
+) -> list[Record]:
+    records = [row_record(row, ledger.totals) for row in rows]
+    for metric in extra:
+        for record, size in zip(records, metric.by_row, strict=False):
+            record[metric.name] = amount_record(size)
+    return records
+
+
+def ledger_record(ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()) -> Record:
     totals = ledger.totals
     tops = {metric: largest(ledger, metric) for metric in ("params", "macs")}
     return {
-        **_common(ledger),
+        **common_record(ledger),
         "totals": {
             **cost_record(totals),
             "flops": to_json(2 * totals.macs),
             "active_params": to_json(totals.active),
+            **{metric.name: amount_record(metric.total) for metric in extra},
         },
         "stored_bytes": {dtype: to_json(size) for dtype, size in ledger.stored_bytes.items()},
         "largest": {metric: top and layer_name(top[0]) for metric, top in tops.items()},
@@ -89,19 +107,22 @@ def ledger_record(ledger: Ledger, rows: Sequence[Row]) -> Record:
             {"reason": reason, "tensors": names, "elements": to_json(elements)}
             for reason, names, elements in ledger.excluded
         ],
-        "layers": [row_record(row, totals) for row in rows],
+        "layers": row_records(ledger, rows, extra),
     }
 
 
-def formulas_record(formulas: Formulas) -> Record:
+def formulas_record(formulas: Formulas, rows: Sequence[Row] = ()) -> Record:
     notation = PythonNotation(formulas.roles)
     written = {
         metric: size if isinstance(size, int) else notation.form(form)
         for metric, (size, form) in formulas.formulas.items()
     }
     return {
-        **_common(formulas.ledger),
+        **common_record(formulas.ledger),
         "form": formulas.form,
         "formulas": written,
-        "totals": {m: to_json(v) for m, v in formulas.declared.items() if as_number(v) is not None},
+        "totals": {
+            m: amount_record(v) for m, v in formulas.declared.items() if as_number(v) is not None
+        },
+        **({"layers": row_records(formulas.ledger, rows)} if rows else {}),
     }

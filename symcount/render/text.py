@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from itertools import takewhile
 
 from symcount.dims import Dim, Expr, as_number
 from symcount.dims.notation import Readable
@@ -94,6 +95,18 @@ def without_empty_columns(
     kept = [c for c in range(len(header)) if c == 0 or any(row[c] for row in rows)]
     body = [[row[c] for c in kept] for row in rows]
     return [header[c] for c in kept], body, "".join(align[c] for c in kept)
+
+
+def shared_module(names: Sequence[str]) -> str:
+    """The modules that several names are all inside, with the dot or slash that follows."""
+    pairs = zip(min(names, default=""), max(names, default=""), strict=False)
+    shared = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return shared[: max(shared.rfind("."), shared.rfind("/")) + 1] if len(names) > 1 else ""
+
+
+def listed(items: Sequence[str]) -> str:
+    """a, b and c"""
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def paragraphs(blocks: Iterable[Sequence[str]]) -> str:

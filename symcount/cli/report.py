@@ -1,0 +1,24 @@
+"""Write one offline page with a model's totals, formulas, ledger and plots, and sliders.
+
+example:
+  symcount report resnet50 -o report.html
+  symcount report model.onnx --input image=1x3x224x224 -o report.html --force
+"""
+
+import argparse
+
+from symcount.cli import options as common
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    common.add_model(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    parser.add_argument("--no-plots", action="store_true", help="leave out the plots")
+
+
+def run(options: argparse.Namespace) -> int:
+    model = common.load_model(options)
+    model.report(options.output, force=options.force, plots=not options.no_plots)
+    print(f"Wrote {options.output}")
+    return common.status_of(model.count())

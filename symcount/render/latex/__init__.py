@@ -1,0 +1,1 @@
+"""LaTeX that compiles in pdflatex with amsmath, array, booktabs and longtable."""

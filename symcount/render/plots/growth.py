@@ -1,0 +1,145 @@
+"""How the totals grow: log-log curves, and iso-cost contours over two sizes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLocator
+
+from symcount.analysis.vicinity import Direction, Vicinity
+from symcount.dims import from_number
+from symcount.errors import SymcountError
+from symcount.render import text
+from symcount.render.plots.footnotes import at_sizes
+from symcount.render.plots.picture import (
+    COLOURS,
+    GREY,
+    RED,
+    TITLES,
+    Picture,
+    drawing,
+    round_levels,
+    short,
+)
+
+_FACTORS = (0.25, 0.5, 1, 2, 4, 8)
+_FACTOR_LABELS = ("¼×", "½×", "1×", "2×", "4×", "8×")
+_STYLES = ("-", "--", "-.", ":")
+_NUDGE = 1 + 1 / 128
+
+
+def _named(direction: Direction) -> str:
+    names = direction.names
+    listed = ", ".join(names) if len(names) <= 4 else f"{names[0]} … {names[-1]}"
+    return listed if direction.role in ("fixed", "data") else f"{direction.role} {listed}"
+
+
+def _title(vicinity: Vicinity, subject: str) -> str:
+    bound = " (lower limits)" if vicinity.formulas.ledger.uncounted else ""
+    return f"{text.short_title(vicinity.formulas.ledger.network.name)}: {subject}{bound}"
+
+
+def _footnote(vicinity: Vicinity) -> str:
+    symbols = vicinity.formulas.symbols.items()
+    sized = {name: s._replace(value=from_number(vicinity.values[name])) for name, s in symbols}
+    return at_sizes(sized, vicinity.assumed)
+
+
+def _ticks(axis: Axis, places: Sequence[float], labels: Sequence[str]) -> None:
+    axis.set_ticks(places, labels)
+    axis.set_minor_locator(NullLocator())
+
+
+def _curves(axes: Axes, vicinity: Vicinity, directions: Sequence[Direction], metric: str) -> None:
+    factors = np.geomspace(_FACTORS[0], _FACTORS[-1], 41)
+    here = vicinity.scaled({})[metric]
+    for number, direction in enumerate(directions if here > 0 else ()):
+        amounts = [vicinity.scaled({direction: factor})[metric] for factor in factors]
+        if len(set(amounts)) > 1:
+            above, below = (vicinity.scaled({direction: f})[metric] for f in (_NUDGE, 2 - _NUDGE))
+            slope = math.log(above / below) / math.log(_NUDGE / (2 - _NUDGE))
+            style, colour = _STYLES[number % len(_STYLES)], COLOURS[number % len(COLOURS)]
+            label = f"{_named(direction)}: slope {slope:.2f}"
+            axes.plot(factors, amounts, style, color=colour, label=label)
+    if axes.lines:
+        axes.legend(loc="upper left", fontsize=7)
+    else:
+        axes.text(0.5, 0.75, "does not change", transform=axes.transAxes, ha="center", color=GREY)
+    axes.plot([1], [here or 1], "o", color="black", markersize=4, visible=here > 0)
+    axes.annotate(short(here), (1, here or 1), (5, -10), textcoords="offset points")
+    axes.set(xscale="log", yscale="log", xlim=(_FACTORS[0], _FACTORS[-1]), title=TITLES[metric])
+    axes.set_xlabel("size, as a multiple of this model's")
+    _ticks(axes.xaxis, _FACTORS, _FACTOR_LABELS)
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(FixedLocator(round_levels(low, high)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda amount, _: short(amount)))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.grid()
+
+
+def scaling(vicinity: Vicinity, names: Sequence[str]) -> Picture:
+    directions = vicinity.directions(names)
+    if not directions:
+        raise SymcountError("no width, depth, resolution or sequence is free to grow")
+    footnote = (
+        f"Each curve grows one size, without rounding; slopes are at the dot. {_footnote(vicinity)}"
+    )
+    with drawing(3.2, _title(vicinity, "scaling"), footnote) as picture:
+        for axes, metric in zip(picture.subplots(1, 2), TITLES, strict=True):
+            _curves(axes, vicinity, directions, metric)
+    return picture
+
+
+def _label_axis(axis: Axis, vicinity: Vicinity, direction: Direction) -> None:
+    """In the symbols' own values where one number tells them, else as multiples."""
+    values = [vicinity.values[name] for name in direction.names]
+    is_sum = direction.role == "depth" and len(values) > 1
+    if is_sum or len(set(values)) == 1:
+        own = float(sum(values) if is_sum else values[0])
+        shown = (float(f"{own * f:.3g}") if own < 2 else round(own * f) for f in _FACTORS[:-1])
+        amounts = [amount for amount in shown if own * _FACTORS[0] <= amount]
+        _ticks(axis, [n / own for n in amounts], [f"{n:,.10g}" for n in amounts])
+    else:
+        _ticks(axis, _FACTORS[:-1], _FACTOR_LABELS[:-1])
+    axis.set_label_text(_named(direction) + (", summed" if is_sum else ""))
+
+
+def contours(vicinity: Vicinity, names: Sequence[str]) -> Picture:
+    directions = vicinity.directions(names)
+    if len(directions) < 2 or len(names) > 2:
+        raise SymcountError("contours need two sizes that can grow, as in --vary d,L")
+    across, up = directions[:2]
+    if not all(vicinity.values[name] for name in (*across.names, *up.names)):
+        raise SymcountError("a size of 0 cannot be scaled; raise it with --set")
+    factors = np.geomspace(_FACTORS[0], _FACTORS[-2], 21)
+    grid = [[vicinity.scaled({across: x, up: y}) for x in factors] for y in factors]
+    footnote = f"Without rounding; models on the red line cost as this one. {_footnote(vicinity)}"
+    with drawing(3.5, _title(vicinity, "models of equal cost"), footnote) as picture:
+        for axes, metric in zip(picture.subplots(1, 2, sharey=True), TITLES, strict=True):
+            amounts = np.array([[point[metric] for point in row] for row in grid])
+            axes.set(xscale="log", yscale="log", title=TITLES[metric])
+            axes.set(xlim=factors[[0, -1]], ylim=factors[[0, -1]])
+            _levels(axes, factors, amounts, vicinity.scaled({})[metric])
+            _label_axis(axes.xaxis, vicinity, across)
+            _label_axis(axes.yaxis, vicinity, up)
+            axes.label_outer()
+    return picture
+
+
+def _levels(axes: Axes, factors: np.ndarray, amounts: np.ndarray, here: float) -> None:
+    logs = np.ma.log10(np.ma.masked_invalid(amounts))
+    if not logs.count() or logs.min() == logs.max() or not here > 0:
+        axes.text(0.5, 0.5, "does not change", transform=axes.transAxes, ha="center", color=GREY)
+        return
+    low, high = logs.min(), logs.max()
+    levels = np.log10(round_levels(10**low, 10**high))
+    axes.contourf(factors, factors, logs, [low, *levels, high], cmap="Blues", alpha=0.45)
+    if levels.size:
+        lines = axes.contour(factors, factors, logs, levels, colors=GREY, linewidths=0.6)
+        axes.clabel(lines, fmt=lambda level: short(10**level), fontsize=7, colors="black")
+    axes.contour(factors, factors, logs, [math.log10(here)], colors=RED, linewidths=1.4)
+    axes.plot([1], [1], "o", color=RED, markersize=5)
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+    axes.annotate(short(here), (1, 1), (7, 4), textcoords="offset points", color=RED, bbox=box)

@@ -1,0 +1,132 @@
+"""Each layer's speed against its arithmetic intensity, under a machine's two limits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from symcount.analysis.ledger import Ledger
+from symcount.analysis.rows import node_title, typical
+from symcount.dims import Dim
+from symcount.errors import SymcountError
+from symcount.graph.dtypes import BITS
+from symcount.laws.devices import Device
+from symcount.laws.metrics import Meter
+from symcount.render import text
+from symcount.render.plots.picture import COLOURS, GREY, Picture, drawing, round_levels, short
+from symcount.runtime.results import Profile
+
+_MARKERS = "osD^vP"
+_NAMED = 3  # of the slowest layers
+_LARGEST_MARK = 260  # square points
+
+
+class Roof(NamedTuple):
+    title: str
+    flops: float  # in a second
+    bandwidth: float
+
+
+class Dot(NamedTuple):
+    name: str
+    op: str
+    flops: int
+    moved: int
+    seconds: float
+
+    @property
+    def place(self) -> tuple[float, float]:
+        return self.flops / self.moved, self.flops / self.seconds
+
+
+def roof_of(device: Device, meter: Meter) -> Roof:
+    """For the type that was asked for, or else the one that most stored bytes have."""
+    stored = meter.ledger.stored_bytes
+    own = max(stored, key=lambda dtype: typical(stored[dtype]), default="float32")
+    bits = BITS[meter.flow.setup.dtype or own]
+    peak = device.peak_flops(bits)
+    if not peak or not device.bandwidth:
+        raise SymcountError(f"the speed of {device.title} at {bits} bits is unknown; try another")
+    return Roof(f"{device.title}, {bits} bits", peak, device.bandwidth)
+
+
+def measured(profile: Profile) -> list[Dot]:
+    return [
+        Dot(layer.name, layer.ops[0], 2 * layer.macs, layer.moved, layer.seconds)
+        for layer in profile.layers
+        if layer.macs is not None and layer.moved and layer.seconds
+    ]
+
+
+def at_best(meter: Meter, roof: Roof) -> list[Dot]:
+    """Every layer as fast as the roof lets it be."""
+    moved: dict[object, Dim] = {}
+    for share in meter.shares("bytes_moved"):
+        step = share.layer and share.layer.step
+        moved[step] = moved.get(step, 0) + share.size
+    dots = []
+    for layer in meter.ledger.layers:
+        flops, size, node = 2 * layer.cost.macs, moved.get(layer.step), layer.step.node
+        if isinstance(flops, int) and isinstance(size, int):
+            seconds = max(flops / roof.flops, size / roof.bandwidth)
+            dots.append(Dot(node_title(node), node.op, flops, size, seconds))
+    return dots
+
+
+def _best_reached(dots: Sequence[Dot]) -> Roof:
+    flops = max(dot.flops / dot.seconds for dot in dots)
+    return Roof("the best that any layer reached", flops, max(d.moved / d.seconds for d in dots))
+
+
+def _scatter(axes: Axes, dots: Sequence[Dot]) -> None:
+    slowest = sorted(dots, key=lambda dot: -dot.seconds)
+    for number, op in enumerate(dict.fromkeys(dot.op for dot in slowest)):
+        own = [dot for dot in slowest if dot.op == op]
+        across, up = zip(*(dot.place for dot in own), strict=True)
+        areas = [8 + _LARGEST_MARK * dot.seconds / slowest[0].seconds for dot in own]
+        colour, marker = COLOURS[number % len(COLOURS)], _MARKERS[number % len(_MARKERS)]
+        axes.scatter(
+            across, up, areas, colour, marker=marker, alpha=0.6, edgecolors="white", zorder=3
+        )
+        axes.plot([], [], marker, color=colour, label=text.printable(op))
+    named = sorted(slowest[:_NAMED], key=lambda dot: dot.place[0])
+    for number, dot in enumerate(named):
+        name = text.shortened(text.printable(dot.name), 32)
+        axes.annotate(
+            f"{name}, {short(dot.seconds, 's')}",
+            dot.place,
+            (0.72, 0.30 + 0.07 * number),
+            textcoords="axes fraction",
+            fontsize=7,
+            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (0, 0.5)},
+        )
+
+
+def draw(ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, footnote: str) -> Picture:
+    working = [dot for dot in dots if dot.flops]
+    if not working:
+        raise SymcountError("no layer has MACs and a known size, so there is no roofline to draw")
+    roof = roof or _best_reached(dots)
+    ridge = roof.flops / roof.bandwidth
+    intensities = [ridge, *(dot.place[0] for dot in working)]
+    left, right = min(intensities) / 2.5, max(intensities) * 4
+    lowest = min(left * roof.bandwidth, *(dot.place[1] / 2 for dot in working))
+    title = f"{text.short_title(ledger.network.name)}: roofline"
+    with drawing(4.0, title, f"A mark's area shows its layer's time. {footnote}") as picture:
+        axes = picture.subplots()
+        limits = f"{roof.title}: {short(roof.flops, 'FLOP/s')}, {short(roof.bandwidth, 'B/s')}"
+        heights = [left * roof.bandwidth, roof.flops, roof.flops]
+        axes.plot([left, ridge, right], heights, color="black", linewidth=1.2, label=limits)
+        _scatter(axes, working)
+        axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 2 * roof.flops))
+        axes.set(xlabel="arithmetic intensity (FLOPs per byte moved)", ylabel="FLOPs per second")
+        axes.set_xticks(round_levels(left, right))
+        axes.set_yticks(round_levels(lowest, 2 * roof.flops))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda amount, _: f"{amount:g}"))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda amount, _: short(amount)))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_minor_formatter(NullFormatter())
+        axes.grid()
+        axes.legend(loc="lower right", fontsize=7)
+    return picture

@@ -1,0 +1,27 @@
+"""How a symbol's name is typeset: Cin is C with the subscript "in", and alpha is α."""
+
+import re
+import unicodedata
+
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_SUBSCRIPTED = re.compile(r"([A-Za-z]+)(\d+)|([A-Za-z])(in|out|kv|ff|model|head)|([dk])([dhvw])")
+
+
+def _spelled(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return name.capitalize() if letter.isupper() else name
+
+
+GREEK = {_spelled(letter): letter for letter in _LETTERS}
+
+
+def base_and_subscript(name: str) -> tuple[str, str]:
+    """A word such as kv_heads stays whole; a letter takes what follows it as its subscript."""
+    base, _, subscript = name.partition("_")
+    if subscript and (len(base) == 1 or base in GREEK or subscript.isdigit()):
+        return base, subscript
+    if match := _SUBSCRIPTED.fullmatch(name):
+        base, subscript = filter(None, match.groups())
+        return base, subscript
+    return name, ""
