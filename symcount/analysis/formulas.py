@@ -1,7 +1,7 @@
 """A symbolic ledger's totals as closed forms."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from symcount.analysis.ledger import Layer, Ledger
@@ -11,6 +11,7 @@ from symcount.dims.asymptotics import leading, smooth
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.dims.forms import Arranger, Form, Part
+from symcount.dims.identities import without_exact_roundings, without_first_phase
 from symcount.errors import SizeError, SymcountError, unknown_name
 
 FORMS = ("exact", "smooth", "leading")
@@ -53,7 +54,8 @@ class Formulas:
 
     def formula(self, parts: Iterable[Part]) -> Formula:
         """The sum of `parts`, in this object's form."""
-        parts = list(parts)
+        tidied = cache(self._tidied)
+        parts = [Part(tidied(size), list(map(tidied, factors))) for size, factors in parts]
         if self.form == "smooth":
             parts = [Part(smooth(size), list(map(smooth, factors))) for size, factors in parts]
         size = total(part.size for part in parts)
@@ -62,6 +64,10 @@ class Formulas:
             return Formula(size, arranger.by_stage(parts))
         size = leading(size, [name for name, role in self.roles.items() if role != "fixed"])
         return Formula(size, arranger.by_stage([Part(size)]))
+
+    def _tidied(self, size: Dim) -> Dim:
+        depths = [name for name, role in self.roles.items() if role == "depth"]
+        return without_exact_roundings(without_first_phase(size, depths), self.conditions)
 
     def _sympy(self, metric: str) -> Any:
         from symcount.dims.to_sympy import to_sympy

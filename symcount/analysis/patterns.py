@@ -45,7 +45,9 @@ def matching(patterns: Sequence[str], uses: Mapping[Value, Use], kind: str) -> s
     return {value for value, own in names.items() if not hits.isdisjoint(own)}
 
 
-def node_matcher(patterns: Sequence[str], nodes: Iterable[Node], kind: str) -> Callable[[Node], bool]:
+def node_matcher(
+    patterns: Sequence[str], nodes: Iterable[Node], kind: str
+) -> Callable[[Node], bool]:
     if not patterns:
         return lambda node: False
     hits = _hits(patterns, map(_node_names, nodes), kind)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from symcount.dims.arithmetic import ratio
+from symcount.dims.bounds import Prover
+from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import (
     Call,
     Dim,
@@ -133,7 +135,8 @@ def _as_multiple(condition: Condition) -> Condition | None:
         period *= condition.left
     if not 1 < period <= _MAX_PERIOD:
         return None
-    met = [n for n in range(1, 2 * period + 1) if condition.holds({sole.name: n})]
+    sides = Evaluator((condition.left, condition.right), [sole.name])
+    met = [n for n in range(1, 2 * period + 1) if condition.relates(*sides({sole.name: n}))]
     if len(met) > 1 and met == list(range(met[0], 2 * period + 1, met[0])):
         return Condition(met[0], "divides", from_atom(sole))
     return None
@@ -205,8 +208,35 @@ def tidy(conditions: Iterable[Condition]) -> list[Condition]:
             sides = frozenset((left, right)) if relation == "=" else (left, right)
             merged.setdefault((relation, sides, None), condition)
     kept = [condition for condition in merged.values() if condition.symbols]
-    multiples = [ratio(c.right, c.left) for c in kept if c.relation == "divides"]
-    return [c for c in kept if c.relation != "divides" or not _is_implied(c, multiples)]
+    wholes = [ratio(c.right, c.left) for c in kept if c.relation == "divides"]
+    kept = [c for c in kept if c.relation != "divides" or not _is_implied(c, wholes)]
+    stretched = {name: step * own for name, (step, own) in multiples(kept).items()}
+    return [c for c in kept if multiples([c]) or not _is_identity(c.at(stretched))]
+
+
+def multiples(conditions: Iterable[Condition]) -> dict[str, tuple[int, Dim]]:
+    """For each symbol that a number must divide: that number, and the symbol."""
+    return {
+        name: (left, right)
+        for left, relation, right in conditions
+        if relation == "divides" and isinstance(left, int) and (name := symbol_name(right))
+    }
+
+
+def _is_identity(condition: Condition) -> bool:
+    left, relation, right = condition
+    if relation == "divides":
+        return is_whole(ratio(right, left))
+    margin = right - left if relation == "≤" else left - right
+    return margin == 0 if relation == "=" else Prover({}).nonnegative(margin)
+
+
+def common_step(conditions: Iterable[Condition], size: Dim, value: int) -> int | None:
+    """The least divisor of `value` whose multiples meet every condition on this symbol alone."""
+    (name,) = symbols_of(size)
+    own = [c for c in conditions if c.symbols == {name} and c.relation in ("=", "divides")]
+    steps = (step for step in range(1, min(value, _MAX_PERIOD) + 1) if value % step == 0)
+    return next((n for n in steps if all(_is_identity(c.at({name: n * size})) for c in own)), None)
 
 
 def _is_implied(condition: Condition, wholes: list[Dim]) -> bool:

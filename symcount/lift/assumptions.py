@@ -28,7 +28,7 @@ def about_depth(depth: Depth) -> str:
         *(f"the {side} differs and stays as it is" for side in apart),
         *[f"they alternate in a cycle of {depth.cycle}"] * (depth.cycle > 1),
         *["they share their weights"] * depth.shares_weights,
-        *["each adds channels, and the next layer that mixes them keeps its outputs"] * depth.grows,
+        *["each adds as many channels"] * depth.grows,
     ]
     return "; ".join((f"{depth.symbol} counts the {depth.blocks} blocks {span}", *remarks)) + "."
 
@@ -46,6 +46,9 @@ def about_widths(naming: Naming, widths: Widths, options: LiftOptions) -> Iterat
         yield "The head size grows and the number of heads stays."
     elif widths.heads:
         yield "The number of heads grows and the head size stays (--fixed-heads)."
+    if evidence.halving:
+        layers = _listed(map(node_title, evidence.halving))
+        yield f"These layers halve the channels that reach them: {layers}."
     if evidence.has_groups:
         yield "Grouped convolutions keep their number of groups (--grow-groups)."
     staying = [f"{meaning} {_listed(numbers)}" for meaning, numbers in naming.fixed.items()]

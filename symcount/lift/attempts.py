@@ -6,7 +6,9 @@ from itertools import product
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.patterns import node_matcher
 from symcount.analysis.walk import trace
-from symcount.dims import substitute, symbols_of
+from symcount.dims import Condition, substitute, symbol, symbols_of
+from symcount.dims.conditions import common_step, tidy
+from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.substitution import coefficients
 from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import Network
@@ -14,12 +16,22 @@ from symcount.lift.folding import Folded, fold
 from symcount.lift.generalize import Reach, generalize
 from symcount.lift.options import LiftOptions
 from symcount.lift.rolling import Rolled, roll
+from symcount.ops import UndeterminedError
 
 _REACHES = [Reach(*flags) for flags in product((True, False), repeat=3)]
+# An operator that needs a number where lifting put an unknown fails in one of these ways.
+_UNLIFTABLE = (
+    SymcountError,
+    UndeterminedError,
+    TypeError,
+    ValueError,
+    LookupError,
+    ArithmeticError,
+)
 
 
-def _check(lifted: Network, plain: Ledger) -> None:
-    """Refuse a lift that does not give back the export at its own sizes."""
+def _checked(lifted: Network, plain: Ledger) -> Ledger:
+    """The lift's ledger, if it gives back the export at its own size and holds when grown."""
     ledger = Ledger(lifted, trace(lifted.graph))
     values = {name: s.value for name, s in lifted.symbols.items() if s.value is not None}
     for metric in ("params", "macs"):
@@ -36,6 +48,7 @@ def _check(lifted: Network, plain: Ledger) -> None:
             line = coefficients(ledger.totals.macs, name)
             if line is None or not set(line) <= {0, 1} or name in symbols_of(ledger.totals.params):
                 raise SymcountError("the first axis is not a batch")
+    return ledger
 
 
 def _rollings(folded: Folded, options: LiftOptions) -> Iterator[Rolled]:
@@ -54,27 +67,39 @@ def _rollings(folded: Folded, options: LiftOptions) -> Iterator[Rolled]:
         )
 
 
+def _with_plain_steps(lifted: Network, conditions: list[Condition]) -> Network:
+    """Say "112 divides H" for a static axis that must meet many intricate conditions."""
+    steps = []
+    for name, info in lifted.symbols.items():
+        if info.role in INPUT_ROLES and isinstance(info.value, int):
+            step = common_step(conditions, symbol(name), info.value) or 1
+            steps += [Condition(step, "divides", symbol(name))] * (step > 1)
+    return lifted._replace(conditions=tuple(tidy((*lifted.conditions, *steps))))
+
+
+def _attempts(plain: Ledger, options: LiftOptions) -> Network:
+    problem: Exception | None = None
+    for rolled in _rollings(fold(plain), options):
+        for reach in _REACHES:
+            try:
+                lifted = generalize(plain.network, plain.trace.facts, rolled, options, reach)
+                return _with_plain_steps(lifted, _checked(lifted, plain).conditions)
+            except UnknownNameError:
+                raise
+            except _UNLIFTABLE as error:
+                problem = problem or error
+    raise SymcountError(str(problem)) from problem
+
+
 def lift(plain: Ledger, options: LiftOptions) -> Network:
     """`plain` is the export's ledger, with its dynamic axes open."""
-    network, problem = plain.network, "some operators are not counted"
+    problem = "some operators are not counted"
     if not plain.uncounted:
-        folded = fold(plain)
-        for rolled in _rollings(folded, options):
-            for reach in _REACHES:
-                try:
-                    lifted = generalize(network, plain.trace.facts, rolled, options, reach)
-                    _check(lifted, plain)
-                except UnknownNameError:
-                    raise
-                except SymcountError as error:
-                    problem = str(error)
-                    import os
-
-                    if os.environ.get("LIFT_DEBUG"):
-                        import traceback
-
-                        traceback.print_exc(limit=-3)
-                else:
-                    return lifted
+        try:
+            return _attempts(plain, options)
+        except UnknownNameError:
+            raise
+        except _UNLIFTABLE as error:
+            problem = str(error)
     said = f"Nothing was lifted, so widths, depths and static axes stay numbers: {problem}."
-    return network._replace(assumptions=(said,))
+    return plain.network._replace(assumptions=(said,))

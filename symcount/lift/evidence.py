@@ -2,8 +2,13 @@
 
 from typing import NamedTuple
 
-from symcount.dims import Dim
-from symcount.graph import Node
+from symcount.analysis.trace import Step, Value
+from symcount.dims import Dim, ratio, symbol_name, symbols_of
+from symcount.dims.expr import Symbol, atoms_of
+from symcount.graph import Node, Shape, Tensor
+from symcount.lift.unknowns import Kind, Solver
+
+_PRODUCIBLE = (Kind.STORED, Kind.WIDTH, Kind.HEADS, Kind.FACTOR)
 
 
 class Produced(NamedTuple):
@@ -16,8 +21,15 @@ class Table(NamedTuple):
     by_input: bool  # looked up by an input's values, not by position
 
 
+def _shape(value: Value) -> Shape:
+    return value.tensor.shape if isinstance(value.tensor, Tensor) else ()
+
+
 class Evidence:
-    def __init__(self) -> None:
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
+        self.learned: set[Value] = set()  # parameters, and what is made of them alone
+        self.from_inputs: set[Value] = set()
         self.produced: list[Produced] = []
         self.summed: list[Dim] = []  # by each contraction
         self.head_sizes: list[Dim] = []  # innermost axes where activations multiply each other
@@ -28,4 +40,80 @@ class Evidence:
         self.model_widths: list[Dim] = []  # what stages with attention carry, innermost first
         self.sizes_seen: dict[tuple[int, Dim], Dim] = {}  # by axis from the end, and number
         self.on_trunk: set[Dim] = set()
+        self.halving: list[Node] = []  # layers that halve the channels of a stage that grows
         self.has_groups = False
+
+    def observe(self, step: Step) -> None:
+        if step.rule and step.rule.kind == "shape":
+            return
+        inputs = [value for value in step.inputs if value is not None]
+        data = [value for value in inputs if value in self.from_inputs]
+        if data or not step.rule:
+            self.from_inputs.update(step.outputs)
+        elif not self.learned.isdisjoint(inputs):
+            self.learned.update(step.outputs)
+        if step.rule is None or step.outcome is None or not step.outputs:
+            return
+        if data:
+            self._note_input_sizes(_shape(step.outputs[0]))
+        roles = step.rule.roles
+        weights = [
+            value
+            for slot, value in enumerate(step.inputs)
+            if value and value in self.learned and roles.get(slot) == "weight"
+        ]
+        if step.outcome.macs != 0:
+            self._note_contraction(step, step.outcome.summed, weights, data)
+        elif weights and "index" in roles.values():
+            self.tables.append(Table(_shape(weights[0])[0], by_input=bool(data)))
+            self._note_widths(step, data)
+
+    def _note_input_sizes(self, shape: Shape) -> None:
+        for axis, size in enumerate(shape, -len(shape)):
+            if self.solver.free(size, kinds=[Kind.INPUT]):
+                self.sizes_seen.setdefault((axis, self.solver.exported(size)), size)
+
+    def _note_contraction(
+        self, step: Step, summed: Dim, weights: list[Value], data: list[Value]
+    ) -> None:
+        self.summed.append(summed)
+        self.on_trunk.update(_shape(step.outputs[0]))
+        if not weights:
+            if data:
+                innermost = (_shape(value)[-1] for value in data if len(_shape(value)) > 2)
+                self.head_sizes += (summed, *innermost)
+            return
+        if not data and len(weights) > 1:  # learned vectors, such as queries, stand in for features
+            data = weights[:-1]
+            self.produced.append(Produced(summed, step.node))
+        self._note_halving(step, data)
+        self._note_widths(step, data)
+        if not self.solver.free(summed, kinds=[Kind.WIDTH]):
+            kinds = self.solver.kinds
+            for atom in atoms_of(self.solver.resolve(summed)):
+                if isinstance(atom, Symbol) and kinds.get(atom.name) == Kind.INPUT:
+                    kinds[atom.name] = Kind.CHANNELS
+
+    def _note_halving(self, step: Step, data: list[Value]) -> None:
+        """After blocks that grow, a convolution to half the channels stays at half of them."""
+        if step.node.op != "Conv" or not data or step.region is not None:
+            return
+        solver = self.solver
+        before, after = solver.resolve(_shape(data[0])[1]), _shape(step.outputs[0])[1]
+        has_grown = bool(symbols_of(before) & solver.numbers.keys() - solver.kinds.keys())
+        if has_grown and solver.exported(before) == 2 * solver.exported(after):
+            solver.equal(after, ratio(before, 2), "channels")
+            self.halving.append(step.node)
+
+    def _note_widths(self, step: Step, data: list[Value]) -> None:
+        """Mark the axes of a learned layer's output that its input does not have."""
+        solver = self.solver
+        entering = solver.free(*(size for value in data for size in _shape(value)))
+        for size in _shape(step.outputs[0]):
+            made = [name for name in solver.free(size, kinds=_PRODUCIBLE) if name not in entering]
+            is_input_width = (
+                solver.kinds.get(symbol_name(solver.resolve(size)) or "") == Kind.CHANNELS
+            )
+            if made or is_input_width:
+                self.produced.append(Produced(size, step.node))
+            solver.kinds.update((n, Kind.WIDTH) for n in made if solver.kinds[n] == Kind.STORED)

@@ -129,7 +129,7 @@ def fold(ledger: Ledger) -> Folded:
     for value in ledger.trace.stored:
         if value.region is None:
             folder.store(value)
-    costly = []  # a node that runs is counted, whether or not anything reads its result
+    costly: list[str] = []  # a node that runs counts, whether or not its result is read
     for layer in ledger.layers:
         if layer.step.region is None:
             folder.visit(layer.step, layer.cost.macs != 0)

@@ -1,12 +1,13 @@
 """One attempt at turning the numbers of a rolled graph into symbols."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
 from symcount.analysis.patterns import node_matcher
-from symcount.dims import Condition, Dim, Expr, Facts, is_whole, symbol
+from symcount.dims import Condition, Dim, Expr, Facts, is_whole, substitute, symbol, symbols_of
 from symcount.dims.conditions import tidy, wholeness
+from symcount.dims.expr import content
 from symcount.graph import Graph, Network, Node, Repeat, Stored, SymbolInfo, Tensor, map_sizes
 from symcount.lift import assumptions
 from symcount.lift.naming import Naming, stage_title
@@ -15,7 +16,6 @@ from symcount.lift.rolling import Rolled
 from symcount.lift.unknowns import Kind, Solver
 from symcount.lift.walker import LiftingWalker
 from symcount.lift.widths import Widths, find_widths
-
 
 _NO_WIDTH = "Not lifted: the widths, which the graph ties to numbers that cannot grow."
 
@@ -65,18 +65,29 @@ def _without_stale_elements(graph: Graph) -> Graph:
     return graph._replace(nodes=tuple(map(node, graph.nodes)), stored=entries)
 
 
-def _in_final_symbols(graph: Graph, final: Callable[[Dim], Dim]) -> tuple[Graph, list[Condition]]:
+def _whole_if(size: Dim, symbols: Mapping[str, SymbolInfo]) -> Condition:
+    """A condition under which a size is whole: on d alone, if that fits the export."""
+    plainest = Condition(content(size).denominator, "divides", symbol("d"))
+    if "d" in symbols_of(size) and plainest.holds({"d": symbols["d"].value or 0}):
+        rest = substitute(size, {"d": plainest.left})
+        if is_whole(rest):
+            return plainest
+    return wholeness(size)
+
+
+def _in_final_symbols(graph: Graph, naming: Naming) -> tuple[Graph, list[Condition]]:
     """The graph, and the conditions under which all its sizes are whole numbers."""
     conditions: list[Condition] = []
 
     @cache
     def replace(size: Expr) -> Dim:
-        result = final(size)
-        if not is_whole(result) and any(name.startswith("?") for name in size.symbols):
-            conditions.append(wholeness(result))
+        result = naming.final(size)
+        if not is_whole(result) and not size.symbols.isdisjoint(naming.solver.kinds):
+            conditions.append(_whole_if(result, naming.symbols))
         return result
 
-    return _without_stale_elements(map_sizes(graph, replace)), conditions
+    lifted = _without_stale_elements(map_sizes(graph, replace))
+    return lifted, [c for c in conditions if c.symbols <= naming.symbols.keys()]
 
 
 def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
@@ -95,7 +106,7 @@ def generalize(
     network: Network, exported: Facts, rolled: Rolled, options: LiftOptions, reach: Reach
 ) -> Network:
     depths = _depth_symbols(rolled)
-    known: dict[str, Dim] = {depth.symbol: depth.blocks for depth in rolled.depths}
+    known = {depth.symbol: depth.blocks for depth in rolled.depths}
     solver = Solver(known | {f"i_{name}": 0 for name in known})
     for condition in exported.conditions:
         solver.assume(condition)
@@ -122,7 +133,7 @@ def generalize(
         naming.name_one_width(widths)
     naming.name_fixed_sizes(widths, options)
 
-    graph, conditions = _in_final_symbols(walker.lifted[id(source)], naming.final)
+    graph, conditions = _in_final_symbols(walker.lifted[id(source)], naming)
     least = ((depth.symbol, depth.before + depth.after) for depth in rolled.depths)
     conditions += (Condition(symbol(name), "≥", blocks) for name, blocks in least if blocks > 1)
     assumed = (

@@ -1,6 +1,7 @@
 """The final symbols, and the size in them of every unknown that is still free."""
 
 from collections.abc import Hashable, Mapping
+from string import ascii_lowercase
 
 from symcount.analysis.rows import node_title
 from symcount.dims import Dim, ratio, substitute, symbol, symbol_name
@@ -29,7 +30,8 @@ class Naming:
         return substitute(size, {n: self.sizes.get(n, numbers[n]) for n in self.solver.free(size)})
 
     def _new(self, name: str, role: str, value: Dim, meaning: str) -> Dim:
-        name = unused_name(name, self.symbols)
+        lettered = (name + letter for letter in ("", *ascii_lowercase[1:]) if name[-1].isdigit())
+        name = unused_name(next((n for n in lettered if n not in self.symbols), name), self.symbols)
         self.symbols[name] = SymbolInfo(role, value, meaning)
         return symbol(name)
 
@@ -142,7 +144,9 @@ class Naming:
         )
         kinds += ((symbol(name), "d_head", "head size") for name in sorted(widths.head_sizes))
         kinds += ((symbol(name), "heads", "heads") for name in sorted(widths.heads))
-        kinds += ((size, role[0], role) for role, size in evidence.kernels)
+        for role, size in evidence.kernels:
+            is_alone = sum(other == role for other, _ in evidence.kernels) == 1
+            kinds.append((size, role[0] if is_alone else f"{role[0]}{solver.exported(size)}", role))
         seen = {*self.sizes, *widths.growing}
         for size, usual, meaning in kinds:
             name = symbol_name(solver.resolve(size))

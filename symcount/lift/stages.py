@@ -50,7 +50,7 @@ class _Finder:
                     self.take(chain, grows)
 
     def _best_chains(self, run: Run, grows: bool) -> list[_Chain]:
-        """Of the ways to cut a run, the one that covers most with the narrowest, smallest blocks."""
+        """The way to cut a run that covers most of it, with the narrowest, smallest blocks."""
         length = run.end - run.start
         periods = range(
             run.period, min(length // 2, _MOST_LIKE_LAYERS * run.period) + 1, run.period
@@ -117,9 +117,9 @@ class _Finder:
                 chain = _Chain(first, past - first, 1)
                 is_closed = trunk.narrowest[first] >= max(trunk.narrowest[past], 1)
                 is_free = chain.period > 1 and not any(self.taken[first:past])
-                if is_closed and is_free and (lead := self.lead(chain)) is not None:
-                    if not self._is_residual(lead, first):
-                        self.take(chain, grows=False)
+                lead = self.lead(chain) if is_closed and is_free else None
+                if lead is not None and not self._is_residual(lead, first):
+                    self.take(chain, grows=False)
 
     def _is_residual(self, first: int, past: int) -> bool:
         """Whether these layers give the shape that they take, and so open no stage."""

@@ -47,7 +47,7 @@ class _Solution(NamedTuple):
 class Solver(Facts):
     """Each unknown remembers the number that it stands for, and comparisons go by those."""
 
-    def __init__(self, known: dict[str, Dim]) -> None:
+    def __init__(self, known: dict[str, int]) -> None:
         super().__init__()
         self.numbers = dict(known)  # of the unknowns, and of the depths and block counters
         self.kinds: dict[str, Kind] = {}

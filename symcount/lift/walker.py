@@ -6,10 +6,10 @@ from typing import Any
 from symcount.analysis.roles import PARAMETER_ROLES
 from symcount.analysis.trace import Step, Value
 from symcount.analysis.walk import Scope, Walker
-from symcount.dims import Dim, Facts, symbol, symbol_name, symbols_of
+from symcount.dims import Dim, Facts, symbol
 from symcount.graph import Graph, Node, Repeat, Shape, Stored, Tensor, subgraphs
 from symcount.lift.baked import REWRITES, Changes, Rewriter, Site
-from symcount.lift.evidence import Evidence, Produced, Table
+from symcount.lift.evidence import Evidence
 from symcount.lift.folding import pruned
 from symcount.lift.options import LiftOptions
 from symcount.lift.unknowns import BatchMismatchError, Kind, Solver
@@ -22,16 +22,16 @@ class LiftingWalker(Walker):
     def __init__(self, solver: Solver, exported: Facts, options: LiftOptions) -> None:
         super().__init__(solver)
         self.solver = solver
-        self.evidence = Evidence()
+        self.evidence = Evidence(solver)
         self.rewriter = Rewriter(solver, self.evidence, options)
         self.lifted: dict[int, Graph] = {}  # by the `id` of the graph as it was
         self._exported = exported
         self._building: list[tuple[list[Node], dict[str, Stored]]] = []
-        self._learned: set[Value] = set()
-        self._from_inputs: set[Value] = set()
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
-        self._from_inputs.update(v for v in inputs if v not in self._learned and not v.stored)
+        self.evidence.from_inputs.update(
+            v for v in inputs if v not in self.evidence.learned and not v.stored
+        )
         self._building.append(([], {}))
         results = super().walk(graph, inputs, scope)
         nodes, stored = self._building.pop()
@@ -49,7 +49,7 @@ class LiftingWalker(Walker):
             stored = self._with_unknown_axes(stored, Kind.STORED if is_learned else Kind.CONSTANT)
         self._add(name, stored, scope)
         if is_learned:
-            self._learned.add(scope[name])
+            self.evidence.learned.add(scope[name])
 
     def _add(self, name: str, stored: Stored, scope: Scope) -> str:
         super().store(name, stored, scope)
@@ -72,7 +72,7 @@ class LiftingWalker(Walker):
         self._tensors(node, scope)
         attention = len(self.evidence.head_sizes)
         step = super().visit(node, scope)
-        self._observe(step)
+        self.evidence.observe(step)
         if node.op == "Repeat" and len(self.evidence.head_sizes) > attention and step.tensors[0]:
             self.evidence.model_widths += step.tensors[0].shape[::-1]
         if any(subgraphs(node)):
@@ -208,71 +208,6 @@ class LiftingWalker(Walker):
         result = f"{name}@batch@{reader.outputs[0]}"
         inputs = (name, self._sizes(f"{result}@shape", shape, scope))
         expand = Node("Expand", inputs, (result,), {}, result, reader.scope, "", reader.opset)
-        self._observe(super().visit(expand, scope))
+        self.evidence.observe(super().visit(expand, scope))
         self._building[-1][0].append(expand)
         return result
-
-    def _observe(self, step: Step) -> None:
-        inputs = [value for value in step.inputs if value and isinstance(value.tensor, Tensor)]
-        weights = [value for value in inputs if value in self._learned]
-        data = [value for value in inputs if value in self._from_inputs]
-        if step.rule and step.rule.kind == "shape":
-            return
-        if data or not step.rule:
-            self._from_inputs.update(step.outputs)
-        elif weights:
-            self._learned.update(step.outputs)
-        result = step.outputs[0].tensor if step.outputs else None
-        if not isinstance(result, Tensor) or step.outcome is None or step.rule is None:
-            return
-        if data:
-            for axis, size in enumerate(result.shape, -result.rank):
-                if self.solver.free(size, kinds=[Kind.INPUT]):
-                    self.evidence.sizes_seen.setdefault((axis, self.solver.exported(size)), size)
-        slots = [slot for slot, role in step.rule.roles.items() if role == "weight"]
-        matrices = [
-            value for slot, value in enumerate(step.inputs) if slot in slots and value in weights
-        ]
-        is_lookup = (
-            bool(matrices) and "index" in step.rule.roles.values() and step.outcome.macs == 0
-        )
-        if step.outcome.macs != 0:
-            self.evidence.summed.append(step.outcome.summed)
-            self.evidence.on_trunk.update(result.shape)
-        if step.outcome.macs != 0 and not weights and data:
-            self.evidence.head_sizes += (
-                step.outcome.summed,
-                *(v.tensor.shape[-1] for v in inputs if v.tensor and v.tensor.rank > 2),
-            )
-        if is_lookup and matrices[0] and matrices[0].tensor:
-            self.evidence.tables.append(Table(matrices[0].tensor.shape[0], bool(data)))
-        if matrices and (is_lookup or step.outcome.macs != 0):
-            self._note_widths(step, result, data or weights[:-1] if len(matrices) > 1 else data)
-
-    def _note_widths(self, step: Step, result: Tensor, data: list[Value]) -> None:
-        """Mark the axes that this learned layer produces, and an input's channels that it sums."""
-        assert step.outcome is not None
-        solver, summed = self.solver, step.outcome.summed
-        entering = set(solver.free(*(n for v in data if v.tensor for n in v.tensor.shape)))
-        kinds = [Kind.STORED, Kind.WIDTH, Kind.HEADS, Kind.FACTOR]
-        for size in result.shape:
-            made = [name for name in solver.free(size, kinds=kinds) if name not in entering]
-            if made or (
-                symbol_name(solver.resolve(size)) and solver.free(size, kinds=[Kind.CHANNELS])
-            ):
-                self.evidence.produced.append(Produced(size, step.node))
-            solver.kinds.update((n, Kind.WIDTH) for n in made if solver.kinds[n] == Kind.STORED)
-        if data and self._from_inputs.isdisjoint(data):  # learned vectors stand in for features
-            self.evidence.produced.append(Produced(summed, step.node))
-        if not solver.free(summed, kinds=[Kind.WIDTH]):
-            direct = symbols_of(*bare_factors(solver.resolve(summed)))
-            solver.kinds.update(
-                (n, Kind.CHANNELS) for n in direct if solver.kinds.get(n) == Kind.INPUT
-            )
-
-
-def bare_factors(size: Dim) -> list[Dim]:
-    """The symbols that the size is a product of, leaving out those inside a rounding."""
-    from symcount.dims.expr import Symbol, atoms_of, from_atom
-
-    return [from_atom(atom) for atom in atoms_of(size) if isinstance(atom, Symbol)]

@@ -50,7 +50,7 @@ def find_widths(
     staying = _bare(solver, evidence.indexed) - _bare(solver, evidence.sliced)
     staying = {name for name in staying if solver.kinds.get(name) == Kind.FACTOR}
     for name, kind in solver.kinds.items():
-        is_hidden_state = consumers[name] > 2 and int(str(solver.numbers[name])) > _MOST_COLOURS
+        is_hidden_state = consumers[name] > 2 and solver.numbers[name] > _MOST_COLOURS
         if kind in (Kind.INPUT, Kind.KERNEL) or (kind == Kind.CHANNELS and not is_hidden_state):
             staying.add(name)
     products: list[tuple[list[str], Node]] = []
@@ -60,19 +60,20 @@ def find_widths(
         elif is_grown(node) or any(consumers[name] for name in solver.free(size)):
             products += ((names, node) for names in _products(solver, size))
 
-    def preference(name: str) -> tuple[bool, bool, int]:
-        is_head_size = name in innermost and solver.kinds[name] != Kind.HEADS
-        number = int(str(solver.numbers[name]))
-        return is_head_size == options.fixed_heads, solver.kinds[name] == Kind.HEADS, number
-
     growing: set[str] = set()
     heads: set[str] = set()
     head_sizes: set[str] = set()
+
+    def preference(name: str) -> tuple[bool, int]:
+        is_head_size = name in head_sizes
+        return is_head_size == options.fixed_heads, solver.numbers[name]
+
     for names, _ in sorted(products, key=lambda product: -len(product[0])):
-        if len(names) > 1 and (sizes := innermost.intersection(names)):
-            others = set(names) - sizes - staying
+        counted = {name for name in names if solver.kinds[name] == Kind.HEADS}
+        sizes = (set(names) if counted else innermost.intersection(names)) - counted
+        if sizes and (others := set(names) - sizes - (staying - counted)):
             heads |= others
-            head_sizes |= sizes if others else set()
+            head_sizes |= sizes
         if growing.isdisjoint(names) and (open_ := [n for n in names if n not in staying]):
             growing.add(max(open_, key=preference))
         staying.update(set(names) - growing)
