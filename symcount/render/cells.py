@@ -22,7 +22,8 @@ def module_name(layer: Layer, ledger: Ledger) -> str:
     beside = (one for one in ledger.layers if one.step.node.scope == scope and one is not layer)
     if not scope or any(one.parameters or one.cost.macs != 0 for one in beside):
         return layer_name(layer)
-    return ".".join(scope)
+    name = ".".join(scope)
+    return name if any(map(str.isalpha, name)) else f"{layer.step.node.op} {name}"
 
 
 class Cells:

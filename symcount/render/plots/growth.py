@@ -115,7 +115,7 @@ def contours(vicinity: Vicinity, names: Sequence[str]) -> Picture:
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")
     factors = np.geomspace(_FACTORS[0], _FACTORS[-2], 21)
     grid = [[vicinity.scaled({across: x, up: y}) for x in factors] for y in factors]
-    footnote = f"Without rounding; models on the red line cost as this one. {_footnote(vicinity)}"
+    footnote = f"Without rounding. The orange line is this model's cost. {_footnote(vicinity)}"
     with drawing(3.5, _title(vicinity, "models of equal cost"), footnote) as picture:
         for axes, metric in zip(picture.subplots(1, 2, sharey=True), TITLES, strict=True):
             amounts = np.array([[point[metric] for point in row] for row in grid])

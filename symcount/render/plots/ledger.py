@@ -69,7 +69,7 @@ def draw(ledger: Ledger, rows: Sequence[Row], footnote: str) -> Picture:
     rows, cut = _fitting(rows)
     cells = Cells(ledger, rows)
     repeats = " A row marked × sums its repeats." if any(row.times != 1 for row in rows) else ""
-    footnote = f"{cut}Red marks the bottleneck.{repeats} {footnote}"
+    footnote = f"{cut}Orange marks the bottleneck.{repeats} {footnote}"
     title = text.short_title(ledger.network.name)
     with drawing(0.95 + _ROW * len(rows), title, footnote) as picture:
         network, *costs = picture.subplots(1, 3, sharey=True, width_ratios=[0.95, 1, 1])

@@ -1,6 +1,7 @@
 """The figure that every plot is drawn on: its style, and its files."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, LogLocator
 
-from symcount.render.text import printable
+from symcount.render.text import printable, shortened
 
 WIDTH = 7.0  # inches: both columns of a paper
 # Okabe and Ito's palette, which most colour-blind readers can tell apart.
@@ -22,6 +23,8 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY = (
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED)
 GREY, FAINT = "#555555", "#dddddd"
 TITLES = {"params": "Parameters", "macs": "MACs"}
+_FOOTNOTE_LINE = 120  # characters
+_LONGEST_TITLE = 80
 _STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -93,7 +96,8 @@ class Picture(Figure):
 def drawing(height: float, title: str, footnote: str = "") -> Iterator[Picture]:
     with matplotlib.rc_context(_STYLE):
         picture = Picture(figsize=(WIDTH, height), layout="constrained")
-        picture.suptitle(printable(title), fontsize=9.5, fontweight="bold", wrap=True)
+        picture.suptitle(shortened(printable(title), _LONGEST_TITLE), fontsize=9.5, fontweight="bold")
         if footnote:
-            picture.supxlabel(printable(footnote), fontsize=7, color=GREY, wrap=True)
+            lines = textwrap.fill(printable(footnote).replace(" = ", "\xa0=\xa0"), _FOOTNOTE_LINE)
+            picture.supxlabel(lines, fontsize=7, color=GREY)
         yield picture
