@@ -24,25 +24,24 @@ def export(family, variant, is_sibling, path):
     import families
     import torch
 
-    model = {**families.TEXT, **families.IMAGE}[family](*((WIDER, 1) if is_sibling else (1, 0)))
+    build, *described = families.FAMILIES[family]
+    model = build(*((WIDER, 1) if is_sibling else (1, 0)))
     for tensor in (*model.parameters(), *(b for n, b in model.named_buffers() if "running" in n)):
         tensor.data.uniform_(0.01, 0.05)  # exporters merge tensors that are equal
     is_dynamic = variant.endswith("dynamic")
-    batch = 1 if not is_dynamic else 3 if is_sibling else 2
-    if family in families.TEXT:
-        inputs = tuple(torch.ones(batch, 29 if is_sibling else 16, dtype=torch.long) for _ in "ab")
-        axes = {0: "batch", 1: "sequence"}
-    else:
-        is_free = family not in families.FIXED_RESOLUTION
-        inputs = (torch.zeros(batch, 3, *((160, 288) if is_sibling and is_free else (224, 224))),)
-        axes = {0: "batch", 2: "height", 3: "width"} if is_free else {0: "batch"}
+    batch = ("batch", 2, 3) if is_dynamic else 1
+    inputs, dynamic = (), ()
+    for dtype, *axes in described:
+        axes = [batch, *axes]
+        shape = [axis[1 + is_sibling] if isinstance(axis, tuple) else axis for axis in axes]
+        inputs += (torch.ones(shape, dtype=dtype),)
+        dynamic += ({n: axis[0] for n, axis in enumerate(axes) if isinstance(axis, tuple)},)
     names = [f"input{n}" for n in range(len(inputs))]
     options = {"input_names": names, "dynamo": variant.startswith("dynamo"), "opset_version": 18}
     if is_dynamic and options["dynamo"]:
-        shapes = (axes,) * len(inputs)
-        options["dynamic_shapes"] = (shapes,) if isinstance(model, families.Call) else shapes
+        options["dynamic_shapes"] = (dynamic,) if isinstance(model, families.Call) else dynamic
     elif is_dynamic:
-        options["dynamic_axes"] = dict.fromkeys(names, axes)
+        options["dynamic_axes"] = dict(zip(names, dynamic, strict=True))
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         torch.onnx.export(model.eval(), inputs, path, **options)
     shapes = {name: list(x.shape) for name, x in zip(names, inputs, strict=True)}
@@ -77,7 +76,7 @@ def main():
     if not options.families:
         import families
 
-        options.families = [*families.TEXT, *families.IMAGE]
+        options.families = list(families.FAMILIES)
     options.folder.mkdir(exist_ok=True)
     verdicts = []
     for variant in options.variant or VARIANTS:

@@ -23,7 +23,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> SymcountError:
     """An error for a misspelt name, which suggests the nearest."""
     from difflib import get_close_matches
 
-    choices = list(known)
+    choices = list(dict.fromkeys(known))
     by_lowercase = {choice.lower(): choice for choice in choices}
     if nearest := get_close_matches(name.lower(), by_lowercase, n=1):
         fix = f"did you mean {by_lowercase[nearest[0]]!r}?"

@@ -56,6 +56,7 @@ def densenet(d=16, L1=4, L2=3, B=1, H=8, W=8):
             features.append(conv(net, net.Relu(conv(net, x, channels, 2 * d, 1)), 2 * d, d // 2))
             x, channels = net.Concat(*features, axis=1), channels + d // 2
         x, channels = conv(net, x, channels, channels // 2, 1), channels // 2
+        x = net.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2])
     return classify(net, x, channels)
 
 
