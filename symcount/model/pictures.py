@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from symcount.analysis.rows import rows
-from symcount.analysis.vicinity import Vicinity, example_values
 from symcount.errors import SymcountError, unknown_name
 from symcount.laws.setup import Setup
+from symcount.laws.vicinity import Vicinity, example_values
 from symcount.render.plots.footnotes import at_sizes
 
 if TYPE_CHECKING:

@@ -3,20 +3,15 @@
 from collections.abc import Mapping
 
 from symcount.analysis.formulas import Formula
-from symcount.dims import Dim, as_number
+from symcount.dims import Dim
 from symcount.dims.notation import PythonNotation, to_json
 from symcount.graph import SymbolInfo
 from symcount.laws.results import Difference, Law, Memory, Optimum, Solved, Sweep
-from symcount.render.records import Record, _common
-
-
-def _amount(size: Dim) -> int | float | str:
-    number = as_number(size)
-    return to_json(size) if number is None or isinstance(size, int) else float(number)
+from symcount.render.records import Record, amount_record, common_record
 
 
 def _amounts(sizes: Mapping[str, Dim]) -> Record:
-    return {name: _amount(size) for name, size in sizes.items()}
+    return {name: amount_record(size) for name, size in sizes.items()}
 
 
 def _written(formula: Formula, symbols: Mapping[str, SymbolInfo]) -> int | str:
@@ -41,13 +36,13 @@ def law_record(law: Law) -> Record:
         "at": _amounts(law.point),
         "totals": _amounts(law.today),
         "notes": law.notes,
-        **_common(law.ledger),
+        **common_record(law.ledger),
     }
 
 
 def sweep_record(sweep: Sweep) -> Record:
     columns = {name: column.tolist() for name, column in {**sweep.symbols, **sweep.metrics}.items()}
-    return {"sweep": columns, "notes": sweep.notes, **_common(sweep.ledger)}
+    return {"sweep": columns, "notes": sweep.notes, **common_record(sweep.ledger)}
 
 
 def _optimum_record(optimum: Optimum) -> Record:
@@ -70,7 +65,7 @@ def solved_record(solved: Solved) -> Record:
         "searched": solved.searched,
         "exhaustive": solved.exhaustive,
         "notes": solved.notes,
-        **(_common(solved.ledger) if solved.ledger else {}),
+        **(common_record(solved.ledger) if solved.ledger else {}),
     }
 
 
@@ -89,7 +84,7 @@ def memory_record(memory: Memory) -> Record:
             for bound in memory.rooflines
         ],
         "notes": memory.notes,
-        **_common(memory.ledger),
+        **common_record(memory.ledger),
     }
 
 

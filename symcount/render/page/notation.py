@@ -8,7 +8,7 @@ from symcount.render.breaking import Breakable, broken
 from symcount.render.formulas import Equation, abbreviating
 from symcount.render.symbols import GREEK, base_and_subscript
 
-_LINE = 80  # characters; a narrower screen wraps each line again
+_LINE = 90  # characters; a narrower screen wraps each line again
 
 
 class Html(Breakable):

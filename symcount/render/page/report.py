@@ -7,8 +7,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from symcount import __version__
-from symcount.analysis.vicinity import GROWING, Vicinity
 from symcount.dims import from_number, symbols_of
+from symcount.laws.vicinity import GROWING, Vicinity
 from symcount.render import text
 from symcount.render.formulas import equations
 from symcount.render.latex.formulas import as_latex, meaning_of

@@ -37,11 +37,14 @@ class _Tree:
     def _module(self, name: str, inside: list[Row], depth: int) -> Entry:
         """A module that holds just one thing is joined with it."""
         children = self.entries(inside, depth)
+        if depth > 1 and not any(map(str.isalpha, name)):  # "3" says less than "layers.3"
+            name = ".".join(_scope(inside[0])[depth - 2 : depth])
         if len(children) > 1:
             return self._entry(name, inside, children)
         (only,) = children
         is_own_layer = len(_scope(inside[0])) == depth
-        return [printable(name) if is_own_layer else f"{printable(name)}.{only[0]}", *only[1:]]
+        inner = str(only[0]).removeprefix(f"{printable(name)}.")
+        return [printable(name) if is_own_layer else f"{printable(name)}.{inner}", *only[1:]]
 
     def entries(self, inside: Sequence[Row], depth: int) -> list[Entry]:
         groups: dict[str | int, list[Row]] = {}

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLocator
 
-from symcount.analysis.vicinity import Direction, Vicinity
 from symcount.dims import from_number
 from symcount.errors import SymcountError
+from symcount.laws.vicinity import Direction, Vicinity
 from symcount.render import text
 from symcount.render.plots.footnotes import at_sizes
 from symcount.render.plots.picture import (

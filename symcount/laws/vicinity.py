@@ -22,9 +22,9 @@ from symcount.dims.asymptotics import smooth
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.errors import SymcountError
+from symcount.laws.ties import TYPICAL
 
 GROWING = ("width", "depth", "resolution", "sequence")
-_USUAL = {"batch": 1, "resolution": 224}
 _USUAL_OTHERWISE = 128
 _OCTAVES = {"batch": 12, "sequence": 10, "resolution": 4}  # that a slider reaches upwards
 _OCTAVES_OTHERWISE = 5
@@ -43,7 +43,7 @@ def example_values(ledger: Ledger) -> dict[str, int]:
     for name, info in ledger.symbols.items():
         if info.value is None:
             conditions = [c for c in ledger.conditions if name in c.symbols]
-            usual = _USUAL.get(info.role, _USUAL_OTHERWISE)
+            usual = TYPICAL.get(info.role, _USUAL_OTHERWISE)
             limits = [n for c in conditions for n in (c.left, c.right) if isinstance(n, int)]
             tried = [usual, *(2**n for n in range(8, 21)), *limits, *(2**n for n in range(8))]
             allowed = (n for n in tried if n > 0 and _unbroken(conditions, {**values, name: n}))
