@@ -107,7 +107,8 @@ class Arranger:
         if len(terms_of(size)) == 1:
             (inner,) = terms_of(size)
             return Term(factor, self._sorted(inner + monomial))
-        if factor.denominator > 1 or not common + monomial:
+        are_equal = len(set(map(abs, terms_of(rest).values()))) == 1
+        if (factor.denominator > 1 and not are_equal) or not common + monomial:
             rest, factor = scale(rest, abs(factor.numerator)), factor / abs(factor.numerator)
         return Term(
             factor, (*self._sorted(common), (self.expanded(rest), 1), *self._sorted(monomial))

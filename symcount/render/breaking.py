@@ -48,14 +48,16 @@ def broken(marked: str, room: float, width: Callable[[str], float] = len) -> lis
     def fits(line: Line) -> bool:
         return width(unbroken(line.text)) <= room * (1 - _INDENT * line.depth)
 
+    def is_long(term: str) -> bool:
+        return len(_MARKS.findall(term)) > 1 and width(unbroken(term)) > room * _LONG
+
     def split(line: Line) -> list[Line]:
         mark = min(_MARKS.findall(line.text), default=None)
         if mark is None or fits(line):
             return [line]
         depth = min(ord(mark) % (_IN_PRODUCT - _IN_SUM), _DEEPEST)
         first, *rest = line.text.split(mark)
-        long_ones = sum(width(unbroken(piece)) > room * _LONG for piece in (first, *rest))
-        are_short = long_ones < 3 or depth > 1
+        are_short = sum(map(is_long, (first, *rest))) < 3 or depth > 1
         lines = split(Line(line.depth, first))
         is_open = len(lines) == 1
         for piece in rest:

@@ -19,9 +19,9 @@ GREEK = {_spelled(letter): letter for letter in _LETTERS}
 def base_and_subscript(name: str) -> tuple[str, str]:
     """A word such as kv_heads stays whole; a letter takes what follows it as its subscript."""
     base, _, subscript = name.partition("_")
+    if (match := _SUBSCRIPTED.fullmatch(base)) and (len(subscript) < 2 or len(base) < 4):
+        letter, own = filter(None, match.groups())
+        return letter, f"{own},{subscript}" if subscript else own
     if subscript and (len(base) == 1 or base in GREEK or subscript.isdigit()):
-        return base, subscript
-    if match := _SUBSCRIPTED.fullmatch(name):
-        base, subscript = filter(None, match.groups())
         return base, subscript
     return name, ""

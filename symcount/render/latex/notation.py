@@ -12,6 +12,7 @@ from symcount.render.symbols import GREEK, NAME, base_and_subscript
 _BRACKETS = {"floor": (r"\lfloor", r"\rfloor"), "ceiling": (r"\lceil", r"\rceil")}
 _UNBREAKABLE = 11  # ems: up to here a fraction is stacked and brackets stretch, all on one line
 _LONGEST_NUMBER = 20  # characters on one line of a table
+_LAST_RESORT = r"\penalty999 "  # TeX would rather break after a plus sign
 _TOKENS = re.compile(
     rf"(?P<name>{NAME.pattern})|(?P<number>\d+(?:,\d\d\d)*(?:\.\d+)?)"
     rf"|(?P<power>[{''.join(SUPERSCRIPTS)}]+)|(?P<tower>\^)|."
@@ -95,7 +96,7 @@ class Latex(Breakable):
         if match["tower"]:
             return r"\mathbin{\uparrow}"
         written = self.times if token == "·" else _IN_LINE.get(token, rf"\text{{{escape(token)}}}")
-        return written + r"\allowbreak " if may_break and token in "·×," else written
+        return written + _LAST_RESORT if may_break and token in "·×," else written
 
     def inline(self, plain: str, may_break: bool = False) -> str:
         """A formula as the terminal shows it, such as 64×⌈H/2⌉, between dollar signs."""
@@ -118,12 +119,13 @@ class Latex(Breakable):
         known = self.arranger.roles
 
         def word(piece: str) -> str:
-            name = piece.rstrip(",.;:")
+            formula = piece.rstrip(",.;:")
+            name = formula.rstrip("".join(SUPERSCRIPTS))
             is_symbol = name in known and (
                 name in self.renamed or not name.islower() or len(name) < 2
             )
             if is_symbol and name not in ("a", "A"):
-                return f"${self.symbol(name)}${piece[len(name) :]}"
+                return self.inline(formula) + piece[len(formula) :]
             return breakable(piece)
 
         return " ".join(map(word, text.split(" ")))

@@ -153,9 +153,9 @@ def _caption(text: str) -> str:
 
 
 def _long(setup: str, columns: str, head: list[str], rows: list[str], caption: str) -> str:
-    title = rf"\caption{{\normalsize\sloppy {caption}}} \\"
+    title = rf"\caption{{{caption}}} \\"
     lines = [
-        rf"\begingroup{setup}\setlength{{\LTcapwidth}}{{\linewidth}}",
+        rf"\begingroup\sloppy{setup}\setlength{{\LTcapwidth}}{{\linewidth}}",
         rf"\begin{{longtable}}{{{columns}}}",
         *(title, *head, r"\endfirsthead"),
         *(*head, r"\endhead"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 CHARACTER = r"\symcountchar"  # see escape.py
-_TOKENS = re.compile(r"\\[A-Za-z]+\s*|\\.|\{,\}|\{\\times\}|.")
+_TOKENS = re.compile(r"\\penalty\d+ |\\[A-Za-z]+\s*|\\.|\{,\}|\{\\times\}|.")
 _SCRIPT = 0.82
 _UNKNOWN = 1.0
 _COMMON = {
@@ -14,6 +14,7 @@ _COMMON = {
     **dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr"), 0.3),
     **dict.fromkeys((r"\lceil", r"\rceil", r"\lfloor", r"\rfloor"), 0.45),
     **dict.fromkeys((r"\mathrm", r"\mathit", r"\text", r"\texttt", r"\allowbreak"), 0.0),
+    r"\penalty999": 0.0,
     r"\,": 0.17,
     r"\_": 0.4,
     r"\%": 0.84,

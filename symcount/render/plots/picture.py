@@ -75,7 +75,7 @@ class Picture(Figure):
 
     @contextmanager
     def _legible(self, kind: str) -> Iterator[None]:
-        """A viewer finds its own fonts for an SVG; elsewhere a missing glyph is spelled out."""
+        """A viewer finds its own fonts for an SVG; elsewhere a missing glyph is spelled."""
         glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
         labels = [label for label in self.findobj(Text) if kind != "svg"]
         originals = {label: label.get_text() for label in labels if not label.get_text().isascii()}
@@ -96,7 +96,9 @@ class Picture(Figure):
 def drawing(height: float, title: str, footnote: str = "") -> Iterator[Picture]:
     with matplotlib.rc_context(_STYLE):
         picture = Picture(figsize=(WIDTH, height), layout="constrained")
-        picture.suptitle(shortened(printable(title), _LONGEST_TITLE), fontsize=9.5, fontweight="bold")
+        picture.suptitle(
+            shortened(printable(title), _LONGEST_TITLE), fontsize=9.5, fontweight="bold"
+        )
         if footnote:
             lines = textwrap.fill(printable(footnote).replace(" = ", "\xa0=\xa0"), _FOOTNOTE_LINE)
             picture.supxlabel(lines, fontsize=7, color=GREY)
