@@ -1,0 +1,64 @@
+"""Opening an ONNX Runtime session on stated terms."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import onnxruntime as ort
+
+from symcount.errors import SymcountError, unknown_name
+
+LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+CPU = "CPUExecutionProvider"
+
+
+class Terms(NamedTuple):
+    folder: str  # of the external data
+    provider: str = CPU
+    optimization: str = "none"
+    threads: int = 0  # 0: the runtime's own choice
+    entries: Mapping[str, str] = {}
+
+
+def provider_named(name: str) -> str:
+    """`cuda` is CUDAExecutionProvider."""
+
+    def short(provider: str) -> str:
+        return provider.lower().removesuffix("executionprovider")
+
+    known = {short(provider): provider for provider in ort.get_all_providers()}
+    available = [short(provider) for provider in ort.get_available_providers()]
+    if short(name) not in known:
+        raise unknown_name("provider", name, known)
+    if short(name) not in available:
+        raise SymcountError(
+            f"the provider {known[short(name)]} is not in this build of ONNX Runtime, which has "
+            f"{', '.join(available)}; choose one of those, or install a build that has it"
+        )
+    return str(known[short(name)])
+
+
+def session_options(terms: Terms) -> Any:
+    if terms.optimization not in LEVELS:
+        raise unknown_name("optimization level", terms.optimization, LEVELS)
+    options = ort.SessionOptions()
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[terms.optimization])
+    options.intra_op_num_threads = terms.threads
+    options.log_severity_level = 4  # its errors also arrive as exceptions
+    folder = {"session.model_external_initializers_file_folder_path": terms.folder}
+    for key, value in {**folder, **terms.entries}.items():
+        options.add_session_config_entry(key, value)
+    return options
+
+
+def open_session(model: bytes, options: Any, provider: str) -> Any:
+    session = ort.InferenceSession(model, options, providers=[provider], enable_fallback=False)
+    if provider not in session.get_providers():
+        raise SymcountError(
+            f"the provider {provider} did not start; check its drivers and libraries"
+        )
+    return session

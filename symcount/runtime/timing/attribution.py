@@ -1,0 +1,160 @@
+"""Giving each kernel's time to the layers that it computes.
+
+The runtime fuses and renames nodes, but keeps the names of the tensors at the edges of a fusion,
+and builds new names from old ones. So every node and tensor gets a mark as its name; the marks
+that survive in the optimized graph say where each kernel ends.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+import onnx
+
+from symcount.analysis.ledger import Layer, Ledger
+from symcount.analysis.rows import layer_name
+from symcount.analysis.trace import Step
+from symcount.dims import Dim, total
+from symcount.laws.flow import Flow
+from symcount.laws.traffic import bytes_moved_by_node
+from symcount.runtime.export import graphs
+from symcount.runtime.results import LayerTime, Profile
+
+_MARK = re.compile(r"symcount(\d+)x")
+_INNER = "symcount-inner"  # a kernel of a nested graph, whose time its node's includes
+
+
+class Kernel(NamedTuple):
+    op: str
+    provider: str
+    seconds: float
+
+
+def mark(model: onnx.ModelProto) -> list[str]:
+    """Rename the nodes and what they make, in place. Returns a former output of each."""
+    main, *nested = graphs(model.graph)
+    former = [next(filter(None, node.output), "") for node in main.node]
+    names = {}
+    for index, node in enumerate(main.node):
+        node.name = f"symcount{index}x"
+        if node.op_type != "Constant":
+            names |= {old: f"{node.name}{slot}" for slot, old in enumerate(node.output) if old}
+    for index, node in enumerate(node for graph in nested for node in graph.node):
+        node.name = f"{_INNER}{index}"
+    for graph in (main, *nested):
+        for node in graph.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+        for info in (*graph.output, *graph.value_info, *graph.input, *graph.initializer):
+            info.name = names.get(info.name, info.name)
+    return former
+
+
+def kernels(events: Iterable[Mapping[str, Any]], warmup: int) -> dict[str, Kernel]:
+    """The median time of each kernel, by its node's name."""
+    found: dict[str, list[Mapping[str, Any]]] = {}
+    for event in events:
+        if event["name"].endswith("_kernel_time"):
+            found.setdefault(event["name"].removesuffix("_kernel_time"), []).append(event)
+    return {
+        name: Kernel(
+            runs[0]["args"]["op_name"],
+            runs[0]["args"]["provider"],
+            median(event["dur"] for event in runs[warmup:] or runs) / 1e6,
+        )
+        for name, runs in found.items()
+        if _INNER not in name
+    }
+
+
+def _number(size: Dim) -> int | None:
+    return size if isinstance(size, int) else None
+
+
+class _Groups:
+    """The nodes of the original graph, in groups that each ran as one or more whole kernels."""
+
+    def __init__(self, ledger: Ledger, former: Sequence[str], optimized: onnx.GraphProto) -> None:
+        self._flow = Flow(ledger)
+        outer = (step for step in ledger.trace.steps if step.region is None)
+        makers = {value.name: step for step in outer for value in step.outputs}
+        self._marked = [makers.get(name) for name in former]
+        self.leader: dict[Step, Step] = {}
+        self.of_kernel: dict[str, Step] = {}
+        ends = [(node, self._ends(node)) for node in optimized.node]
+        for _, steps in ends:  # a node with a kernel of its own is never part of a later one
+            if steps:
+                self.leader.setdefault(steps[0], steps[0])
+        for node, steps in ends:
+            if steps:
+                self._claim(node.name, steps)
+        self._pass_on(optimized)
+
+    def _ends(self, node: onnx.NodeProto) -> list[Step]:
+        """The nodes whose marks a kernel has, in its own name first."""
+        indices = (int(n) for text in (node.name, *node.output) for n in _MARK.findall(text))
+        return [step for index in indices if (step := self._marked[index])]
+
+    def _claim(self, kernel: str, ends: Sequence[Step]) -> None:
+        leader = self.of_kernel[kernel] = self.leader[ends[0]]
+        pending, seen = list(ends), set(ends)
+        while pending:
+            step = pending.pop()
+            if self.leader.setdefault(step, leader) is leader:
+                sources = (v.maker for v in step.inputs if v and v.maker and self._flow.is_data(v))
+                fresh = [source for source in sources if source not in seen]
+                pending += fresh
+                seen.update(fresh)
+
+    def _pass_on(self, optimized: onnx.GraphProto) -> None:
+        """A kernel without a mark, such as a change of layout, serves the one that it feeds."""
+        served: dict[str, Step] = {}
+        for node in reversed(optimized.node):
+            later = (served[name] for name in node.output if name in served)
+            if leader := self.of_kernel.get(node.name) or next(later, None):
+                self.of_kernel[node.name] = leader
+                served |= dict.fromkeys(node.input, leader)
+
+    def layers(self) -> dict[Step, list[Layer]]:
+        """A nested graph's layers go with the node that holds it."""
+        holders = {id(step.node): step for step in self.leader}
+        groups: dict[Step, list[Layer]] = {}
+        for layer in self._flow.ledger.layers:
+            step: Step | None = layer.step
+            region = layer.step.region
+            while region is not None:
+                step, region = holders.get(id(region.node)), region.parent
+            if step in self.leader:
+                groups.setdefault(self.leader[step], []).append(layer)
+        return groups
+
+
+def attribute(
+    ledger: Ledger, former: Sequence[str], optimized: onnx.GraphProto, timed: Mapping[str, Kernel]
+) -> Profile:
+    groups = _Groups(ledger, former, optimized)
+    moved = {layer.step: size for layer, size in bytes_moved_by_node(Flow(ledger)) if layer}
+    ran: dict[Step | None, list[Kernel]] = {}
+    providers: dict[str, float] = {}
+    for name, kernel in timed.items():
+        ran.setdefault(groups.of_kernel.get(name), []).append(kernel)
+        providers[kernel.provider] = providers.get(kernel.provider, 0) + kernel.seconds
+    rows = []
+    for leader, layers in groups.layers().items():
+        outer = [layer for layer in layers if layer.step.region is None]
+        main = max(outer, key=lambda one: (one.cost.macs != 0, one.step is leader))
+        # What a fusion makes on the way stays in the cache, so its largest node stands for it.
+        sizes = [_number(moved.get(layer.step, 0)) for layer in layers]
+        is_known = all(layer.step.outcome for layer in layers)
+        rows.append(
+            LayerTime(
+                layer_name(main),
+                [layer.step.node.op for layer in outer],
+                [kernel.op for kernel in ran.get(leader, ())],
+                sum(kernel.seconds for kernel in ran.get(leader, ())),
+                _number(total(layer.cost.macs for layer in layers)) if is_known else None,
+                max(filter(None, sizes), default=0) if is_known and None not in sizes else None,
+            )
+        )
+    return Profile(rows, sum(providers.values()), providers)

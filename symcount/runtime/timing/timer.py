@@ -1,0 +1,168 @@
+"""Timing one model at one size, or at each size of a sweep."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import onnx
+import onnxruntime as ort
+import psutil
+
+from symcount.analysis.ledger import Ledger
+from symcount.analysis.settings import apply
+from symcount.analysis.walk import trace
+from symcount.dims import Dim, total
+from symcount.errors import SymcountError
+from symcount.laws.flow import Flow
+from symcount.laws.traffic import bytes_moved
+from symcount.runtime.feeds import feeds, shapes_at
+from symcount.runtime.memory import require_memory, run_bytes
+from symcount.runtime.results import Conditions, Measurement, Profile, Timing
+from symcount.runtime.runner import plain_message
+from symcount.runtime.sessions import CPU, Terms, open_session, provider_named, session_options
+from symcount.runtime.subject import subject_of
+from symcount.runtime.timing.attribution import attribute, kernels, mark
+from symcount.runtime.timing.fit import FEWEST_SIZES, fit_latency
+from symcount.runtime.timing.latency import measure
+
+if TYPE_CHECKING:
+    from symcount.model.core import ModelCore
+
+_PROFILED_RUNS, _PROFILED_EVENTS = 20, 100_000  # the most of each
+
+
+class Plan(NamedTuple):
+    conditions: Conditions
+    runs: int | None
+    warmup: int
+    seconds: float
+    progress: Callable[[str], None]
+
+
+def conditions(provider: str, threads: int | None, optimization: str) -> Conditions:
+    """Threads default to the physical cores that this process may use, as in the runtime."""
+    if threads is None:
+        allowed = getattr(psutil.Process(), "cpu_affinity", list)()
+        cores = psutil.cpu_count(logical=False) or 1
+        threads = min(cores, len(allowed) or cores)
+    session_options(Terms("", optimization=optimization))
+    return Conditions(provider_named(provider), threads, optimization, ort.__version__)
+
+
+@contextmanager
+def _runtime_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SymcountError, BrokenPipeError):
+        raise
+    except Exception as error:  # the runtime's errors share no base class
+        raise SymcountError(
+            f"ONNX Runtime cannot run it: {plain_message(str(error))}; `symcount verify` says more"
+        ) from error
+
+
+class _Timer:
+    def __init__(self, model: ModelCore, plan: Plan, scratch: Path) -> None:
+        counted = model.count()
+        shapes_at(counted.trace.inputs, {})  # an open size is refused before anything is built
+        require_memory(2 * run_bytes(counted, {}))  # the runtime repacks the weights
+        plan.progress("loading")
+        self.subject = subject = subject_of(model, scratch)
+        settings = subject.settings
+        if subject.builder:
+            settings = settings._replace(inputs=shapes_at(counted.trace.inputs, {}))
+        network = apply(subject.network, settings, fill=True).network
+        self.ledger = Ledger(network, trace(network.graph), subject.overrides)
+        self.notes = list(counted.notes)
+        self._plan, self._scratch = plan, scratch
+        self._feeds = feeds(self.ledger.trace.inputs, {})
+        provider, threads, optimization, _ = plan.conditions
+        self._terms = Terms(str(subject.export.link_data(scratch)), provider, optimization, threads)
+
+    def _open(self, options: Any) -> Any:
+        model = self.subject.export.proto.SerializeToString()
+        return open_session(model, options, self._terms.provider)
+
+    def measurement(self, sizes: Mapping[str, Dim]) -> Measurement:
+        _, runs, warmup, seconds, progress = self._plan
+        fed, ledger = self._feeds, self.ledger
+        with _runtime_errors():
+            session = self._open(session_options(self._terms))
+            latency = measure(
+                lambda: session.run(None, fed),
+                runs=runs,
+                warmup=warmup,
+                seconds=seconds,
+                progress=progress,
+            )
+        costs = ledger.totals.macs, total(size for _, size in bytes_moved(Flow(ledger)))
+        macs, moved = (n if isinstance(n, int) and not ledger.uncounted else None for n in costs)
+        shapes = {name: array.shape for name, array in fed.items()}
+        batches = [info.value for info in ledger.symbols.values() if info.role == "batch"]
+        leading = [shape[0] for shape in shapes.values() if len(shape) > 1]
+        batch = next((size for size in (*batches, *leading) if isinstance(size, int)), 1)
+        return Measurement(sizes, shapes, latency, batch, macs, moved)
+
+    def profile(self, runs: int) -> Profile:
+        """In a session of its own, because profiling slows every run."""
+        self._plan.progress("profiling")
+        proto, saved = self.subject.export.proto, self._scratch / "optimized.onnx"
+        former = mark(proto)
+        beside = {"session.optimized_model_external_initializers_file_name": "optimized.data"}
+        options = session_options(self._terms._replace(entries=beside))
+        options.optimized_model_filepath = str(saved)
+        options.enable_profiling, options.profile_file_prefix = True, str(self._scratch / "run")
+        runs = max(1, min(runs, _PROFILED_RUNS, _PROFILED_EVENTS // (len(former) + 1)))
+        with _runtime_errors():
+            session = self._open(options)
+            for _ in range(1 + runs):
+                session.run(None, self._feeds)
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+        optimized = onnx.load(saved, load_external_data=False).graph
+        return attribute(self.ledger, former, optimized, kernels(events, warmup=1))
+
+
+def _provider_notes(profile: Profile, provider: str) -> list[str]:
+    """A provider may start and yet take no node."""
+    if provider != CPU and provider not in profile.providers:
+        raise SymcountError(
+            f"{provider} runs no node of this model, so the CPU would run it all; "
+            "choose another provider"
+        )
+    if provider == CPU or CPU not in profile.providers:
+        return []
+    share = profile.providers[CPU] / (profile.kernel_seconds or 1)
+    return [f"The provider left {share:.1%} of the kernel time to the CPU."]
+
+
+def time_model(
+    model: ModelCore, plan: Plan, sweep: Sequence[Mapping[str, Dim]], layers: bool
+) -> Timing:
+    """Layers are profiled at the last size."""
+    measurements, profile = [], None
+    notes: list[str] = []
+    points = [(point, model.at(point)) for point in sweep or [{}]]
+    for _, sized in points:
+        sized.count()  # a size that does not fit is refused before any is timed
+    for index, (point, sized) in enumerate(points, 1):
+        prefix = f"size {index} of {len(points)}: " * bool(sweep)
+        own = plan._replace(progress=lambda text, prefix=prefix: plan.progress(prefix + text))  # type: ignore[misc]
+        with TemporaryDirectory() as folder, model.naming_errors():
+            timer = _Timer(sized, own, Path(folder))
+            measurements.append(timer.measurement(point))
+            notes += timer.notes if not sweep else [n for n in timer.notes if "Resized" not in n]
+            if timer.subject.export.absent:
+                notes.append("The weights file is missing, so zeros stood in for it.")
+            if index == len(points) and (layers or plan.conditions.provider != CPU):
+                profile = timer.profile(measurements[-1].latency.runs)
+                notes += _provider_notes(profile, plan.conditions.provider)
+    fit = fit_latency(measurements)
+    if sweep and fit is None:
+        notes.append(f"A fit needs {FEWEST_SIZES} sizes or more, each with a known, different cost.")
+    shown = profile if layers else None
+    return Timing(model.network.name, plan.conditions, measurements, shown, fit, [*dict.fromkeys(notes)])

@@ -1,0 +1,150 @@
+"""The order of the checks, and which of them a model allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING
+
+from symcount.analysis.ledger import Ledger
+from symcount.analysis.settings import Settings, apply
+from symcount.analysis.walk import trace
+from symcount.errors import SymcountError
+from symcount.runtime.build import Builder
+from symcount.runtime.results import Verdict
+from symcount.runtime.runner import Runner, RuntimeFailure
+from symcount.runtime.subject import blueprint_of, subject_of
+from symcount.runtime.verify import numerical
+from symcount.runtime.verify.architecture import check_architecture
+from symcount.runtime.verify.baked import check_baked_axes
+from symcount.runtime.verify.checkpoint import read_checkpoint
+from symcount.runtime.verify.formula import check_lifted, check_totals
+from symcount.runtime.verify.inventory import Inventory, inventory
+from symcount.runtime.verify.shapes import Run, check_shapes, report_failure
+from symcount.runtime.verify.trial import Bench, Trial
+from symcount.runtime.verify.weights import Scan, check_weights, listed
+from symcount.runtime.weights import Array
+
+if TYPE_CHECKING:
+    from symcount.model.core import ModelCore
+
+Progress = Callable[[str], None]
+
+
+def _other_inventory(other: ModelCore | Path, first_input: Sequence[tuple[int, ...]]) -> Inventory:
+    """A spec takes the model's input size where it can, since its weights may depend on that."""
+    if isinstance(other, Path):
+        return read_checkpoint(other)
+    with other.naming_errors():
+        if other._is_export:
+            network = apply(other.network, Settings({}, {}), fill=False).network
+            return inventory(Ledger(network, trace(network.graph), other.overrides), network.name)
+        plan = blueprint_of(other)
+        given = dict(zip(plan.network.graph.inputs, first_input, strict=False))
+        try:
+            fitted = apply(plan.network, Settings({}, given), fill=False).values
+        except SymcountError:
+            fitted = {}
+        values = {**fitted, **plan.values}
+        return inventory(Builder(plan._replace(values=values)).ledger, other.network.name)
+
+
+def _check_against(
+    verdict: Verdict,
+    trial: Trial,
+    other: ModelCore | Path,
+    scan: Scan,
+    runs: Sequence[Run],
+    tolerance: float | None,
+) -> None:
+    inputs = trial.input_shapes(runs[0].sizes) if runs else {}
+    theirs = _other_inventory(other, list(inputs.values())[:1])
+    unknown = [*trial.ledger.uncounted, *(theirs.ledger.uncounted if theirs.ledger else ())]
+    if trial.rejection or unknown:
+        cause = trial.rejection or f"no rule counts {unknown[0].node} ({unknown[0].op})"
+        message = f"it cannot be compared with {theirs.name}: {cause}"
+        verdict.add("error", "architecture", "", message, "add a rule for it with symcount.rule")
+        return
+    is_same = check_architecture(verdict, inventory(trial.ledger, verdict.model), theirs, scan, inputs)
+    if isinstance(other, Path) or not other._is_export or not (is_same and runs):
+        return
+    with other.naming_errors():
+        twin = Trial(subject_of(other, Path(mkdtemp(dir=trial.bench.scratch))), trial.bench)
+        has_weights = trial.has_real_weights and twin.has_real_weights
+        if has_weights and scan.shares_weights(Scan(twin)):
+            numerical.check_twin(verdict, trial, twin, runs[0], tolerance)
+        else:
+            verdict.skipped.append(f"values against {theirs.name}: it has other weights, or none")
+
+
+def _check_formulas(verdict: Verdict, trial: Trial, model: ModelCore, run: Run) -> None:
+    if builder := trial.subject.builder:
+        check_totals(verdict, trial, Ledger(builder.rolled, trace(builder.rolled.graph)), {}, run)
+    elif not trial.rejection and not trial.ledger.uncounted:
+        try:
+            check_lifted(verdict, trial, model.general(), run)
+        except SymcountError as error:
+            verdict.skipped.append(f"the lifted formula: {error}")
+
+
+def _check_model(
+    verdict: Verdict, trial: Trial, progress: Progress
+) -> tuple[Scan, Sequence[Run]]:
+    builder, export = trial.subject.builder, trial.export
+    progress("reading the weights")
+    scan = Scan(trial) if builder else check_weights(verdict, trial)
+    progress("running")
+    baked = [] if builder else check_baked_axes(verdict, trial)
+    runs = check_shapes(verdict, trial, baked)
+    if export.absent:
+        files = listed(sorted(export.missing_files))
+        verdict.skipped.append(
+            f"the values of {len(export.absent):,} weights and of the outputs: {files} is missing, "
+            "so zeros stood in"
+        )
+    elif runs and not scan.spoiled:
+        numerical.check_finite_outputs(verdict, trial, runs)
+    verdict.skipped += (f"other sizes: {note}" for note in (builder.notes if builder else ()))
+    return scan, runs
+
+
+def _check_reference(
+    verdict: Verdict, trial: Trial, path: Path, arrays: Mapping[str, Array], tolerance: float | None
+) -> None:
+    if trial.has_real_weights:
+        numerical.check_reference(verdict, trial, str(path), arrays, tolerance)
+        return
+    why = "its weights file is missing" if trial.export.absent else "it has no trained weights"
+    raise SymcountError(f"{why}, so it cannot equal {path}; verify the whole exported model")
+
+
+def verify(
+    model: ModelCore,
+    runner: Runner,
+    *,
+    against: ModelCore | Path | None,
+    reference: Path | None,
+    tolerance: float | None,
+    timeout: float | None,
+    progress: Progress,
+) -> Verdict:
+    verdict = Verdict(model.network.name)
+    arrays = numerical.read_reference(reference) if reference else {}
+    with TemporaryDirectory() as folder, model.naming_errors():
+        progress("analysing")
+        trial = Trial(subject_of(model, Path(folder)), Bench(runner, Path(folder), timeout))
+        try:
+            scan, runs = _check_model(verdict, trial, progress)
+            if reference:
+                _check_reference(verdict, trial, reference, arrays, tolerance)
+            if against is not None:
+                progress("comparing")
+                _check_against(verdict, trial, against, scan, runs, tolerance)
+            if runs and verdict.ok:
+                progress("confirming the formulas")
+                _check_formulas(verdict, trial, model, runs[0])
+        except RuntimeFailure as failure:
+            report_failure(verdict, trial, failure, "it again", "error")
+    verdict.findings.sort(key=lambda finding: finding.severity)
+    return verdict

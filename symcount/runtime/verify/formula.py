@@ -1,0 +1,100 @@
+"""Confirming closed forms: against a built file, and for a lifted export at another size."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+from symcount.analysis.ledger import Ledger
+from symcount.analysis.settings import Settings, apply
+from symcount.analysis.walk import trace
+from symcount.dims import Dim, substitute
+from symcount.errors import SymcountError
+from symcount.graph import Network
+from symcount.readers.onnx import read_proto
+from symcount.runtime.build import Builder
+from symcount.runtime.results import Verdict
+from symcount.runtime.subject import blueprint, built_subject
+from symcount.runtime.verify.shapes import Run, check_shapes
+from symcount.runtime.verify.trial import Trial
+
+_FACTORS = tuple(map(Fraction, ("1/8", "1/6", "1/4", "1/3", "1/2", "2/3", "3/4", "3/2", "2")))
+_NARROWEST = 8
+_MOST_PARAMS = 100_000_000  # of a resized model
+
+
+def check_totals(verdict: Verdict, trial: Trial, closed: Ledger, sizes: Mapping[str, Dim], run: Run) -> None:
+    """Compare the closed forms, at `sizes`, with a count of the file that ran."""
+    shapes = Settings({}, trial.input_shapes(run.sizes))
+    read = apply(read_proto(trial.export.proto), shapes, fill=True).network
+    counted = Ledger(read, trace(read.graph), trial.subject.overrides)
+    if counted.uncounted or closed.uncounted:
+        verdict.skipped.append("the formulas: the count is incomplete")
+        return
+    agreed = []
+    for metric, title in (("params", "parameters"), ("macs", "MACs")):
+        claimed = substitute(getattr(closed.totals, metric), {**sizes, **run.sizes})
+        actual = getattr(counted.totals, metric)
+        if metric == "macs" and closed.totals.idle != 0:
+            verdict.skipped.append("MACs: which experts run depends on the data")
+        elif isinstance(claimed, int) and isinstance(actual, int):
+            if claimed == actual:
+                agreed.append(f"{actual:,} {title}")
+            else:
+                message = f"the formula gives {claimed:,} {title}, and the built file has {actual:,}"
+                verdict.add("error", "formula", "", message, "compare the two with `symcount diff`")
+    if agreed:
+        verdict.checked.append(f"the formulas give the built file's {' and '.join(agreed)}")
+
+
+def _other_sizes(ledger: Ledger) -> Iterator[dict[str, int]]:
+    """Narrower and shallower versions, smallest first."""
+    own = {name: s for name, s in ledger.symbols.items() if isinstance(s.value, int)}
+    widths = {name: int(str(s.value)) for name, s in own.items() if s.role == "width"}
+    depths = {name: int(str(s.value)) for name, s in own.items() if s.role == "depth"}
+    shallow = {name: 3 if depth == 2 else 2 for name, depth in depths.items()}
+    stepped = [{n: depth + step for n, depth in depths.items()} for step in (-2, 2, 1)]
+    for new_depths in (shallow, *stepped, {}):
+        for factor in (*_FACTORS, 1):
+            scaled = {name: factor * width for name, width in widths.items()}
+            if all(w.denominator == 1 and w >= min(_NARROWEST, widths[n]) for n, w in scaled.items()):
+                sizes = {**{name: int(width) for name, width in scaled.items()}, **new_depths}
+                if min(sizes.values(), default=0) > 0 and (factor != 1 or new_depths):
+                    yield sizes
+
+
+def _is_valid(ledger: Ledger, sizes: Mapping[str, Dim]) -> bool:
+    params = substitute(ledger.totals.params, sizes)
+    is_small = not isinstance(params, int) or params <= _MOST_PARAMS
+    return is_small and all(c.holds(sizes) is not False for c in ledger.conditions)
+
+
+def check_lifted(verdict: Verdict, trial: Trial, general: Network, run: Run) -> None:
+    """A fault found here is one of the formula, so it does not fail the export."""
+    overrides, inner = trial.subject.overrides, Verdict(verdict.model)
+    network = apply(general, Settings({}, {}), fill=False).network
+    closed = Ledger(network, trace(network.graph), overrides)
+    if not any(info.role in ("width", "depth") for info in network.symbols.values()):
+        return
+    own = {name: info.value for name, info in network.symbols.items() if info.value is not None}
+    resized = next((s for s in _other_sizes(closed) if _is_valid(closed, {**own, **s})), None)
+    if resized is None:
+        verdict.skipped.append("the lifted formula: no small version meets its conditions")
+        return
+    label = ", ".join(f"{name} = {size}" for name, size in resized.items())
+    try:
+        start = {name: size for name, size in run.sizes.items() if name in general.symbols}
+        plan = blueprint(general, Settings(resized, {}), trial.axes, overrides, trial.export)
+        builder = Builder(plan._replace(values={**plan.values, **start}))
+        path = trial.bench.scratch / "resized.onnx"
+        small = Trial(built_subject(builder, path, overrides), trial.bench)
+        if runs := check_shapes(inner, small):
+            check_totals(inner, small, closed, {**plan.values, **start}, runs[0])
+    except SymcountError as error:
+        inner.add("error", "formula", "", str(error), "")
+    for finding in inner.errors[:1]:
+        message = f"the lifted formula is not confirmed at {label}: {finding.message}"
+        fix = "rely on it only at the exported width and depth"
+        verdict.add("warning", "formula", finding.node, message, fix)
+    if inner.ok and inner.runs:
+        verdict.checked.append(f"rebuilt at {label}, it runs with the lifted shapes and totals")
+    elif inner.ok:
+        verdict.skipped.append(f"the lifted formula: {inner.skipped[0]}")

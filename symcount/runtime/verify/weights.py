@@ -1,0 +1,127 @@
+"""Faults in what a file stores: weights that are not finite, not used, or there twice."""
+
+import hashlib
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from symcount.analysis.roles import PARAMETER_ROLES
+from symcount.analysis.trace import Value
+from symcount.graph.dtypes import is_float
+from symcount.runtime.memory import tensor_bytes
+from symcount.runtime.results import Verdict
+from symcount.runtime.verify.trial import Trial
+from symcount.runtime.weights import Array
+
+_MOST_NAMED = 5
+_MAY_BE_INFINITE = ("mask", "constant", "unused", "excluded by request")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _owner(trial: Trial, value: Value) -> str:
+    use = trial.ledger.uses.get(value)
+    return use.step.node.name if use and use.step else ""
+
+
+def _arrays(trial: Trial) -> Iterator[tuple[Value, str, Array]]:
+    """One at a time, so that external weights need not fit in memory."""
+    for value, use in trial.ledger.uses.items():
+        if use.role not in _MAY_BE_INFINITE and (array := trial.export.array(value.name)) is not None:
+            yield value, use.role, array
+
+
+def _varied_matrix(array: Array) -> Array | None:
+    """Without axes of size one. Tensors of one repeated number are equal by chance."""
+    matrix = array.squeeze()
+    return matrix if matrix.ndim > 1 and matrix.size and (matrix != matrix.flat[0]).any() else None
+
+
+def _likeness(matrix: Array) -> Hashable:
+    """The same for a matrix and its transpose."""
+    corners = np.diagonal(matrix).tobytes() if matrix.ndim == 2 else matrix.flat[:256].tobytes()
+    return matrix.dtype.name, tuple(sorted(matrix.shape)), hashlib.sha256(corners).digest()
+
+
+class Scan:
+    """One pass over the stored tensors."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.count = 0
+        self.spoiled: list[tuple[Value, str]] = []
+        self.copies: dict[Value, tuple[Value, bool]] = {}  # its original, and whether transposed
+        self.matrices: dict[Hashable, list[Value]] = {}
+        self._trial = trial
+        for value, role, array in _arrays(trial):
+            self.count += 1
+            if value.tensor and is_float(value.tensor.dtype) and not np.isfinite(array).all():
+                self.spoiled.append((value, describe_non_finite(array)))
+            if role in PARAMETER_ROLES and (matrix := _varied_matrix(array)) is not None:
+                self._file(value, matrix)
+
+    def _file(self, value: Value, matrix: Array) -> None:
+        alike = self.matrices.setdefault(_likeness(matrix), [])
+        for earlier in alike:
+            other = np.squeeze(np.asarray(self._trial.export.array(earlier.name)))
+            for transposed, view in ((False, other), (True, other.T)):
+                if np.array_equal(view, matrix):
+                    self.copies[value] = (earlier, transposed)
+                    return
+        alike.append(value)
+
+    def shares_weights(self, other: "Scan") -> bool:
+        """Whether most matrices of the model that has fewer are in the other one as well."""
+        shared = len(self.matrices.keys() & other.matrices.keys())
+        return shared > 0 and 2 * shared >= min(len(self.matrices), len(other.matrices))
+
+
+def describe_non_finite(array: Array) -> str:
+    counts = {"NaN": int(np.isnan(array).sum()), "infinite": int(np.isinf(array).sum())}
+    found = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"{found} among {array.size:,} elements"
+
+
+def _check_unused(verdict: Verdict, trial: Trial) -> None:
+    """A tensor is unused if no path leads from it to an output, outside any nested graph."""
+    trace = trial.ledger.trace
+    alive = set(trace.outputs.values())
+    for step in reversed(trace.steps):
+        if step.region is not None or not alive.isdisjoint(step.outputs):
+            alive.update(value for value in step.inputs if value)
+    has_nested = any(step.region for step in trace.steps)
+    unused = [
+        value
+        for value in trace.stored
+        if value not in alive and value.region is None and not (has_nested and value.readers)
+        if value.tensor and value.tensor.size != 1
+        if is_float(value.tensor.dtype) or value.tensor.value is None
+    ]
+    if unused:
+        wasted = sum(tensor_bytes(value, {}) for value in unused)
+        names = listed([value.name for value in unused])
+        message = f"no output depends on {names}, which wastes {wasted:,} bytes"
+        fix = "check that no layer was lost; if none was, remove what is unused"
+        verdict.add("warning", "unused-weight", "", message, fix)
+
+
+def check_weights(verdict: Verdict, trial: Trial) -> Scan:
+    scan = Scan(trial)
+    _check_unused(verdict, trial)
+    for value, what in scan.spoiled[:_MOST_NAMED]:
+        others = len(scan.spoiled) - 1
+        message = f"{value.name} has {what}" + f"; {others:,} more tensors have some" * (others > 0)
+        fix = "export from a checkpoint saved before training diverged, in a type wide enough"
+        verdict.add("error", "non-finite", _owner(trial, value), message, fix)
+    for copy, (original, transposed) in scan.copies.items():
+        message = (
+            f"{copy.name} is a {'transposed ' * transposed}copy of {original.name}, which wastes "
+            f"{tensor_bytes(copy, {}):,} bytes"
+        )
+        fix = "store it once, and read it" + " through a Transpose" * transposed + " in both places"
+        verdict.add("warning", "duplicate-weight", _owner(trial, copy), message, fix)
+    if scan.count and not scan.spoiled:
+        verdict.checked.append(f"{scan.count:,} stored tensor{'s' * (scan.count != 1)}: all finite")
+    return scan
