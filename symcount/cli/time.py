@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
             runs=options.runs,
             warmup=options.warmup,
             seconds=options.seconds,
-            layers=options.layers > 0,
+            profile=options.layers > 0,
             sweep=common.assignments("--sweep", options.sweep, "S=16:256:x2"),
             progress=progress,
         )

@@ -40,7 +40,7 @@ class Runtime(ModelCore):
         return initializers(self.count(), init)
 
     def to_onnx(self, *, init: str = "auto", seed: int = 0) -> onnx.ModelProto:
-        """A runnable model with seeded weights. Axes of the inputs that are not set stay dynamic."""
+        """A runnable model with seeded weights. Input axes that are not set stay dynamic."""
         from symcount.runtime.build import Builder
         from symcount.runtime.subject import blueprint_of
 
@@ -112,12 +112,13 @@ class Runtime(ModelCore):
         runs: int | None = None,
         warmup: int = 3,
         seconds: float = 2.0,
-        layers: bool = True,
+        profile: bool = True,
         sweep: Mapping[str, Values] | None = None,
         progress: Callable[[str], None] = _quietly,
     ) -> Timing:
         """Time inference: `runs` times, or else for about `seconds`.
 
+        profile: also time each layer.
         sweep: values for symbols, such as `{"S": "16:256:x2"}`, to fit latency to the costs.
         """
         from symcount.runtime.timing.sweep import sweep_points
@@ -127,4 +128,4 @@ class Runtime(ModelCore):
         _require_at_least(0, warmup=warmup, seconds=seconds)
         plan = Plan(conditions(provider, threads, optimization), runs, warmup, seconds, progress)
         with self.naming_errors():
-            return time_model(self, plan, sweep_points(self, sweep or {}), layers)
+            return time_model(self, plan, sweep_points(self, sweep or {}), profile)

@@ -75,7 +75,10 @@ def _layers(profile: Profile, most: int) -> list[str]:
         seconds = duration(sum(layer.seconds for layer in rest))
         lines.append(f"{len(rest):,} more take {seconds}; --layers {len(slowest)} shows all.")
     profiled = duration(profile.kernel_seconds)
-    return [*lines, f"Kernels take {profiled} when profiled, {profile.attributed:.1%} in these layers."]
+    return [
+        *lines,
+        f"Kernels take {profiled} when profiled, {profile.attributed:.1%} in these layers.",
+    ]
 
 
 def _sweep(measurements: Sequence[Measurement], fit: Fit | None) -> list[str]:
@@ -142,6 +145,7 @@ def timing_record(timing: Timing) -> Record:
             "layers": [layer._asdict() for layer in profile.layers],
             "attributed": profile.attributed,
         },
-        "fit": fit and {**fit._asdict(), "mean_error": fit.mean_error, "worst_error": fit.worst_error},
+        "fit": fit
+        and {**fit._asdict(), "mean_error": fit.mean_error, "worst_error": fit.worst_error},
         "assumptions": list(timing.notes),
     }

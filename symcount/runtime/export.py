@@ -69,7 +69,9 @@ def data_file(model_path: Path, location: str) -> Path:
     if "\0" not in location and not Path(location).is_absolute():
         real = Path(os.path.realpath(model_path.parent / location))
         is_inside = real.is_relative_to(model_path.parent.resolve())
-        is_twin_link = ".." not in Path(location).parts and real.parent == model_path.resolve().parent
+        is_twin_link = (
+            ".." not in Path(location).parts and real.parent == model_path.resolve().parent
+        )
         if is_inside or is_twin_link:
             return real
     raise SymcountError(
@@ -143,7 +145,9 @@ class Export:
         try:
             if span := self._spans.get(name):
                 raw = np.fromfile(span.path, np.uint8, span.length, offset=span.offset).tobytes()
-                tensor = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw)
+                tensor = onnx.TensorProto(
+                    dims=tensor.dims, data_type=tensor.data_type, raw_data=raw
+                )
             return numpy_helper.to_array(tensor)
         except OSError as error:
             raise SymcountError(f"cannot read tensor {name!r}: {error.strerror}") from None

@@ -107,7 +107,11 @@ def feeds(inputs: Mapping[str, Value], sizes: Mapping[str, Dim], seed: int = 0) 
             return np.full(shape, True if tensor.dtype == "bool" else "a")
         if is_float(tensor.dtype):
             is_mask = _MASK.search(value.name)
-            return np.ones(shape) if is_mask else np.asarray(1 - 0.9 * random.random(shape, np.float32))
+            return (
+                np.ones(shape)
+                if is_mask
+                else np.asarray(1 - 0.9 * random.random(shape, np.float32))
+            )
         low, high = _integer_range(value, shapes, sizes)
         drawn = np.array(random.integers(low, high, shape, endpoint=True))
         drawn.flat[:1], drawn.flat[1:2] = high, low

@@ -74,7 +74,9 @@ def _activation(step: Step) -> str:
             if (name := _spelt_out(reader)) in _ACTIVATIONS:
                 return name
         front = [
-            r for r in readers if r.rule and r.rule.kind != "shape" and r.outcome and not r.outcome.macs
+            r
+            for r in readers
+            if r.rule and r.rule.kind != "shape" and r.outcome and not r.outcome.macs
         ]
     return ""
 

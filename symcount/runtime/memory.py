@@ -41,5 +41,7 @@ def run_bytes(ledger: Ledger, sizes: Mapping[str, Dim]) -> int:
     """The weights, and twice what the largest node makes, since its input is alive as well."""
     weights = sum(tensor_bytes(value, sizes) for value in ledger.trace.stored)
     made = {v.tensor: v for step in ledger.trace.steps for v in step.outputs}.values()
-    largest = max((tensor_bytes(v, sizes) for v in (*made, *ledger.trace.inputs.values())), default=0)
+    largest = max(
+        (tensor_bytes(v, sizes) for v in (*made, *ledger.trace.inputs.values())), default=0
+    )
     return weights + 2 * largest

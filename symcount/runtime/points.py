@@ -57,8 +57,11 @@ def find_point(
     conditions = [c for c in conditions if c.symbols <= {*fixed, *names}]
     if not all(c.holds(fixed) for c in conditions if c.symbols <= fixed.keys()):
         return None
+    # The search must not go back to a symbol that shares no condition, so those come first.
+    shared = {name for c in conditions if len(c.symbols) > 1 for name in c.symbols}
+    names.sort(key=lambda name: name in shared)
     tries = count()
-    checks = {name: [] for name in names}  # type: dict[str, list[Callable[[Point], bool]]]
+    checks: dict[str, list[Callable[[Point], bool]]] = {name: [] for name in names}
     for condition in sorted(conditions, key=lambda c: len(c.symbols)):
         if open_ := condition.symbols - fixed.keys():
             checks[max(open_, key=names.index)].append(checker(condition))
@@ -67,16 +70,14 @@ def find_point(
         if position == len(names):
             return True
         name = names[position]
-        for point[name] in _candidates(name, targets[name], conditions):
+        for size in _candidates(name, targets[name], conditions):
+            point[name] = size
             if next(tries) > _BUDGET:
                 return False
             if all(holds(point) for holds in checks[name]) and extend(position + 1):
                 return True
         return False
 
-    # A symbol that shares no condition must not be what the search goes back to.
-    shared = {name for c in conditions if len(c.symbols) > 1 for name in c.symbols}
-    names.sort(key=lambda name: name not in shared)
     return point if extend(0) else None
 
 

@@ -16,7 +16,8 @@ from symcount.errors import SymcountError
 _NODE = re.compile(r"Name:'([^']*)'|Node:? ?\(([^)]*)\)|node name: ([^)]*)\)|with name '([^']*)'")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned while running "
-    r"|(?:[A-Z]:)?[\w/\\.+-]*\.(?:cc|h|cu):\d+ (?:[^(]*::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])? |\w+ )?"
+    r"|(?:[A-Z]:)?[\w/\\.+-]*\.(?:cc|h|cu):\d+ "
+    r"(?:[^(]*::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])? |\w+ )?"
     r"|Status Message: "
 )
 

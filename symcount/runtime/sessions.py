@@ -46,7 +46,9 @@ def session_options(terms: Terms) -> Any:
     if terms.optimization not in LEVELS:
         raise unknown_name("optimization level", terms.optimization, LEVELS)
     options = ort.SessionOptions()
-    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[terms.optimization])
+    options.graph_optimization_level = getattr(
+        ort.GraphOptimizationLevel, LEVELS[terms.optimization]
+    )
     options.intra_op_num_threads = terms.threads
     options.log_severity_level = 4  # its errors also arrive as exceptions
     folder = {"session.model_external_initializers_file_folder_path": terms.folder}

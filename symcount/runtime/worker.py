@@ -5,7 +5,6 @@ It answers each pickled request on standard input with a pickled outcome and res
 
 import os
 import pickle
-import sys
 from typing import Any
 
 import onnxruntime as ort
@@ -32,8 +31,9 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the runtime prints must not get among the answers
     server = _Server()
-    while sys.stdin.buffer.peek(1):
-        method, *arguments = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        method, *arguments = pickle.load(requests)
         try:
             answer = "done", getattr(server, method)(*arguments)
         except SymcountError as error:

@@ -52,7 +52,7 @@ def _attribute_type(node: Node, key: str) -> Any:
     """What ONNX wants, since 1 may be a float and an empty list has no type."""
     if not onnx.defs.has(node.op, node.opset, node.domain):
         return None
-    declared = onnx.defs.get_schema(node.op, node.opset, node.domain).attributes.get(key)
+    declared: Any = onnx.defs.get_schema(node.op, node.opset, node.domain).attributes.get(key)
     return declared and int(declared.type)
 
 

@@ -35,7 +35,7 @@ def mark(model: onnx.ModelProto) -> list[str]:
     """Rename the nodes and what they make, in place. Returns a former output of each."""
     main, *nested = graphs(model.graph)
     former = [next(filter(None, node.output), "") for node in main.node]
-    names = {}
+    names: dict[str, str] = {}
     for index, node in enumerate(main.node):
         node.name = f"symcount{index}x"
         if node.op_type != "Constant":
@@ -46,8 +46,10 @@ def mark(model: onnx.ModelProto) -> list[str]:
         for node in graph.node:
             node.input[:] = [names.get(name, name) for name in node.input]
             node.output[:] = [names.get(name, name) for name in node.output]
-        for info in (*graph.output, *graph.value_info, *graph.input, *graph.initializer):
+        for info in (*graph.output, *graph.value_info, *graph.input):
             info.name = names.get(info.name, info.name)
+        for tensor in graph.initializer:
+            tensor.name = names.get(tensor.name, tensor.name)
     return former
 
 
@@ -86,9 +88,14 @@ class _Groups:
         for _, steps in ends:  # a node with a kernel of its own is never part of a later one
             if steps:
                 self.leader.setdefault(steps[0], steps[0])
+        made_by: dict[str, Step] = {}
         for node, steps in ends:
+            before = made_by.get(node.input[0]) if node.input else None
             if steps:
-                self._claim(node.name, steps)
+                self.of_kernel[node.name] = self.leader[steps[0]]
+                self._claim(steps, self.leader[steps[0]], before)
+            if leader := self.of_kernel.get(node.name, before):
+                made_by |= dict.fromkeys(node.output, leader)
         self._pass_on(optimized)
 
     def _ends(self, node: onnx.NodeProto) -> list[Step]:
@@ -96,16 +103,21 @@ class _Groups:
         indices = (int(n) for text in (node.name, *node.output) for n in _MARK.findall(text))
         return [step for index in indices if (step := self._marked[index])]
 
-    def _claim(self, kernel: str, ends: Sequence[Step]) -> None:
-        leader = self.of_kernel[kernel] = self.leader[ends[0]]
+    def _claim(self, ends: Sequence[Step], leader: Step, before: Step | None) -> None:
+        """Take in the free nodes that lead to `ends`. A convolution absorbs only what follows it,
+        so those ahead of one are the unmarked end of the kernel `before`.
+        """
         pending, seen = list(ends), set(ends)
         while pending:
             step = pending.pop()
             if self.leader.setdefault(step, leader) is leader:
                 sources = (v.maker for v in step.inputs if v and v.maker and self._flow.is_data(v))
                 fresh = [source for source in sources if source not in seen]
-                pending += fresh
                 seen.update(fresh)
+                if before and step.node.op == "Conv":
+                    self._claim([s for s in fresh if s not in self.leader], before, None)
+                else:
+                    pending += fresh
 
     def _pass_on(self, optimized: onnx.GraphProto) -> None:
         """A kernel without a mark, such as a change of layout, serves the one that it feeds."""

@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 def conditions(provider: str, threads: int | None, optimization: str) -> Conditions:
     """Threads default to the physical cores that this process may use, as in the runtime."""
     if threads is None:
-        allowed = getattr(psutil.Process(), "cpu_affinity", list)()
+        allowed: list[int] = getattr(psutil.Process(), "cpu_affinity", list)()
         cores = psutil.cpu_count(logical=False) or 1
         threads = min(cores, len(allowed) or cores)
     session_options(Terms("", optimization=optimization))
@@ -163,6 +163,10 @@ def time_model(
                 notes += _provider_notes(profile, plan.conditions.provider)
     fit = fit_latency(measurements)
     if sweep and fit is None:
-        notes.append(f"A fit needs {FEWEST_SIZES} sizes or more, each with a known, different cost.")
+        notes.append(
+            f"A fit needs {FEWEST_SIZES} sizes or more, each with a known, different cost."
+        )
     shown = profile if layers else None
-    return Timing(model.network.name, plan.conditions, measurements, shown, fit, [*dict.fromkeys(notes)])
+    return Timing(
+        model.network.name, plan.conditions, measurements, shown, fit, [*dict.fromkeys(notes)]
+    )

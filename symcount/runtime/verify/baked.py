@@ -91,7 +91,7 @@ def _baked_in(step: Step, name: str, point: Point) -> str:
     if step.node.op == "Reshape" and _regroups(before.shape, after.shape, name, point):
         target = step.tensors[1].value if step.tensors[1:] and step.tensors[1] else None
         listed = target or after.shape
-        fresh = Counter(n for n in listed if isinstance(n, int) and n > 0) - Counter(before.shape)
+        fresh = [n for n in Counter(listed) - Counter(before.shape) if isinstance(n, int) and n > 0]
         along = [substitute(size, point) for size in before.shape if name in symbols_of(size)]
         constant = next((n for n in fresh if n in along), next(iter(fresh), None))
         factor = f"the constant {constant}" if constant else f"the constant {along[0]}"
@@ -125,7 +125,9 @@ def _fixed_operand(trial: Trial, step: Step) -> str:
 def _is_confirmed(trial: Trial, suspect: _Suspect, name: str, point: Point) -> int | None:
     """A size at which the runtime fails or gives the wrong shape."""
     holds = checker(suspect.condition)
-    kept = [checker(c) for c in trial.ledger.conditions if c.symbols == {name} and c.relation != "="]
+    kept = [
+        checker(c) for c in trial.ledger.conditions if c.symbols == {name} and c.relation != "="
+    ]
     sizes = range(point[name] + 1, 4 * point[name] + _LONGEST_PERIOD)
     breaking = [size for size in sizes if not holds({**point, name: size})]
     size = next((n for n in breaking if all(met({name: n}) for met in kept)), breaking[0])

@@ -66,7 +66,9 @@ def _check_against(
         message = f"it cannot be compared with {theirs.name}: {cause}"
         verdict.add("error", "architecture", "", message, "add a rule for it with symcount.rule")
         return
-    is_same = check_architecture(verdict, inventory(trial.ledger, verdict.model), theirs, scan, inputs)
+    is_same = check_architecture(
+        verdict, inventory(trial.ledger, verdict.model), theirs, scan, inputs
+    )
     if isinstance(other, Path) or not other._is_export or not (is_same and runs):
         return
     with other.naming_errors():
@@ -88,9 +90,7 @@ def _check_formulas(verdict: Verdict, trial: Trial, model: ModelCore, run: Run) 
             verdict.skipped.append(f"the lifted formula: {error}")
 
 
-def _check_model(
-    verdict: Verdict, trial: Trial, progress: Progress
-) -> tuple[Scan, Sequence[Run]]:
+def _check_model(verdict: Verdict, trial: Trial, progress: Progress) -> tuple[Scan, Sequence[Run]]:
     builder, export = trial.subject.builder, trial.export
     progress("reading the weights")
     scan = Scan(trial) if builder else check_weights(verdict, trial)

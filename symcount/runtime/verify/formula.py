@@ -16,12 +16,14 @@ from symcount.runtime.subject import blueprint, built_subject
 from symcount.runtime.verify.shapes import Run, check_shapes
 from symcount.runtime.verify.trial import Trial
 
-_FACTORS = tuple(map(Fraction, ("1/8", "1/6", "1/4", "1/3", "1/2", "2/3", "3/4", "3/2", "2")))
+_FACTORS = tuple(map(Fraction, ("1/8", "1/6", "1/4", "1/3", "1/2", "2/3", "3/4", "3/2", "2", "1")))
 _NARROWEST = 8
 _MOST_PARAMS = 100_000_000  # of a resized model
 
 
-def check_totals(verdict: Verdict, trial: Trial, closed: Ledger, sizes: Mapping[str, Dim], run: Run) -> None:
+def check_totals(
+    verdict: Verdict, trial: Trial, closed: Ledger, sizes: Mapping[str, Dim], run: Run
+) -> None:
     """Compare the closed forms, at `sizes`, with a count of the file that ran."""
     shapes = Settings({}, trial.input_shapes(run.sizes))
     read = apply(read_proto(trial.export.proto), shapes, fill=True).network
@@ -39,7 +41,9 @@ def check_totals(verdict: Verdict, trial: Trial, closed: Ledger, sizes: Mapping[
             if claimed == actual:
                 agreed.append(f"{actual:,} {title}")
             else:
-                message = f"the formula gives {claimed:,} {title}, and the built file has {actual:,}"
+                message = (
+                    f"the formula gives {claimed:,} {title}, and the built file has {actual:,}"
+                )
                 verdict.add("error", "formula", "", message, "compare the two with `symcount diff`")
     if agreed:
         verdict.checked.append(f"the formulas give the built file's {' and '.join(agreed)}")
@@ -53,9 +57,11 @@ def _other_sizes(ledger: Ledger) -> Iterator[dict[str, int]]:
     shallow = {name: 3 if depth == 2 else 2 for name, depth in depths.items()}
     stepped = [{n: depth + step for n, depth in depths.items()} for step in (-2, 2, 1)]
     for new_depths in (shallow, *stepped, {}):
-        for factor in (*_FACTORS, 1):
+        for factor in _FACTORS:
             scaled = {name: factor * width for name, width in widths.items()}
-            if all(w.denominator == 1 and w >= min(_NARROWEST, widths[n]) for n, w in scaled.items()):
+            if all(
+                w.denominator == 1 and w >= min(_NARROWEST, widths[n]) for n, w in scaled.items()
+            ):
                 sizes = {**{name: int(width) for name, width in scaled.items()}, **new_depths}
                 if min(sizes.values(), default=0) > 0 and (factor != 1 or new_depths):
                     yield sizes

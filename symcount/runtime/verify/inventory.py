@@ -66,7 +66,8 @@ def squeezed(shape: Sequence[object]) -> tuple[int, ...]:
 
 def _consumers(ledger: Ledger, stored: Value) -> Iterator[Step]:
     """The nodes at which a stored tensor, or what is computed from it, meets the data."""
-    pending, seen = [stored], set()
+    pending = [stored]
+    seen: set[Step] = set()
     while pending and len(seen) < _MOST_FOLLOWED:
         for step in pending.pop().readers:
             if step not in seen and not (step.rule and step.rule.kind == "shape"):

@@ -86,7 +86,9 @@ class Matching:
         left, right = (_matrices(inventory.entries) for inventory in self._inventories)
         if len(left) == len(right) and self._inventories[1].ledger:
             in_place = zip(left, right, strict=True)
-            self._remove([(a, b) for a, b in in_place if a.key == b.key and not (a.again or b.again)])
+            self._remove(
+                [(a, b) for a, b in in_place if a.key == b.key and not (a.again or b.again)]
+            )
 
     def _explain_sharing(self) -> None:
         alike = _pairs(self.our_reuses, self.their_reuses)
@@ -97,7 +99,9 @@ class Matching:
         self.our_reuses = _without(self.our_reuses, (ours for ours, _ in self.merged))
         self.their_reuses = _without(self.their_reuses, (theirs for _, theirs in self.split))
         self._settle("equal tensors that are stored once here", [], [b for _, b in self.merged])
-        self._settle("shared or tied tensors that are stored twice here", [a for a, _ in self.split], [])
+        self._settle(
+            "shared or tied tensors that are stored twice here", [a for a, _ in self.split], []
+        )
 
     def _explain_folding(self) -> None:
         """A folded BatchNorm leaves a bias in the layer before it, or a Mul and an Add."""

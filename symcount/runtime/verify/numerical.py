@@ -64,8 +64,8 @@ def difference(actual: Array, wanted: Array, tolerance: float) -> str:
         return ""
     worst = np.unravel_index(errors.argmax(), errors.shape)
     return (
-        f"differs in {wrong:,} of {errors.size:,} elements at a tolerance of {tolerance:g}, most at "
-        f"{list(map(int, worst))}: {actual[worst]!s} instead of {wanted[worst]!s}"
+        f"differs in {wrong:,} of {errors.size:,} elements at a tolerance of {tolerance:g}, "
+        f"most at {list(map(int, worst))}: {actual[worst]!s} instead of {wanted[worst]!s}"
     )
 
 
@@ -91,7 +91,9 @@ def check_finite_outputs(verdict: Verdict, trial: Trial, runs: Sequence[Run]) ->
                 inputs = show_inputs(trial.input_shapes(run.sizes))
                 message = f"at {inputs}, output {name} has {describe_non_finite(output)}"
                 message += f"; the first are in {source.name}" if source else ""
-                fix = "look there for a bad weight, a division by zero, or a type that is too narrow"
+                fix = (
+                    "look there for a bad weight, a division by zero, or a type that is too narrow"
+                )
                 severity = "error" if trial.has_real_weights else "warning"
                 verdict.add(severity, "non-finite", _maker(source), message, fix)  # type: ignore[arg-type]
                 return
@@ -173,7 +175,8 @@ def check_reference(
 def _sketch(array: Array) -> Array:
     """Evenly spaced order statistics, which no Transpose or Reshape changes."""
     ordered = np.sort(array, axis=None)
-    return ordered[np.linspace(0, ordered.size - 1, min(ordered.size, _QUANTILES)).astype(int)]
+    places = np.linspace(0, ordered.size - 1, min(ordered.size, _QUANTILES), dtype=np.int64)
+    return np.take(ordered, places)
 
 
 def _first_divergence(
@@ -216,7 +219,9 @@ def check_twin(
         sizes = sizes_of(twin, fed)
         outputs = twin.observe(fed, sizes).outputs
     except (SymcountError, RuntimeFailure) as reason:
-        verdict.skipped.append(f"values against {name}: it does not take the same inputs ({reason})")
+        verdict.skipped.append(
+            f"values against {name}: it does not take the same inputs ({reason})"
+        )
         return
     tolerance = tolerance_for(trial, twin) if tolerance is None else tolerance
     for ours, theirs in _paired(list(run.seen.outputs), list(outputs)).items():
@@ -225,7 +230,9 @@ def check_twin(
             values = trial.record(run.fed, run.sizes), twin.record(fed, sizes)
             # A fault may grow on its way, so the layers are held to a tighter standard.
             first = _first_divergence(trial, *values, tolerance / 10)
-            start = f"this is the first layer to diverge from {name}" if first else f"against {name}"
+            start = (
+                f"this is the first layer to diverge from {name}" if first else f"against {name}"
+            )
             node = _maker(first or trial.ledger.trace.outputs.get(ours))
             fix = "compare this layer's weights and attributes in the two files"
             verdict.add("error", "numerical", node, f"{start}; output {ours} {how}", fix)

@@ -59,7 +59,9 @@ def report_failure(
     fix = _FIXES[failure.kind]
     if trial.cannot_load and failure.kind == "runtime":
         fix = "export it again, with operators, types and an opset that this runtime has"
-    verdict.add(severity, failure.kind, failure.node, f"ONNX Runtime cannot {doing}: {failure}", fix)
+    verdict.add(
+        severity, failure.kind, failure.node, f"ONNX Runtime cannot {doing}: {failure}", fix
+    )
 
 
 def _differs(promised: Sequence[Dim | None], actual: Sequence[int]) -> bool:
@@ -79,8 +81,8 @@ def _compare_predictions(verdict: Verdict, trial: Trial, runs: Sequence[Run]) ->
                 node = value.maker.node
                 message = (
                     f"at {show_inputs(trial.input_shapes(run.sizes))}, {value.name} is "
-                    f"{show_shape(actual)} in ONNX Runtime, but {show_shape(predicted)} by the rule "
-                    f"for {node.op}"
+                    f"{show_shape(actual)} in ONNX Runtime, but {show_shape(predicted)} by the "
+                    f"rule for {node.op}"
                 )
                 fix = "spell out this node's padding or sizes, which runtimes may read differently"
                 verdict.add("error", "shape", node.name, message, fix)
@@ -135,7 +137,9 @@ def _report_failures(
         fix = "export the model again; its layers do not fit each other at any size"
         verdict.add("error", "shape", place, f"{trial.rejection}. ONNX Runtime fails too", fix)
     elif trial.lacks_constants and not ran and not trial.cannot_load:
-        verdict.skipped.append(f"running: the missing data holds constants that it needs ({failure})")
+        verdict.skipped.append(
+            f"running: the missing data holds constants that it needs ({failure})"
+        )
     else:
         is_a_limit = ran and failure.kind == "runtime" and "out of" in str(failure)
         report_failure(verdict, trial, failure, inputs, "warning" if is_a_limit else "error")
@@ -167,5 +171,7 @@ def check_shapes(verdict: Verdict, trial: Trial, baked: Sequence[Condition] = ()
         verdict.checked.append("the outputs have the shapes that the file declares")
     if unknown := trial.ledger.uncounted:
         ops = ", ".join(sorted({entry.op for entry in unknown}))
-        verdict.skipped.append(f"shapes from {unknown[0].node} on, where no rule gives them ({ops})")
+        verdict.skipped.append(
+            f"shapes from {unknown[0].node} on, where no rule gives them ({ops})"
+        )
     return runs

@@ -114,9 +114,11 @@ class Trial:
         return feeds(self.ledger.trace.inputs, sizes)
 
     def observe(self, fed: Mapping[str, Array], sizes: Mapping[str, Dim]) -> Observation:
-        """The outputs, and every shape. A Shape node for each tensor keeps what comes back small."""
+        """The outputs, and every shape. Shape nodes keep what comes back small."""
         probes = {_PROBE + value.name: value.name for value in self.predicted}
-        nodes = (helper.make_node("Shape", [name], [probe], probe) for probe, name in probes.items())
+        nodes = (
+            helper.make_node("Shape", [name], [probe], probe) for probe, name in probes.items()
+        )
         outputs = [info.name for info in self.export.proto.graph.output]
         got = self._run("shapes", onnx.GraphProto(node=nodes), [*outputs, *probes], fed, sizes)
         shapes = {name: tuple(got[probe].tolist()) for probe, name in probes.items()}

@@ -30,7 +30,10 @@ def _owner(trial: Trial, value: Value) -> str:
 def _arrays(trial: Trial) -> Iterator[tuple[Value, str, Array]]:
     """One at a time, so that external weights need not fit in memory."""
     for value, use in trial.ledger.uses.items():
-        if use.role not in _MAY_BE_INFINITE and (array := trial.export.array(value.name)) is not None:
+        if (
+            use.role not in _MAY_BE_INFINITE
+            and (array := trial.export.array(value.name)) is not None
+        ):
             yield value, use.role, array
 
 
