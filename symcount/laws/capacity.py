@@ -98,15 +98,14 @@ def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim])
 
 def memory(
     meter: Meter,
-    today: Mapping[str, Dim],
+    sizes: Mapping[str, Dim],
     plan: Plan,
     training: bool,
     device_name: str | None,
     reserve: str | int | None,
 ) -> Memory:
-    """`meter` must be of a ledger that is symbolic in its batch and sequence."""
+    """`meter` must be of a ledger that is symbolic in its batch and sequence; `sizes` sets them."""
     flow, symbols = meter.flow, meter.ledger.symbols
-    sizes = {name: today[name] for name in symbols if name in today}
     assumed = _empty_past(flow, sizes)
     parts = (footprint.training if training else footprint.serving)(meter, plan)
     device = device_named(device_name) if device_name else None

@@ -27,6 +27,7 @@ from symcount.laws.ties import TYPICAL
 
 Point = Mapping[str, Number]
 _NUDGE = Fraction(1, 10**9)
+_LONG_PAST = 8  # a crossover this many times below today's size is not worth telling
 _FARTHEST = 2**50
 
 
@@ -81,11 +82,13 @@ def _rising_parts(
     attention: Dim = 0
     if metric == "macs":
         attention = smooth(total(flow.share(a.last, a.macs).size for a in flow.attention))
+    # With several stages, the depth at which one outweighs all others tells nothing.
+    skipped = ["fixed", "batch", *["depth"] * (list(roles.values()).count("depth") > 1)]
     for name, role in roles.items():
         by_degree = coefficients(size, name) or {}
         if role in INPUT_ROLES and role != "batch" and name in symbols_of(attention):
             yield name, "attention", attention
-        elif role not in ("fixed", "batch") and len(by_degree) > 1 and max(by_degree) > 0:
+        elif role not in skipped and len(by_degree) > 1 and max(by_degree) > 0:
             top = power(symbol(name, whole=meter.ledger.symbols[name].whole), max(by_degree))
             yield name, f"the part in {Notation().size(top)}", by_degree[max(by_degree)] * top
 
@@ -96,25 +99,20 @@ def crossovers(meter: Meter, metric: str, point: Point) -> Iterator[Crossover]:
     for name, title, part in _rising_parts(meter, metric, roles):
         margin = 2 * part - size
         at = _root(margin, name, point)
-        if at is not None:
+        if at is not None and (title == "attention" or at * _LONG_PAST > point.get(name, 0)):
             yield Crossover(metric, name, title, at, _closed_root(margin, name, roles))
 
 
 def law(meter: Meter, metrics: Sequence[str], today: Mapping[str, Dim]) -> Law:
     ledger = meter.ledger
-    point = {n: v for n in ledger.symbols if n in today and (v := as_number(today[n])) is not None}
-    assumed = {
-        n: TYPICAL[s.role]
-        for n, s in ledger.symbols.items()
-        if n not in point and s.role in TYPICAL
-    }
-    point = {
-        name: {**point, **assumed}[name] for name in ledger.symbols if name in {*point, *assumed}
-    }
-    notes = [
-        f"{name} has no value and was taken as {value}; --at {name}=… moves it."
-        for name, value in assumed.items()
-    ]
+    point: dict[str, Number] = {}
+    notes = []
+    for name, info in ledger.symbols.items():
+        if name in today and (value := as_number(today[name])) is not None:
+            point[name] = value
+        elif info.role in TYPICAL:
+            point[name] = TYPICAL[info.role]
+            notes.append(f"{name} is open and was taken as {point[name]}; --at {name}=… moves it.")
     values = {name: from_number(value) for name, value in point.items()}
     leading, exact = Formulas(ledger, "leading"), Formulas(ledger)
     return Law(

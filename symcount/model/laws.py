@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from symcount.analysis.ledger import plain
 from symcount.analysis.settings import Setting, Settings, symbol_named
+from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
 
@@ -123,7 +124,9 @@ class Laws(ModelCore):
             sized = model._apply(network, fill=True)
             growing = [name for name, info in network.symbols.items() if info.role in GROWING]
             meter = model._open_in(growing, network, sized.values, setup)
-            return memory(meter, sized.values, plan.checked(), train, device, reserve)
+            of_inputs = (name for name, info in network.symbols.items() if info.role in INPUT_ROLES)
+            sizes = {name: sized.values[name] for name in of_inputs if name in sized.values}
+            return memory(meter, sizes, plan.checked(), train, device, reserve)
 
     def diff(self, other: Self, metrics: Names = (), **setup: Any) -> Difference:
         """What changes from this model to the other."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from symcount.dims import symbols_of
 from symcount.laws.metrics import METRICS
 from symcount.laws.results import Optimum, Solution, Solved
 from symcount.render import text
@@ -28,7 +29,8 @@ def _optimum_lines(optimum: Optimum) -> list[str]:
 
 def _cells(solution: Solution) -> dict[str, str]:
     cells = {name: str(value) for name, value in solution.set.items()}
-    cells |= {METRICS[name].title: amount(name, size) for name, size in solution.totals.items()}
+    known = {name: size for name, size in solution.totals.items() if not symbols_of(size)}
+    cells |= {METRICS[name].title: amount(name, size) for name, size in known.items()}
     if solution.tokens is not None:
         cells |= {"tokens": _rounded(solution.tokens), "loss": f"{solution.loss:.3f}"}
     return cells
