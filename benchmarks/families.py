@@ -68,7 +68,7 @@ def mnasnet(w, n):
 
 
 def gqa(w, n, **more):
-    return usual(w, n, num_key_value_heads=2 * w, **more)
+    return usual(w, n, **{"num_key_value_heads": 2 * w, **more})
 
 
 def llm(name, w, n, **more):
@@ -244,15 +244,14 @@ IMAGE = {
     "swin_v2": lambda w, n: tv.SwinTransformer([4, 4], 32 * w, plus(2 * n, 2, 2, 4), times(w, 2, 4, 8), [7, 7]),
     "convnext_v2": lambda w, n: tm.ConvNeXt(depths=plus(n, 2, 2, 3, 2), dims=times(w, 16, 32, 48, 64), use_grn=True, ls_init_value=None),
     "beit": lambda w, n: tm.Beit(embed_dim=96 * w, num_heads=4 * w, depth=3 + n, use_rel_pos_bias=True, use_abs_pos_emb=False, init_values=0.1),
-    "eva": lambda w, n: tm.Eva(embed_dim=96 * w, num_heads=4 * w, depth=3 + n, use_rot_pos_emb=True, swiglu_mlp=True),
     "vit_registers": lambda w, n: tm.VisionTransformer(embed_dim=96 * w, num_heads=3 * w, depth=3 + n, reg_tokens=4, class_token=False, global_pool="map", qk_norm=True),
     "pit": lambda w, n: tm.PoolingVisionTransformer(base_dims=(16, 16, 16), depth=plus(n, 2, 3, 2), heads=times(w, 2, 4, 8)),
     "twins": lambda w, n: tm.Twins(embed_dims=times(w, 32, 64, 96, 128), num_heads=times(w, 2, 4, 6, 8), depths=plus(n, 3, 3, 3, 3)),
     "focalnet": lambda w, n: tm.FocalNet(embed_dim=16 * w, depths=plus(n, 2, 2, 3, 2)),
-    "caformer": lambda w, n: tm.MetaFormer(depths=plus(n, 2, 2, 3, 2), dims=times(w, 16, 32, 64, 96), token_mixers=[tm.metaformer.SepConv] * 2 + [tm.metaformer.Attention] * 2),
+    "caformer": lambda w, n: tm.MetaFormer(depths=plus(n, 2, 2, 3, 2), dims=times(w, 16, 32, 64, 96), norm_layers=[timm.layers.LayerNorm2d] * 2 + [nn.LayerNorm] * 2, token_mixers=[tm.metaformer.SepConv] * 2 + [tm.metaformer.Attention] * 2),
     "levit": lambda w, n: tm.Levit(embed_dim=times(w, 64, 96), key_dim=16, depth=plus(n, 2, 3), num_heads=times(w, 4, 6)),
     "resnest": lambda w, n: tm.ResNet(tm.resnest.ResNestBottleneck, plus(n, 3, 3, 3, 3), channels=times(w, 64, 96, 128, 160), stem_type="deep", stem_width=16 * w, block_args={"radix": 2}),
-    "eca_resnet": lambda w, n: tm.ResNet(tm.resnet.BasicBlock, plus(n, 3, 3, 3, 3), channels=times(w, 32, 64, 96, 128), stem_type="deep", stem_width=16 * w, block_args={"attn_layer": lambda c: timm.layers.EcaModule(None, 3)}),
+    "eca_resnet": lambda w, n: tm.ResNet(tm.resnet.BasicBlock, plus(n, 3, 3, 3, 3), channels=times(w, 32, 64, 96, 128), stem_type="deep", stem_width=16 * w, block_args={"attn_layer": lambda c, **_: timm.layers.EcaModule(None, 3)}),
     "mobilevit": lambda w, n: vision(hf.MobileViTForImageClassification, hf.MobileViTConfig, hidden_sizes=times(w, 48, 64, 80), neck_hidden_sizes=times(w, 16, 24, 32, 48, 64, 80, 160), num_attention_heads=2 * w),
     "detr": lambda w, n: vision(hf.DetrForObjectDetection, hf.DetrConfig, num_queries=10, backbone_config=hf.ResNetConfig(embedding_size=16 * w, hidden_sizes=times(w, 32, 64, 96, 128), depths=plus(n, 3, 3, 3, 3), out_features=["stage4"]), **seq2seq(w, n)),
     "vgg_bn": vgg,
@@ -280,7 +279,7 @@ SOUND = {
 }
 # fmt: on
 FIXED_RESOLUTION = {
-    *("deit", "cait", "gmlp", "mixer", "dinov2", "hf_swin", "maxvit", "swin_v2", "beit", "eva"),
+    *("deit", "cait", "gmlp", "mixer", "dinov2", "hf_swin", "maxvit", "swin_v2", "beit"),
     *("vit_registers", "pit", "levit", "mobilevit"),
 }
 

@@ -109,6 +109,8 @@ class Rewriter:
                 continue
             if site.made[0][axis] == 1 and not is_whole_axis:
                 self.evidence.indexed.append(size)
+                is_last = starts[n] in (-1, self.solver.exported(size) - 1)
+                starts[n], ends[n] = (-1, _TO_THE_END) if is_last else (starts[n], starts[n] + 1)
                 continue
             self.evidence.sliced.append(size)
             if isinstance(ends[n], int) and ends[n] < 0 and not self._follows_the_input(size):
@@ -128,7 +130,7 @@ class Rewriter:
             return {}
         if len(set(lengths)) == 1:
             return {"split": (ratio(size, len(lengths)),) * len(lengths), "num_outputs": None}
-        if lengths.count(1) == len(lengths) - 1:  # query heads, beside one key and one value
+        if not self._follows_the_input(size):
             pieces = tuple(self.solver.fresh(length, Kind.FACTOR) for length in lengths)
             return {"split": pieces, "num_outputs": None}
         cuts = [0, *(self._cut(size, place) for place in accumulate(lengths[:-1])), size]

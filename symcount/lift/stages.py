@@ -59,7 +59,10 @@ class _Finder:
         for period in periods:
             for first in range(run.start, min(run.start + period, run.end - 2 * period + 1)):
                 whole = _Chain(first, period, (run.end - first) // period)
-                if chains := [c for c in self._pieces(whole) if self._is_chained(c, grows)]:
+                chains = [c for c in self._pieces(whole) if self._is_chained(c, grows)]
+                if period > run.period:
+                    chains = list(filter(self._is_wired_alike, chains))
+                if chains:
                     covered = sum(len(chain.layers) for chain in chains)
                     narrowest = self.trunk.narrowest[chains[0].first]
                     best = max(best, ((covered, -narrowest, -period, first), chains))
@@ -85,6 +88,12 @@ class _Finder:
                 starts.pop()
             if severed and len(starts) > 1:
                 yield _Chain(starts[0], period, len(starts))
+
+    def _is_wired_alike(self, chain: _Chain) -> bool:
+        """Where all layers are alike, only the nodes between them tell where a block ends."""
+        layers, nodes = self.trunk.layers, self.trunk.nodes
+        spans = (nodes[layers[n] : layers[n + chain.period - 1]] for n in chain.layers[:: chain.period])
+        return len({tuple(node.op for node in span) for span in spans}) == 1
 
     def _is_chained(self, chain: _Chain, grows: bool) -> bool:
         """Whether the second block's layers work on the first one's result, as twins do not."""

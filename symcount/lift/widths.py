@@ -68,7 +68,12 @@ def find_widths(
         is_head_size = name in head_sizes
         return is_head_size == options.fixed_heads, solver.numbers[name]
 
+    summed = [names for size in evidence.summed for names in _products(solver, size)]
     for names, _ in sorted(products, key=lambda product: -len(product[0])):
+        if len(names) == 1:  # beside a factor that grows, as a lone value head beside the heads
+            while summed:
+                if not growing.isdisjoint(beside := summed.pop()):
+                    staying.update(set(beside) - growing)
         counted = {name for name in names if solver.kinds[name] == Kind.HEADS}
         sizes = (set(names) if counted else innermost.intersection(names)) - counted
         if sizes and (others := set(names) - sizes - (staying - counted)):
