@@ -92,7 +92,7 @@ class Builder:
         graph = self.ledger.network.graph
         outputs = {name: value.tensor for name, value in self.ledger.trace.outputs.items()}
         runnable = with_size_nodes(graph, opsets(graph)[""])
-        return write_model(Path(self.rolled.name).stem or "model", runnable, outputs, fill)
+        return write_model(self.rolled, runnable, outputs, fill)
 
     def _strings(self, name: str) -> Iterable[bytes]:
         known = self._original.tensors if self._original else {}

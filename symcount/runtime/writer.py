@@ -1,6 +1,7 @@
 """From an unrolled graph to ONNX's messages."""
 
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from symcount import __version__
 from symcount.dims.names import unused_name
 from symcount.dims.notation import to_json
 from symcount.errors import SymcountError
-from symcount.graph import OPSET, Graph, Node, Stored, Tensor, subgraphs
+from symcount.graph import OPSET, Graph, Network, Node, Stored, Tensor, subgraphs
 from symcount.graph.dtypes import NAMES
 from symcount.runtime.weights import numpy_type
 
@@ -101,16 +102,19 @@ class _Writer:
 
 
 def write_model(
-    name: str, graph: Graph, outputs: Mapping[str, Tensor | None], fill: Fill
+    network: Network, graph: Graph, outputs: Mapping[str, Tensor | None], fill: Fill
 ) -> onnx.ModelProto:
-    """The IR version is the oldest that suits the opsets: `onnx`'s own is too new to run."""
+    """The IR version is the oldest that suits the opsets: `onnx`'s own is too new to run.
+
+    An export's producer is kept, since its habits still shape the graph.
+    """
     imports = [helper.make_opsetid(domain, version) for domain, version in opsets(graph).items()]
     model = onnx.ModelProto(
         ir_version=max(_OLDEST_IR, helper.find_min_ir_version_for(imports, ignore_unknown=True)),
         opset_import=imports,
-        producer_name="symcount",
+        producer_name=f"{network.producer} via symcount".removeprefix(" via "),
         producer_version=__version__,
     )
-    model.graph.name = name
+    model.graph.name = Path(network.name).stem or "model"
     _Writer(fill).graph(model.graph, graph, outputs)
     return model

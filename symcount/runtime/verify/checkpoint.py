@@ -14,7 +14,7 @@ MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
 # A checkpoint has no graph, so only PyTorch's usual names tell a buffer from a parameter.
 _BUFFER = re.compile(
-    r"(running_mean|running_var|num_batches_tracked|inv_freq|masked_bias|attn\.bias|_mask"
+    r"(running_mean|running_var|num_batches_tracked|inv_freq|masked_bias|\.attn\.bias|_mask"
     r"|(cos|sin)_cached)$"
 )
 _TABLE = re.compile(r"embed|wte|shared", re.IGNORECASE)

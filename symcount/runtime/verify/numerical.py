@@ -23,7 +23,7 @@ from symcount.runtime.verify.weights import describe_non_finite
 from symcount.runtime.weights import Array, numpy_type
 
 # The error allowed, as a share of an element's size plus the tensor's root mean square.
-TOLERANCES = {"float64": 1e-8, "float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float64": 1e-8, "float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
 QUANTIZED_TOLERANCE = 0.25
 _HUGE = 1e30  # stands for minus infinity in a mask
 _QUANTILES = 33
@@ -35,7 +35,7 @@ def tolerance_for(*trials: Trial) -> float:
     for trial in trials:
         learned = (v for v, use in trial.ledger.uses.items() if use.role in PARAMETER_ROLES)
         dtypes |= {value.tensor.dtype for value in (*learned, *trial.activations) if value.tensor}
-    return max((TOLERANCES.get(d, QUANTIZED_TOLERANCE) for d in dtypes), default=1e-3)
+    return max((TOLERANCES.get(d, QUANTIZED_TOLERANCE) for d in dtypes), default=0.0)
 
 
 def _is_real(array: Any) -> bool:
