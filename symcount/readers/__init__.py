@@ -1,11 +1,18 @@
-"""From a file, a name or an object to a `Network`."""
+"""From a file, a name or an object to a `Network`. Each reader is imported when it is needed."""
 
 import os
+import stat
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from symcount.errors import SymcountError
+from symcount.errors import SymcountError, unknown_name
 from symcount.graph import Network
+from symcount.readers.spec.library import built_in
+
+HUB_PREFIX = "hf:"
+_MODEL_SUFFIXES = (".onnx", ".json")
+_BEFORE_JSON = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks
 
 
 def read(source: Any) -> Network:
@@ -13,9 +20,84 @@ def read(source: Any) -> Network:
         from symcount.readers.onnx import read_proto
 
         return read_proto(source)
+    if isinstance(source, Mapping):
+        return _from_json(dict(source), "config" if "model_type" in source else "spec", Path())
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise SymcountError(f"cannot load a {kind}; give a path, a name, a dict or a ModelProto")
+    name = os.fspath(source)
+    if isinstance(source, str) and name.startswith(HUB_PREFIX):
+        from symcount.readers.config.hub import fetch_config
+
+        return _from_json(fetch_config(name.removeprefix(HUB_PREFIX)), name, Path())
+    path = _locate(name, may_be_built_in=isinstance(source, str))
+    if _holds_json(path):
+        return _from_json(path, name, path.parent)
     from symcount.readers.onnx import read_file
 
-    return read_file(Path(source))
+    return read_file(path)
+
+
+def _mode(path: Path) -> int:
+    try:
+        return path.stat().st_mode
+    except (OSError, ValueError):
+        return 0
+
+
+def _locate(name: str, *, may_be_built_in: bool) -> Path:
+    """A file, or a folder's config, comes before a built-in spec of the same name."""
+    path = Path(name)
+    is_folder = stat.S_ISDIR(_mode(path))
+    if _mode(path) and not is_folder:
+        return path
+    if name and is_folder and _mode(path / "config.json"):
+        return path / "config.json"
+    if may_be_built_in and name in built_in():
+        return built_in()[name]
+    if name and is_folder:
+        raise SymcountError(f"{name}: this folder has no config.json; name a file in it")
+    raise _missing(name)
+
+
+def _missing(name: str) -> SymcountError:
+    from difflib import get_close_matches
+
+    path = Path(name)
+    has_neighbours = stat.S_ISDIR(_mode(path.parent))
+    files = [
+        f.name for end in _MODEL_SUFFIXES if has_neighbours for f in path.parent.glob(f"*{end}")
+    ]
+    if nearest := get_close_matches(path.name, files, n=1, cutoff=0.75):
+        return SymcountError(f"{name}: no such file; did you mean {path.parent / nearest[0]}?")
+    if path.suffix.lower() in _MODEL_SUFFIXES or len(path.parts) > 2 or path.is_absolute():
+        fix = f"the built-in spec is {path.stem}" if path.stem in built_in() else "check the path"
+        return SymcountError(f"{name}: no such file; {fix}")
+    if len(path.parts) == 2:
+        fix = f"check the path, or for a Hugging Face model write {HUB_PREFIX}{name}"
+        return SymcountError(f"{name}: no such file; {fix}")
+    error = unknown_name("file or built-in spec", name, built_in())
+    return SymcountError(f"{error} (symcount specs lists them)")
+
+
+def _holds_json(path: Path) -> bool:
+    if path.suffix.lower() in _MODEL_SUFFIXES:
+        return path.suffix.lower() == ".json"
+    if not stat.S_ISREG(_mode(path)):  # a pipe, which ONNX's reader could not seek in
+        return True
+    try:
+        with path.open("rb") as file:
+            return file.read(256).lstrip(_BEFORE_JSON).startswith(b"{")
+    except OSError as error:
+        raise SymcountError(f"{path}: cannot read it: {error.strerror}") from None
+
+
+def _from_json(source: Path | dict[str, Any], name: str, folder: Path) -> Network:
+    from symcount.readers.json_file import read_json
+    from symcount.readers.spec.network import read_spec
+
+    try:
+        data = read_json(source) if isinstance(source, Path) else source
+        return read_spec(data, name, folder)
+    except SymcountError as error:
+        raise error.at(name) from None

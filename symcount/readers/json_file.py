@@ -1,0 +1,48 @@
+"""Reading a JSON file, with errors that name the line."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from symcount.errors import SymcountError
+
+MAX_BYTES = 16 * 2**20
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise SymcountError(f"the key {key!r} is given twice in one object; keep one")
+    return found
+
+
+def _reason(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos :].lstrip()
+    if not rest:
+        return "the file ends too early" if error.doc.strip() else "the file is empty"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments; remove this one"
+    if rest[0] in "'“”‘’":
+        return 'JSON needs straight double quotes (")'
+    if rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        return "JSON allows no comma before a closing bracket; remove it"
+    return f"{error.msg.removesuffix(' at').lower()}, at {rest[:12]!r}"
+
+
+def read_json(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise SymcountError(f"a spec or config may have {MAX_BYTES >> 20} MiB at most")
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise SymcountError(f"cannot read it: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise SymcountError(f"{place}: not valid JSON: {_reason(error)}") from None
+    except UnicodeDecodeError:
+        raise SymcountError("its text is not UTF-8; save it as UTF-8") from None
+    except (RecursionError, ValueError):
+        raise SymcountError("its JSON nests too deeply, or has too long a number") from None

@@ -1,0 +1,125 @@
+"""A graph under construction. Each node's shapes come from its operator's rule as it is added."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from symcount.dims import Condition, Dim, symbols_of
+from symcount.errors import SymcountError
+from symcount.graph import Graph, Node, Shape, Stored, Tensor, show_shape
+from symcount.ops import UndeterminedError, find_rule
+
+MAX_LAYERS = 20_000  # lowered in all, a repeated block once
+MAX_NESTING = 48
+Path = tuple[str, ...]
+
+
+class LimitError(SymcountError):
+    """A spec past a limit. The whole way to the place would fill a screen, so it is left out."""
+
+
+class Ref(NamedTuple):
+    """A tensor in the graph."""
+
+    name: str
+    tensor: Tensor
+    channels_last: bool | None = True  # None for an input of three axes whose layout is not given
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+    @property
+    def rank(self) -> int:
+        return self.tensor.rank
+
+    @property
+    def channel_axis(self) -> int:
+        if self.rank < 2:
+            raise SymcountError("the input has no channels; its axes must be batch and features")
+        if self.channels_last is None:
+            raise SymcountError(
+                f"which axis of {show_shape(self.shape)} has the channels? Give the input a "
+                '"layout": "channels_first" or "channels_last"'
+            )
+        return self.rank - 1 if self.channels_last else 1
+
+
+class Builder:
+    """The nodes of the network, or of one repeated block inside `outer`."""
+
+    def __init__(self, outer: Builder | None = None, counter: str = "") -> None:
+        self.outer = outer
+        self.nodes: list[Node] = []
+        self.stored: dict[str, Stored] = {}
+        self.results: dict[Path, Ref] = {}  # of the layers so far
+        self.conditions: list[Condition] = []
+        self.counters: frozenset[str] = outer.counters | {counter} if outer else frozenset()
+        self.symbols: set[str] = outer.symbols if outer else set()
+        self.serial: Iterator[int] = outer.serial if outer else count(1)
+        self._constants: dict[Tensor, str] = outer._constants if outer else {}
+        self._ordinals: dict[str, int] = {}
+
+    def outwards(self) -> Iterator[Builder]:
+        builder: Builder | None = self
+        while builder is not None:
+            yield builder
+            builder = builder.outer
+
+    def spend(self, depth: int) -> None:
+        """Account for one more layer."""
+        if depth > MAX_NESTING:
+            raise LimitError(f"layers nest over {MAX_NESTING} deep; does a block use itself?")
+        if next(self.serial) > MAX_LAYERS:
+            raise LimitError(f'blocks expand to over {MAX_LAYERS:,} layers; use "repeat" for depth')
+
+    def ordinal(self, key: str) -> int:
+        """How many times `key` has been asked for, this time included."""
+        self._ordinals[key] = self._ordinals.get(key, 0) + 1
+        return self._ordinals[key]
+
+    def require(self, condition: Condition) -> None:
+        if condition.holds({}) is False:
+            raise SymcountError(f"the sizes break the condition {condition}")
+        if condition.symbols and condition.symbols.isdisjoint(self.counters):
+            self.conditions.append(condition)
+
+    def constant(self, tensor: Tensor) -> Ref:
+        name = self._constants.setdefault(tensor, f"/constant_{len(self._constants)}")
+        self.stored[name] = Stored(tensor, "constant")
+        return Ref(name, tensor)
+
+    def integers(self, *values: Dim) -> Ref:
+        return self.constant(Tensor((len(values),), "int64", values))
+
+    def scalar(self, value: Dim | float) -> Ref:
+        return self.constant(Tensor((), "float32" if type(value) is float else "int64", (value,)))
+
+    def add(self, node: Node, inputs: Sequence[Ref | None]) -> tuple[Tensor, ...]:
+        rule = find_rule(node)
+        assert rule is not None, node.op
+        tensors = [ref.tensor if ref else None for ref in inputs]
+        try:
+            made = rule.apply(node, tensors).outputs
+        except (TypeError, ValueError, LookupError, ArithmeticError, UndeterminedError):
+            shapes = ", ".join(show_shape(tensor.shape) for tensor in tensors if tensor)
+            raise SymcountError(f"its sizes do not fit a {node.op} of {shapes}") from None
+        self.nodes.append(node)
+        return made[: len(node.outputs)]
+
+    def close(self, entering: Ref, leaving: Ref, *, shared: bool) -> Graph:
+        """This block as a body. What all blocks have in common moves to the graph around it."""
+        assert self.outer is not None
+        own: dict[str, Stored] = {}
+        for name, stored in self.stored.items():
+            sizes = (*stored.tensor.shape, *(stored.tensor.value or ()))
+            is_same = symbols_of(*sizes).isdisjoint(self.counters - self.outer.counters)
+            if shared and not is_same and stored.role != "constant":
+                raise SymcountError("shared blocks must all have the same sizes")
+            is_common = is_same and (shared or stored.role == "constant")
+            home = self.outer.stored if is_common else own
+            home[name] = stored
+        self.outer.conditions += self.conditions
+        return Graph(tuple(self.nodes), {entering.name: None}, (leaving.name,), own)

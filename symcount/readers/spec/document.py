@@ -1,0 +1,103 @@
+"""The parts of a spec around its layers. These classes validate a file and make its schema."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from symcount.errors import SymcountError, unknown_name
+
+VERSION = 1
+Number = int | float | str
+Layout = Literal["channels_first", "channels_last"]
+Role = Literal["batch", "resolution", "sequence", "width", "depth", "fixed"]
+
+
+class Symbol(Struct, forbid_unknown_fields=True):
+    """A size that formulas are written in, and that --set changes."""
+
+    role: Role = "fixed"
+    value: Number | None = None
+    meaning: str = ""
+    whole: Annotated[bool, Meta(description="false for a multiplier, such as 0.75")] = True
+
+
+class Input(Struct, forbid_unknown_fields=True):
+    """An input tensor. Its first axis is the batch."""
+
+    shape: list[Number]
+    dtype: Literal["float32", "int32", "int64"] = "float32"
+    layout: Layout | None = None
+
+
+class Block(Struct, forbid_unknown_fields=True):
+    """Layers under a name, which is then a layer type."""
+
+    layers: list[Any]
+    args: Annotated[dict[str, Any], Meta(description="defaults; null if required")] = {}
+    description: str = ""
+
+
+class Document(Struct, forbid_unknown_fields=True):
+    """A neural network, for symcount."""
+
+    symcount: Annotated[int, Meta(description="the version of the format", ge=1, le=VERSION)]
+    schema: str = msgspec.field(default="", name="$schema")
+    description: str = ""
+    extends: Annotated[str, Meta(description="a built-in name, or a .json file beside this")] = ""
+    imports: Annotated[list[str], Meta(description="specs whose blocks this one uses")] = []
+    symbols: dict[str, Symbol | Number] = {}
+    options: Annotated[dict[str, Any], Meta(description="switches, fixed on loading")] = {}
+    conditions: Annotated[list[str], Meta(description="limits on symbols: S <= P")] = []
+    layout: Layout | None = None
+    inputs: dict[str, Input | list[Number]] = {}
+    blocks: dict[str, Block] = {}
+    layers: list[Any] = []
+    outputs: Annotated[dict[str, str], Meta(description="each output's layer")] = {}
+
+
+_SECTIONS: dict[str, Any] = {
+    "symbols": Symbol | Number,
+    "inputs": Input | list[Number],
+    "blocks": Block,
+}
+_CHOICES = {"role": Role, "layout": Layout}
+
+
+def _converted(data: object, kind: Any, place: str) -> Any:
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        place = (place + path.rstrip("`")).lstrip(".")
+        raise _reworded(problem, kind, place).at(place or "the top level") from None
+
+
+def _reworded(problem: str, kind: Any, place: str) -> SymcountError:
+    if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
+        struct = getattr(kind, "__args__", [kind])[0]
+        return unknown_name("key", unknown[1], struct.__struct_encode_fields__)
+    key = place.rpartition(".")[2]
+    if (invalid := re.fullmatch("Invalid enum value '(.*)'", problem)) and key in _CHOICES:
+        return unknown_name(key, invalid[1], _CHOICES[key].__args__)  # type: ignore[attr-defined]
+    return SymcountError(problem[0].lower() + problem[1:])
+
+
+def validated(data: object) -> Document:
+    if not isinstance(data, dict) or "symcount" not in data:
+        raise SymcountError(
+            'neither a spec nor a Hugging Face config; a spec starts {"symcount": 1, and a '
+            'config has a "model_type"'
+        )
+    if type(data["symcount"]) is int and data["symcount"] > VERSION:
+        raise SymcountError(
+            f"this is a version {data['symcount']} spec, and this symcount reads up to "
+            f"version {VERSION}; upgrade symcount"
+        )
+    for section, kind in _SECTIONS.items():  # one by one, as msgspec's paths leave out the keys
+        if isinstance(entries := data.get(section), dict):
+            for name, entry in entries.items():
+                _converted(entry, kind, f"{section}.{name}")
+    document: Document = _converted(data, Document, "")
+    return document

@@ -1,0 +1,15 @@
+"""The layer types that are written in Python, a family to a file. The rest are JSON blocks."""
+
+from symcount.readers.spec.layers import (  # noqa: F401  (importing a family registers it)
+    activations,
+    attention,
+    branches,
+    dense,
+    norms,
+    recurrent,
+    repeat,
+    shapes,
+    spatial,
+    tokens,
+    windows,
+)

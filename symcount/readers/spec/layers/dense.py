@@ -1,0 +1,64 @@
+"""Linear layers, alone and as the experts of a mixture."""
+
+from symcount.dims import Condition, ratio, require_equal
+from symcount.errors import SymcountError
+from symcount.graph import Shape
+from symcount.readers.spec.builder import Ref
+from symcount.readers.spec.kinds import EarlierLayer, Flag, Layers, Size, layer
+from symcount.readers.spec.lowering import run
+from symcount.readers.spec.site import Routing, Site
+
+
+def require_floats(x: Ref) -> None:
+    if x.tensor.dtype != "float32":
+        raise SymcountError(f"its input is {x.tensor.dtype}; put an embedding before it")
+
+
+def _routed(at: Site, name: str, shape: Shape) -> Ref:
+    """A weight or bias; in a mixture, that of each expert that a token was sent to."""
+    if at.routing is None:
+        return at.store(name, shape, name)
+    matrix = (1, *shape)[-2:]
+    stacked = at.store_share(name, (at.routing.experts, *matrix), name, at.routing.share)
+    return at.emit("Gather", stacked, at.routing.chosen, _experts=1)
+
+
+@layer("linear")
+def linear(
+    at: Site, x: Ref, *, features: Size, bias: Flag = True, tie: EarlierLayer | None = None
+) -> Ref:
+    """A dense layer on the last axis. With `tie`, its weight is that layer's, transposed."""
+    require_floats(x)
+    if tie is None:
+        weight = _routed(at, "weight", (x.shape[-1], features))
+    else:
+        tied = at.stored_by(tie, "weight")
+        if tied.rank != 2:
+            raise SymcountError("tie: only a linear layer or an embedding has a matrix to tie to")
+        require_equal(tied.shape[0], features, f"its features and the rows of {tied.name}")
+        weight = at.emit("Transpose", tied, perm=(1, 0))
+    offset = _routed(at, "bias", (features,)) if bias else None
+    if x.rank == 2:
+        result = at.main("Gemm", x, weight, *([offset] if offset else []))
+    else:
+        result = at.main("MatMul", x, weight)
+        result = at.emit("Add", result, offset) if offset else result
+    return result._replace(channels_last=True)
+
+
+@layer("experts")
+def experts(
+    at: Site, x: Ref, *, count: Size, active: Size, layers: Layers, router_bias: Flag = False
+) -> Ref:
+    """A mixture: `count` copies of `layers`, of which a router picks `active` for each token."""
+    if at.routing:
+        raise SymcountError("an expert cannot be a mixture itself")
+    at.graph.require(Condition(active, "≤", count))
+    scores = linear(at.inside("router"), x, features=count, bias=router_bias)
+    inputs = (at.emit("Softmax", scores, axis=-1), at.graph.integers(active))
+    gates, chosen = at.emit_all("TopK", inputs, 2, at.node_name("TopK"))
+    rows = at.graph.integers(x.rank - 1, x.rank)  # each token is one row for each of its experts
+    routed = at._replace(routing=Routing(chosen, count, ratio(active, count)))
+    answers = run(layers, routed, at.emit("Unsqueeze", x, rows)._replace(channels_last=True))
+    gates = at.emit("Unsqueeze", gates, at.graph.integers(x.rank, x.rank + 1))
+    return at.emit("ReduceSum", at.emit("Mul", answers, gates), rows, keepdims=0)

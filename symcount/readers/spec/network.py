@@ -1,0 +1,177 @@
+"""From a whole spec to a `Network`: its symbols, inputs, layers and outputs."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from symcount.dims import Condition, Expr, Facts, as_number, is_whole, symbol, symbols_of
+from symcount.dims.names import is_identifier
+from symcount.errors import SymcountError
+from symcount.graph import Graph, Network, Node, SymbolInfo, Tensor, map_sizes, names_read
+from symcount.readers.spec import layers  # noqa: F401  (importing them registers them)
+from symcount.readers.spec.builder import Builder, Ref
+from symcount.readers.spec.document import Document, Input, Symbol
+from symcount.readers.spec.kinds import whole_size
+from symcount.readers.spec.lowering import COMMON_KEYS, checked_name, run
+from symcount.readers.spec.site import Site
+from symcount.readers.spec.sources import joined
+from symcount.readers.spec.values import INPUT_WIDTH, Names, Value
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except SymcountError as error:
+        raise error.at(place) from None
+
+
+def _inputs(document: Document) -> dict[str, Input]:
+    return {
+        name: given if isinstance(given, Input) else Input(given)
+        for name, given in document.inputs.items()
+    }
+
+
+def _role_of_axis(declared: Input, axis: int) -> str:
+    if axis == 0:
+        return "batch"
+    if len(declared.shape) > 3:
+        return "resolution"
+    return "fixed" if len(declared.shape) == 2 and declared.dtype == "float32" else "sequence"
+
+
+def _declared_symbols(document: Document) -> dict[str, Symbol]:
+    """Those in `symbols`, after any that only an input names."""
+    implied: dict[str, Symbol] = {}
+    for declared in _inputs(document).values():
+        for axis, size in enumerate(declared.shape):
+            for name in re.findall(r"\b[^\W\d]\w*\b(?!\s*\()", str(size)):
+                if name not in document.symbols and name not in document.options:
+                    implied.setdefault(name, Symbol(_role_of_axis(declared, axis)))  # type: ignore[arg-type]
+    given = document.symbols.items()
+    return implied | {name: s if isinstance(s, Symbol) else Symbol(value=s) for name, s in given}
+
+
+def _check_identifier(name: str) -> None:
+    if not is_identifier(name) or name == INPUT_WIDTH:
+        raise SymcountError(f"{name!r} cannot be a name; use ASCII letters, digits and _")
+
+
+def _names(document: Document, symbols: dict[str, Symbol]) -> Names:
+    values: dict[str, Value] = {}
+    names = Names(values, document.blocks, values)
+    for name, declared in symbols.items():
+        with _at("symbols"):
+            _check_identifier(name)
+        size = symbol(name, least=1 if declared.whole else 0, whole=declared.whole)
+        values[name] = Value(size, names)
+    for name, raw in document.options.items():
+        with _at("options"):
+            _check_identifier(name)
+            if name in symbols:
+                raise SymcountError(f"{name} is a symbol too; rename one")
+        values[name] = Value(raw, names._replace(values=dict(values)))
+    for name, block in document.blocks.items():
+        for argument in block.args:
+            with _at(f"blocks.{name}.args"):
+                if argument in COMMON_KEYS or argument == "type":
+                    raise SymcountError(f"every layer has the key {argument!r}; rename it")
+                _check_identifier(argument)
+    return names
+
+
+def _symbol_info(name: str, declared: Symbol, names: Names, graph: Builder) -> SymbolInfo:
+    value = None if declared.value is None else Value(declared.value, names).number
+    number = None if value is None else as_number(value)
+    if number is not None:
+        if number < 0 or (number == 0 and declared.role not in ("depth", "fixed")):
+            raise SymcountError(f"the value must be positive, not {value}")
+        if declared.whole and number.denominator != 1:
+            raise SymcountError(f'{declared.value} is not a whole number; add "whole": false')
+    elif value is not None and declared.whole and not is_whole(value):
+        graph.require(Condition(1, "divides", names.values[name].number))
+    return SymbolInfo(declared.role, value, declared.meaning, whole=declared.whole)
+
+
+def _input(name: str, declared: Input, document: Document, names: Names, at: Site) -> Ref:
+    shape = tuple(whole_size(Value(size, names), at, 1) for size in declared.shape)
+    if len(shape) < 2:
+        raise SymcountError('an input needs a batch axis and at least one more, as in ["B", 784]')
+    layout = declared.layout or document.layout
+    unsaid = {2: True, 3: None}.get(len(shape), False)
+    channels_last = layout == "channels_last" if layout else unsaid
+    return Ref(checked_name(name), Tensor(shape, declared.dtype), channels_last)
+
+
+def _expose(graph: Builder, name: str, result: Ref) -> None:
+    """Make `result` the output `name`: by renaming it, unless something else reads it."""
+    is_read = any(result.name in names_read(node) for node in graph.nodes)
+    for position, node in enumerate(graph.nodes):
+        if node.outputs == (result.name,) and not is_read:
+            graph.nodes[position] = node._replace(outputs=(name,))
+            return
+    graph.nodes.append(Node("Identity", (result.name,), (name,), name=f"{name}/output"))
+
+
+def _outputs(document: Document, at: Site, last: Ref) -> tuple[str, ...]:
+    results = {name: at.find(layer, ())[1] for name, layer in document.outputs.items()}
+    results = results or {"output": last}
+    if len({result.name for result in results.values()}) < len(results):
+        raise SymcountError("two outputs are the same tensor; keep one")
+    for name, result in results.items():
+        if checked_name(name) in document.inputs:
+            raise SymcountError(f"{name} is an input's name too; rename one")
+        _expose(at.graph, name, result)
+    return tuple(results)
+
+
+def _in_use(symbols: dict[str, SymbolInfo], graph: Graph) -> dict[str, SymbolInfo]:
+    """Without those that only the layers which are switched off use."""
+    used: set[str] = set()
+
+    def note(size: Expr) -> Expr:
+        used.update(size.symbols)
+        return size
+
+    map_sizes(graph, note)
+    while more := symbols_of(*(info.value for n, info in symbols.items() if n in used)) - used:
+        used |= more
+    return {name: info for name, info in symbols.items() if name in used}
+
+
+def lower(document: Document, name: str) -> Network:
+    for key in ("inputs", "layers"):
+        if not getattr(document, key):
+            raise SymcountError(f'the key "{key}" is missing or empty; a network needs it')
+    declared = _declared_symbols(document)
+    names, at = _names(document, declared), Site(Builder())
+    at.graph.symbols.update(declared)
+    symbols, inputs = {}, {}
+    for key, entry in declared.items():
+        with _at(f"symbols.{key}"):
+            symbols[key] = _symbol_info(key, entry, names, at.graph)
+    for text in document.conditions:
+        with _at("conditions"):
+            at.graph.require(Value(text, names).condition)
+    for key, given in _inputs(document).items():
+        with _at(f"inputs.{key}"):
+            inputs[key] = at.graph.results[key,] = _input(key, given, document, names, at)
+    last = run(Value(document.layers, names), at, next(iter(inputs.values())))
+    with _at("outputs"):
+        outputs = _outputs(document, at, last)
+    tensors = {key: ref.tensor for key, ref in inputs.items()}
+    graph = Graph(tuple(at.graph.nodes), tensors, outputs, at.graph.stored)
+    symbols = _in_use(symbols, graph)
+    conditions = dict.fromkeys(c for c in at.graph.conditions if c.symbols <= symbols.keys())
+    return Network(name, graph, symbols, tuple(conditions))
+
+
+def read_spec(data: object, name: str, folder: Path) -> Network:
+    """`folder` is where the files that the spec extends or imports are."""
+    try:
+        with Facts().in_force():
+            return lower(joined(data, folder), name)
+    except RecursionError:
+        raise SymcountError("its values nest too deeply; write them more plainly") from None

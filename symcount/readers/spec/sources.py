@@ -1,0 +1,104 @@
+"""Joining a spec with the one that it extends and those that it imports."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path, PurePath
+
+from msgspec.structs import replace
+
+from symcount.errors import SymcountError, unknown_name
+from symcount.readers.json_file import read_json
+from symcount.readers.spec.document import Block, Document, Number, Symbol, validated
+from symcount.readers.spec.library import FOLDER, built_in
+
+MAX_CHAIN = 32  # of specs that extend or import one another
+
+
+@cache
+def standard_blocks() -> Mapping[str, Block]:
+    """The blocks that every spec has without an import."""
+    files = (validated(read_json(path)) for path in sorted((FOLDER / "blocks").glob("*.json")))
+    return {name: block for file in files for name, block in file.blocks.items()}
+
+
+def _store_of(folder: Path) -> Path:
+    """Where a folder's files really lie: a Hugging Face snapshot links into `blobs`."""
+    snapshots = next((parent for parent in folder.parents if parent.name == "snapshots"), None)
+    return snapshots.parent / "blobs" if snapshots else folder
+
+
+def _locate(reference: str, folder: Path, root: Path) -> Path:
+    if not reference.lower().endswith(".json"):
+        if reference not in (names := built_in()):
+            raise unknown_name("built-in spec", reference, names)
+        return names[reference]
+    if "\0" in reference or not reference.isprintable():
+        raise SymcountError("this is not a file name")
+    path = Path(os.path.normpath(folder / reference))
+    real = Path(os.path.realpath(path))
+    is_inside = real.is_relative_to(root) or real.is_relative_to(_store_of(root))
+    if PurePath(reference).is_absolute() or not (path.is_relative_to(root) and is_inside):
+        raise SymcountError("a spec reads only files in its own folder or below; copy it there")
+    if not os.path.isfile(path):  # noqa: PTH113  (`is_file` raises on too long a name)
+        raise SymcountError(f"there is no such file in {folder}")
+    return path
+
+
+def _with_value(name: str, new: Symbol | Number, base: Document) -> Symbol | Number:
+    """A bare value changes a symbol that the base has; a misspelt one would do nothing."""
+    if isinstance(new, Symbol):
+        return new
+    if name not in base.symbols:
+        raise unknown_name("symbol", name, base.symbols).at("symbols")
+    old = base.symbols[name]
+    return replace(old, value=new) if isinstance(old, Symbol) else new
+
+
+def _extended(base: Document, own: Document) -> Document:
+    if not (own.layers or own.blocks):
+        for name in own.options.keys() - base.options.keys():
+            raise unknown_name("option", name, base.options).at("options")
+    symbols = {name: _with_value(name, new, base) for name, new in own.symbols.items()}
+    return replace(
+        own,
+        symbols=base.symbols | symbols,
+        options=base.options | own.options,
+        conditions=base.conditions + own.conditions,
+        layout=own.layout or base.layout,
+        inputs=own.inputs or base.inputs,
+        blocks=base.blocks | own.blocks,
+        layers=own.layers or base.layers,
+        outputs=own.outputs or ({} if own.layers else base.outputs),
+    )
+
+
+def joined(data: object, folder: Path) -> Document:
+    """The spec with all that it refers to put in. Its files are looked for in `folder`."""
+    root = Path(os.path.realpath(folder))
+    done: dict[Path, Document] = {}
+
+    def follow(reference: str, here: Path, chain: tuple[Path, ...]) -> Document:
+        try:
+            path = _locate(reference, here, FOLDER if here.is_relative_to(FOLDER) else root)
+            if path in chain:
+                raise SymcountError("it extends or imports itself; break the cycle")
+            if len(chain) >= MAX_CHAIN:
+                raise SymcountError(f"over {MAX_CHAIN} specs extend or import one another")
+            if path not in done:
+                done[path] = join(read_json(path), path.parent, (*chain, path))
+        except SymcountError as error:
+            raise error.at(reference) from None
+        return done[path]
+
+    def join(data: object, here: Path, chain: tuple[Path, ...]) -> Document:
+        own = validated(data)
+        imported: dict[str, Block] = {}
+        for reference in own.imports:
+            for name, block in follow(reference, here, chain).blocks.items():
+                if imported.setdefault(name, block) != block and name not in own.blocks:
+                    raise SymcountError(f"two imports define the block {name!r}; rename one")
+        own = replace(own, blocks=imported | own.blocks)
+        return _extended(follow(own.extends, here, chain), own) if own.extends else own
+
+    return join(data, root, ())
