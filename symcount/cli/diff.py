@@ -7,15 +7,15 @@ example:
 
 import argparse
 
+from symcount.cli import latex, running
 from symcount.cli import options as common
-from symcount.cli import running
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help=common.MODEL_HELP)
     parser.add_argument("b", metavar="B", help="the model to compare with A")
     common.add_sizes(parser)
-    common.add_format(parser, ["text", "json", "csv"])
+    common.add_format(parser, ["text", "json", "csv", "latex"])
     for side in "ab":
         parser.add_argument(
             f"--set-{side}",
@@ -25,12 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
             help=f"set a symbol of {side.upper()} alone",
         )
     running.add_metrics(parser)
+    latex.add_flags(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     from symcount.render import differences as views
     from symcount.render.law_records import difference_record
 
+    latex.check_flags(options)
     before, after = (
         common.load_model(options, source).at(common.assignments(flag, sizes, "d=96"))
         for source, flag, sizes in (
@@ -41,6 +43,10 @@ def run(options: argparse.Namespace) -> int:
     difference = before.diff(after, options.metric, **running.setup_of(options))
     if options.format == "json":
         common.print_json(difference_record(difference))
+    elif options.format == "latex":
+        from symcount.render.latex.laws import difference_as_latex
+
+        print(difference_as_latex(difference, latex.page_of(options)))
     else:
         print({"text": views.as_text, "csv": views.as_csv}[options.format](difference))
     return common.status_of(*difference.ledgers)

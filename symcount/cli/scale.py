@@ -13,8 +13,8 @@ import io
 import sys
 from typing import TYPE_CHECKING, TextIO
 
+from symcount.cli import latex, running
 from symcount.cli import options as common
-from symcount.cli import running
 from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["text", "json", "csv"])
+    common.add_format(parser, ["text", "json", "csv", "latex"])
     for flag, metavar, text in (
         ("--at", "SYMBOL=VALUE", "take the exponents at this size, and keep the symbol"),
         ("--sweep", "SYMBOL=VALUES", "write CSV over a grid: L=2,4,8 d=64:1024:64 S=128:8192:x2"),
@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="write the sweep to this file")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
     running.add_metrics(parser)
+    latex.add_flags(parser)
 
 
 def _write(sweep: Sweep, form: str, stream: TextIO) -> None:
@@ -51,6 +52,8 @@ def _sweep(options: argparse.Namespace) -> int:
     from symcount.render.ledger import remarks
     from symcount.render.text import printable
 
+    if options.format == "latex":
+        raise SymcountError("a sweep is written as CSV or JSON; drop --format latex")
     if options.at:
         raise SymcountError("--at has no effect on a sweep; fix sizes with --set")
     if options.output:
@@ -74,6 +77,7 @@ def run(options: argparse.Namespace) -> int:
     from symcount.render import scaling
     from symcount.render.law_records import law_record
 
+    latex.check_flags(options)
     if options.sweep:
         return _sweep(options)
     if options.output or options.format == "csv":
@@ -82,6 +86,10 @@ def run(options: argparse.Namespace) -> int:
     law = common.load_model(options).scale(options.metric, at=at, **running.setup_of(options))
     if options.format == "json":
         common.print_json(law_record(law))
+    elif options.format == "latex":
+        from symcount.render.latex.laws import law_as_latex
+
+        print(law_as_latex(law, latex.page_of(options)))
     else:
         print(scaling.as_text(law))
     return common.status_of(law.ledger)

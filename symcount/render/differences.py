@@ -52,10 +52,9 @@ def difference_equations(difference: Difference) -> list[Equation]:
     return shown
 
 
-def _layer_lines(difference: Difference) -> list[str]:
+def layer_table(difference: Difference) -> tuple[list[str], list[list[str]], str]:
+    """The largest changes, in graph order. There must be one."""
     layers = difference.layers
-    if not layers:
-        return [f"All {difference.unchanged:,} layers are alike."]
     metrics = [metric for metric in layers[0].before if metric != "weights"]
     wholes = {
         m: max(typical(difference.before[m]), typical(difference.after[m]), 1) for m in metrics
@@ -71,9 +70,15 @@ def _layer_lines(difference: Difference) -> list[str]:
         for kind, name, op, before, after in (layers[n] for n in sorted(largest))
     ]
     header = ["", "Layer", "Op", *(METRICS[metric].title for metric in metrics)]
-    more = len(layers) - len(rows)
+    return text.without_empty_columns(header, rows, "<<<" + ">" * len(metrics))
+
+
+def _layer_lines(difference: Difference) -> list[str]:
+    if not difference.layers:
+        return [f"All {difference.unchanged:,} layers are alike."]
+    more = max(len(difference.layers) - _MOST_ROWS, 0)
     tail = f"{more:,} smaller changes are in --format csv. " if more else ""
-    table = text.table(*text.without_empty_columns(header, rows, "<<<" + ">" * len(metrics)))
+    table = text.table(*layer_table(difference))
     return [*table, f"{tail}Layers alike: {difference.unchanged:,}."]
 
 
