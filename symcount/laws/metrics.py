@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from symcount.analysis.formulas import Formula, Formulas, part_of
 from symcount.analysis.ledger import Ledger
-from symcount.dims import Dim, ratio, symbols_of, total
+from symcount.dims import Dim, ratio, total
+from symcount.dims.expr import terms_of
 from symcount.dims.forms import Form, Part, Term
 from symcount.errors import unknown_name
 from symcount.laws import arithmetic, lifetimes, receptive, saved, serving, traffic, training
@@ -108,7 +109,7 @@ class Meter:
         """Written in the form of `formulas`, which must be of the same ledger."""
         if metric_named(name).name == "intensity":
             above, below = (self.formula(part, formulas) for part in ("flops", "bytes_moved"))
-            if symbols_of(below.size) and formulas.form != "leading":
+            if len(terms_of(below.size)) > 1:
                 fraction = Form((Term(1, ((above.form, 1), (below.form, -1))),))
                 return Formula(ratio(above.size, below.size), fraction)
             return formulas.formula([Part(ratio(above.size, below.size or 1))])

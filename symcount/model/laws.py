@@ -12,6 +12,7 @@ from symcount.analysis.settings import Setting, Settings, symbol_named
 from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
+from symcount.model.outputs import with_own_settings
 
 if TYPE_CHECKING:
     from symcount.dims import Dim
@@ -133,7 +134,7 @@ class Laws(ModelCore):
         from symcount.laws.differences import difference
 
         names = _metrics(("params", "weights", "macs"), metrics, setup)
-        before, after = self._without_sizes_of(other), other._without_sizes_of(self)
+        before, after = with_own_settings([self, other])
         return difference(
             (before.meter(**setup), after.meter(**setup)),
             (before.meter(symbolic=True, **setup), after.meter(symbolic=True, **setup)),
@@ -144,14 +145,6 @@ class Laws(ModelCore):
         changed = copy.copy(self)
         changed.settings = settings
         return changed
-
-    def _without_sizes_of(self, other: Self) -> Self:
-        """A symbol that was set for both models need be in only one."""
-        own, theirs = self.general().symbols, other.general().symbols
-        shared = self.settings.sizes.keys() & other.settings.sizes.keys()
-        foreign = {name for name in shared if name in theirs and name not in own}
-        sizes = {name: given for name, given in self.settings.sizes.items() if name not in foreign}
-        return self._with(self.settings._replace(sizes=sizes))
 
     def _tied(self) -> tuple[Self, Network]:
         """The general network with the new symbols that ties bring in, and the model to size it."""
