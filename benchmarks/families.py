@@ -79,7 +79,7 @@ def llm(name, w, n, **more):
 def speech(model, config, w, n, **more):
     front = {"conv_dim": times(w, 32, 48, 64), "conv_kernel": (10, 3, 3), "conv_stride": (5, 4, 4)}
     positions = {"num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 4}
-    settings = config(attn_implementation="eager", **front, **positions, **usual(w, n, **more))
+    settings = config(**front, **positions, **usual(w, n, **more))
     return Call(model(settings), "input_values")
 
 
@@ -220,7 +220,6 @@ TEXT = {
     "olmo2": lambda w, n: llm("Olmo2", w, n),
     "starcoder2": lambda w, n: llm("Starcoder2", w, n),
     "stablelm": lambda w, n: llm("StableLm", w, n),
-    "cohere": lambda w, n: llm("Cohere", w, n),
     "deepseek_dense": lambda w, n: llm("DeepseekV3", w, n, num_key_value_heads=4 * w, first_k_dense_replace=9, q_lora_rank=40 * w, kv_lora_rank=20 * w, qk_rope_head_dim=8, qk_nope_head_dim=12, v_head_dim=14),
     "gpt_bigcode": lambda w, n: text(hf.GPTBigCodeForCausalLM, hf.GPTBigCodeConfig, n_embd=96 * w, n_head=4 * w, n_layer=3 + n),
     "gpt_neo": lambda w, n: text(hf.GPTNeoForCausalLM, hf.GPTNeoConfig, hidden_size=96 * w, num_heads=4 * w, num_layers=4 + 2 * n, attention_types=[[["global", "local"], 2 + n]], max_position_embeddings=64),
@@ -274,7 +273,7 @@ IMAGE = {
 SOUND = {
     "hubert": lambda w, n: speech(hf.HubertForCTC, hf.HubertConfig, w, n),
     "wavlm": lambda w, n: speech(hf.WavLMForCTC, hf.WavLMConfig, w, n),
-    "conformer": lambda w, n: speech(hf.Wav2Vec2ConformerForCTC, hf.Wav2Vec2ConformerConfig, w, n, position_embeddings_type="rotary"),
+    "conformer": lambda w, n: speech(hf.Wav2Vec2ConformerForCTC, hf.Wav2Vec2ConformerConfig, w, n, position_embeddings_type="rotary", vocab_size=30),
     "wavenet": WaveNet,
 }
 # fmt: on

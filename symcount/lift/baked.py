@@ -65,6 +65,11 @@ class Rewriter:
                 self._cuts[size, place] = self._in_proportion(place, size)
         return self._cuts[size, place]
 
+    def _make_multiple(self, size: Dim, step: int) -> None:
+        """Keep a width that `step` divides divisible, so that no rounding enters it."""
+        if isinstance(steps := ratio(self.solver.exported(size), step), int):
+            self.solver.equal(size, step * self.solver.fresh(steps, Kind.FACTOR), "an axis")
+
     def reshape(self, site: Site) -> Changes:
         return (
             {"shape": lifted_target(self.solver, site.shape, site.made[0]), "allowzero": None}
@@ -116,6 +121,8 @@ class Rewriter:
             if isinstance(ends[n], int) and ends[n] < 0 and not self._follows_the_input(size):
                 front = self.solver.fresh(self.solver.exported(size) + ends[n], Kind.FACTOR)
                 self.solver.equal(size, front - ends[n], "an axis and its parts")
+            if step > 1 and not self._follows_the_input(size):
+                self._make_multiple(size, step)
             starts[n] = self._cut(size, starts[n]) if step == 1 else starts[n]
             ends[n] = _TO_THE_END if (end := self._cut(size, ends[n])) == size else end
         return {"starts": tuple(starts), "ends": tuple(ends)}

@@ -29,7 +29,7 @@ class Evidence:
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
         self.learned: set[Value] = set()  # parameters, and what is made of them alone
-        self.from_inputs: set[Value] = set()
+        self.features: set[Value] = set()  # the inputs, and what layers compute
         self.produced: list[Produced] = []
         self.summed: list[Dim] = []  # by each contraction
         self.head_sizes: list[Dim] = []  # innermost axes where activations multiply each other
@@ -47,9 +47,9 @@ class Evidence:
         if step.rule and step.rule.kind == "shape":
             return
         inputs = [value for value in step.inputs if value is not None]
-        data = [value for value in inputs if value in self.from_inputs]
-        if data or not step.rule:
-            self.from_inputs.update(step.outputs)
+        data = [value for value in inputs if value in self.features]
+        if data or not step.rule or (step.outcome and step.outcome.macs != 0):
+            self.features.update(step.outputs)
         elif not self.learned.isdisjoint(inputs):
             self.learned.update(step.outputs)
         if step.rule is None or step.outcome is None or not step.outputs:

@@ -120,7 +120,7 @@ def generalize(
     evidence, layers = walker.evidence, [entry.node for entry in walker.evidence.produced]
     is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")
     is_grown = node_matcher(options.grow_width, layers, "layer whose width to grow")
-    widths = find_widths(solver, evidence, options, is_kept, is_grown)
+    widths = find_widths(solver, evidence, options.fixed_heads, is_kept, is_grown)
     if not reach.widths:
         widths = Widths({}, set(), set())
     naming = Naming(solver, evidence, {**network.symbols, **depths})

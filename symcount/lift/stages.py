@@ -1,16 +1,17 @@
 """Finding the stages of a network: chains of like blocks. Names play no part."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from symcount.graph import Node
+from symcount.graph import Node, Shape
 from symcount.lift.periods import Run, runs
 from symcount.lift.trunk import Trunk
 
 _MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
 _MOST_SHORTCUT_LAYERS = 2
+_LONGEST_SINGLE = 32  # layers in a residual block that is not repeated
 _LONG_BLOCK = 4  # layers: too many to be the inside of a residual block
 
 
@@ -92,7 +93,9 @@ class _Finder:
     def _is_wired_alike(self, chain: _Chain) -> bool:
         """Where all layers are alike, only the nodes between them tell where a block ends."""
         layers, nodes = self.trunk.layers, self.trunk.nodes
-        spans = (nodes[layers[n] : layers[n + chain.period - 1]] for n in chain.layers[:: chain.period])
+        spans = (
+            nodes[layers[n] : layers[n + chain.period - 1]] for n in chain.layers[:: chain.period]
+        )
         return len({tuple(node.op for node in span) for span in spans}) == 1
 
     def _is_chained(self, chain: _Chain, grows: bool) -> bool:
@@ -111,7 +114,7 @@ class _Finder:
         return False
 
     def take_single_blocks(self) -> None:
-        """A lone residual block is a stage if a like block leads into it, as in ResNet-18."""
+        """A lone residual block of convolutions is a stage if a like block leads into it."""
         trunk = self.trunk
         gap_before = {at: gap for gap, at in enumerate(trunk.layers)}
         gaps, gap = [], len(trunk.layers)
@@ -122,13 +125,22 @@ class _Finder:
         for at, node in enumerate(trunk.nodes):
             made = [trunk.made_at.get(name) for name in node.inputs]
             if node.op == "Add" and None not in made:
-                first, past = gaps[min(n for n in made if n is not None)], gaps[at]
-                chain = _Chain(first, past - first, 1)
-                is_closed = trunk.narrowest[first] >= max(trunk.narrowest[past], 1)
-                is_free = chain.period > 1 and not any(self.taken[first:past])
-                lead = self.lead(chain) if is_closed and is_free else None
-                if lead is not None and not self._is_residual(lead, first):
+                source = min(n for n in made if n is not None)
+                chain = _Chain(gaps[source], gaps[at] - gaps[source], 1)
+                if self._is_single_block(chain, trunk.nodes[source]):
                     self.take(chain, grows=False)
+
+    def _is_single_block(self, chain: _Chain, source: Node) -> bool:
+        trunk, first, past = self.trunk, chain.layers.start, chain.layers.stop
+        if chain.period > _LONGEST_SINGLE or any(self.taken[first:past]):
+            return False
+        is_closed = trunk.narrowest[first] >= max(trunk.narrowest[past], 1)
+        kinds = self._kinds(chain.layers)
+        if not is_closed or sum(n for (op, _), n in kinds.items() if "Conv" in op) < 2:
+            return False
+        opening = trunk.reads[trunk.made_at[source.outputs[0]] + 1 : trunk.layers[first] + 1]
+        lead = self.lead(chain) if any(source.outputs[0] in names for names in opening) else None
+        return lead is not None and not self._is_residual(lead, first)
 
     def _is_residual(self, first: int, past: int) -> bool:
         """Whether these layers give the shape that they take, and so open no stage."""
@@ -136,9 +148,9 @@ class _Finder:
         shapes = (self.trunk.shape(self.trunk.nodes[at].outputs[0]) for at in (before, after))
         return before >= 0 and len(set(shapes)) == 1
 
-    def _kinds(self, layers: range) -> Counter[Hashable]:
+    def _kinds(self, layers: range) -> Counter[tuple[str, Shape]]:
         """The contractions among these layers, by operator and kernel."""
-        trunk, kinds = self.trunk, Counter[Hashable]()
+        trunk, kinds = self.trunk, Counter[tuple[str, Shape]]()
         for layer in layers:
             if trunk.has_macs(node := trunk.nodes[trunk.layers[layer]]):
                 weight = next(iter(trunk.weight_shapes(layer)), None) or ()
@@ -164,7 +176,9 @@ class _Finder:
 
     def stage(self, chain: _Chain, grows: bool) -> Stage:
         trunk = self.trunk
-        cuts = [trunk.cut(gap) for gap in chain.layers[:: chain.period]]
+        gaps = chain.layers[:: chain.period]
+        cuts = [trunk.cut(gap) for gap in gaps[:2]]
+        cuts += [trunk.cut(gap, cuts[1], grows) for gap in gaps[2:]]
         cuts.append(trunk.closing_cut(chain.layers.stop, cuts[-1], grows))
         lead = None if grows else self.lead(chain)
         return Stage(cuts, None if lead is None else trunk.cut(lead), grows)

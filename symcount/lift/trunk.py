@@ -48,9 +48,11 @@ class Trunk:
         node = self.nodes[cut - 1]
         return node.op, None if grows else self.shape(node.outputs[0])
 
-    def cut(self, gap: int) -> int:
-        """Where a block starts, if its first layer follows this gap."""
-        return max(cut for cut in self._cuts(gap) if self.crossing[cut] == self.narrowest[gap])
+    def cut(self, gap: int, like: int | None = None, grows: bool = False) -> int:
+        """Where a block starts whose first layer follows this gap: as at cut `like`, if it can."""
+        cuts = [cut for cut in self._cuts(gap) if self.crossing[cut] == self.narrowest[gap]]
+        ending = like and self._ending(like, grows)
+        return max([cut for cut in cuts if like and self._ending(cut, grows) == ending] or cuts)
 
     def closing_cut(self, gap: int, like: int, grows: bool) -> int:
         """Where a last block ends: as the one before it does at cut `like`, if that can be."""

@@ -196,8 +196,9 @@ class Solver(Facts):
         is_plain = all(n > 0 for monomial in terms_of(size) for _, n in monomial)
         merit = (
             is_alone and kind >= Kind.STORED,
-            kind == Kind.CONSTANT and (is_plain or len(terms_of(size)) == 1),  # heads / kv_heads
+            kind == Kind.CONSTANT and len(terms_of(size)) == 1,  # also heads / kv_heads
             is_plain,
+            min(terms_of(size).values()) > 0,  # a whole in terms of its parts
             is_alone,
             kind,
             self._serials[name],

@@ -29,7 +29,7 @@ class LiftingWalker(Walker):
         self._building: list[tuple[list[Node], dict[str, Stored]]] = []
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
-        self.evidence.from_inputs.update(
+        self.evidence.features.update(
             v for v in inputs if v not in self.evidence.learned and not v.stored
         )
         self._building.append(([], {}))
