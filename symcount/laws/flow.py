@@ -34,6 +34,12 @@ class Work(NamedTuple):
     attention: Attention | None = None
 
 
+def all_experts(value: Value) -> Value | None:
+    """The stored weights of a mixture, if this is each token's pick of them."""
+    maker = value.maker
+    return maker.inputs[0] if maker and "_experts" in maker.node.attrs else None
+
+
 def is_view(step: Step) -> bool:
     if step.node.op in ("Cast", "CastLike"):
         return tensor_of(step.inputs[0]).dtype == tensor_of(step.outputs[0]).dtype
@@ -49,7 +55,7 @@ class Flow:
 
     def is_data(self, value: Value) -> bool:
         """Whether it is an activation: neither stored nor computed from stored tensors alone."""
-        return self.ledger.roles.origin(value) != Origin.FIXED
+        return self.ledger.roles.origin(value) != Origin.FIXED and not all_experts(value)
 
     def data(self, values: list[Value]) -> list[Value]:
         return [value for value in values if self.is_data(value)]

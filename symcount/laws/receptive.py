@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from symcount.analysis.trace import Step, Value
-from symcount.dims import Dim, ceil_div, ceiling, maximum, ratio, total
+from symcount.dims import Dim, ceil_div, ceiling, maximum, proves_at_least, ratio, total
 from symcount.dims.sums import sum_over
 from symcount.laws.flow import Flow, Share
 from symcount.laws.links import Body, given, is_handed_in, tensor_of
@@ -27,6 +27,12 @@ def _kernel(step: Step) -> Sequence[Dim]:
     return () if is_global else step.node.attrs.get("kernel_shape", ())
 
 
+def _pools_to_a_size(step: Step, before: Dim, after: Dim) -> bool:
+    """Adaptive pooling, which ONNX can only spell as resizing to a fixed size."""
+    is_fixed = isinstance(after, int) and len(step.inputs) > 3
+    return is_fixed and (not isinstance(before, int) or proves_at_least(before, after))
+
+
 def _through(step: Step, field: Field, axis: int) -> Field:
     """`axis` counts from the last spatial axis, which is −1."""
     attrs, kernel = step.node.attrs, _kernel(step)
@@ -39,6 +45,8 @@ def _through(step: Step, field: Field, axis: int) -> Field:
         return Field(field.size + reach * field.stride, field.stride * stride)
     if step.node.op in _RESAMPLING and tensor_of(step.inputs[0]).rank >= 2 - axis:
         before, after = (tensor_of(v).shape[axis] for v in (step.inputs[0], step.outputs[0]))
+        if _pools_to_a_size(step, before, after):
+            return field
         taps = {"linear": 2, "cubic": 4}.get(attrs.get("mode", ""), attrs.get("blocksize", 1))
         taps = 1 if step.node.op == "DepthToSpace" else taps
         return Field(field.size + (taps - 1) * field.stride, ratio(field.stride * before, after))

@@ -84,8 +84,8 @@ def decode_macs(flow: Flow) -> Iterator[Share]:
 
 def decode_bytes(flow: Flow) -> Iterator[Share]:
     """The weights and the cache, each read once. One token's activations are left out."""
-    for work, _ in _for_each_token(flow):
+    for work, tokens in _for_each_token(flow):
         learns = is_product(work.step) or flow.layers[work.step].parameters
         if learns and not work.attention and not work.step.node.op.startswith("Gather"):
-            yield flow.share(work.step, weights_read(flow, work.step))
+            yield flow.share(work.step, weights_read(flow, work.step, tokens))
     yield from kv_cache(flow)

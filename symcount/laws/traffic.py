@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from symcount.analysis.trace import Step, Value, over_copies
-from symcount.dims import Dim, total
+from symcount.dims import Dim, minimum, ratio, total
 from symcount.graph.dtypes import byte_size, is_float
-from symcount.laws.flow import Flow, Share, Work, is_view
+from symcount.laws.flow import Flow, Share, Work, all_experts, is_view
 from symcount.laws.links import given, tensor_of
 
 _SCORE_PASSES = 4  # eager attention writes and reads the scores, then the probabilities
@@ -27,17 +27,20 @@ def _stored_bytes(flow: Flow, value: Value, elements: Dim | None = None) -> Dim:
     return byte_size(tensor.size if elements is None else elements, dtype or tensor.dtype)
 
 
-def _read(flow: Flow, step: Step, value: Value) -> Dim:
+def _read(flow: Flow, step: Step, value: Value, tokens: Dim = 1) -> Dim:
     looks_up = step.node.op.startswith("Gather") and value is step.inputs[0]
     elements = tensor_of(step.outputs[0]).size if looks_up else None
     if flow.is_data(value):
         return flow.setup.bytes(tensor_of(value), elements)
+    if experts := all_experts(value):  # at most, each token picks other experts
+        elements = minimum(ratio(tensor_of(value).size, tokens), tensor_of(experts).size)
     is_setting = tensor_of(value).size == 1 or tensor_of(value).dtype == "int64"
     return 0 if is_setting else _stored_bytes(flow, value, elements)
 
 
-def weights_read(flow: Flow, step: Step) -> Dim:
-    return total(_read(flow, step, v) for v in given(step.inputs) if not flow.is_data(v))
+def weights_read(flow: Flow, step: Step, tokens: Dim) -> Dim:
+    """For one of the `tokens` in each sequence."""
+    return total(_read(flow, step, v, tokens) for v in given(step.inputs) if not flow.is_data(v))
 
 
 def _moved(flow: Flow, work: Work) -> Dim:

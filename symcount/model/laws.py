@@ -104,7 +104,8 @@ class Laws(ModelCore):
         with self.naming_errors():
             meter, axes = self._over(_named_values(unknowns), setup)
             texts = [targets] if isinstance(targets, str) else targets
-            return solve(meter, axes, texts, optimum, names, top)
+            solved = solve(meter, axes, texts, optimum, names, top)
+        return solved._replace(notes=[*self._widths_kept(axes), *solved.notes])
 
     def memory(
         self,
@@ -145,6 +146,18 @@ class Laws(ModelCore):
         changed = copy.copy(self)
         changed.settings = settings
         return changed
+
+    def _widths_kept(self, unknowns: Collection[str]) -> list[str]:
+        """A width that does not follow the one solved for can make a lopsided model."""
+        widths = {n: s for n, s in self.general().symbols.items() if s.role == "width"}
+        kept = [
+            f"{name} = {info.value}"
+            for name, info in widths.items()
+            if isinstance(info.value, int) and name not in {*unknowns, *self.settings.sizes}
+        ]
+        if not kept or widths.keys().isdisjoint(unknowns):
+            return []
+        return [f"Other widths stay as they are: {', '.join(kept)}. Tie one with --set, as f=4*d."]
 
     def _tied(self) -> tuple[Self, Network]:
         """The general network with the new symbols that ties bring in, and the model to size it."""
