@@ -90,7 +90,7 @@ def _fans(ledger: Ledger, step: Step, value: Value) -> tuple[Dim, Dim] | None:
     if op in RECURRENT:
         return (shape[-1], step.outcome.outputs[0].shape[-1]) if len(shape) == 3 else None
     if op == "Gather":
-        return shape[-1], shape[-1]
+        return shape[-2 if len(shape) > 2 else -1], shape[-1]  # stacked experts, or a table
     if step.outcome.macs == 0:
         return None
     fan_in = step.outcome.summed

@@ -1,14 +1,16 @@
 """A graph with every `Repeat` written out, block by block."""
 
+import re
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from symcount.dims.names import unused_name
 from symcount.errors import SymcountError
-from symcount.graph import Graph, Node, Repeat, Stored, bind
+from symcount.graph import Graph, Node, Repeat, Stored, Tensor, bind, names_read
 
 MAX_UNROLLED_NODES = 200_000
+_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 # What each name has become: several names, for a tensor that leaves every block.
 Names = ChainMap[str, list[str]]
@@ -19,27 +21,68 @@ class Unrolled(NamedTuple):
     copied_from: Mapping[str, str]  # the name that each stored tensor had in its body
 
 
+def _renumbered(name: str, after: str, shift: int) -> str | None:
+    """`layers.1.fc` as `layers.3.fc`; `None` if no number follows `after`."""
+    new, found = re.subn(rf"(?<={re.escape(after)}[./])\d+", lambda n: str(int(n[0]) + shift), name)
+    return new if found else None
+
+
 class _Place(NamedTuple):
     """The block that is being written, and how it renames what is inside it."""
 
     name: Callable[[str], str] = str
     scope: Callable[[tuple[str, ...]], tuple[str, ...]] = tuple
 
-    def inside(self, repeat: Node, index: int) -> "_Place":
+    def inside(self, repeat: Node, body: Graph, index: int, shift: int) -> "_Place":
+        """A spec's block is numbered after its repeat's name. A lifted one has a number already,
+        that of the block `shift` before it, and a star for it in its scope.
+        """
         label, depth = ".".join(repeat.scope) or repeat.name, len(repeat.scope)
+        starred = next((node.scope for node in body.nodes if "*" in node.scope[1:]), None)
+        stage = starred[starred.index("*", 1) - 1] if starred else label
 
         def name(old: str) -> str:
             rest = old.removeprefix(label)
-            own = rest if rest != old and rest[:1] in (".", "/") else f".{old.lstrip('/')}"
-            return self.name(f"{label}.{index}{own}")
+            if repeat.scope and rest != old and rest[:1] in (".", "/", ":"):
+                return self.name(f"{label}.{index}{rest}")
+            return self.name(_renumbered(old, stage, shift) or f"{old}.{index}")
 
-        return _Place(name, lambda old: self.scope((*old[:depth], str(index), *old[depth:])))
+        def scope(old: tuple[str, ...]) -> tuple[str, ...]:
+            place = old.index("*") if "*" in old else depth
+            return self.scope((*old[:place], str(index), *old[place + ("*" in old) :]))
+
+        return _Place(name, scope)
+
+
+def _copy_name(name: str, index: int) -> str:
+    """For an output that every block has: `present.0.key` becomes `present.3.key`."""
+    new, found = _NUMBER.subn(lambda number: str(int(number[0]) + index), name, 1)
+    return new if found else f"{name}.{index}"
+
+
+def _cache_inputs(graph: Graph) -> dict[str, str]:
+    """The inputs that each block has one of, such as `past.0.key`, with the stem of their name.
+
+    A lifted body reads those of its own block, and nothing reads the other blocks'.
+    """
+    read = {name for node in graph.nodes for name in names_read(node)}
+    spare = {_NUMBER.sub("", name, 1) for name in graph.inputs.keys() - read}
+    numbered = ((name, _NUMBER.search(name)) for name in graph.inputs)
+    has_blocks = any(node.op == "Repeat" for node in graph.nodes)
+    return {
+        name: name[: number.start() - 1]
+        for name, number in numbered
+        if has_blocks and number and _NUMBER.sub("", name, 1) in spare
+    }
 
 
 class _Unroller:
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
+        self._inputs, self.caches = graph.inputs, _cache_inputs(graph)
+        self.block_inputs: dict[str, Tensor | None] = {}
         self.copied_from: dict[str, str] = {}
         self._tensors: set[str] = set()
+        self._periods: dict[str, int] = {}  # blocks between the copies of an output
         self._written = 0
 
     def graph(self, graph: Graph, outer: Names, place: _Place) -> Graph:
@@ -51,7 +94,9 @@ class _Unroller:
         outputs = []
         for old in graph.outputs:
             for index, new in enumerate(names[old]):
-                wanted = old if len(names[old]) == 1 else f"{old}.{index}"
+                wanted = (
+                    old if len(names[old]) == 1 else _copy_name(old, index * self._periods[old])
+                )
                 if not outer and new != wanted:  # the model's outputs keep their names
                     opset = next((node.opset for node in nodes if not node.domain), 1)
                     nodes.append(Node("Identity", (new,), (wanted,), name=wanted, opset=opset))
@@ -110,12 +155,21 @@ class _Unroller:
             phase = index % len(repeat.bodies)
             body = bind(repeat.bodies[phase], {repeat.counter: index})
             inner = names.new_child({a: [b] for a, b in zip(body.inputs, carried, strict=True)})
-            self._write(body, inner, place.inside(node, index), nodes, stored)
+            inner.update(self._own_inputs(body, index - phase))
+            self._write(body, inner, place.inside(node, body, index, index - phase), nodes, stored)
             for collected, name in zip(leaving[phase], body.outputs[len(carried) :], strict=True):
                 collected += inner[name]
             carried = [inner[name][-1] for name in body.outputs[: len(carried)]]
+        for name in node.outputs:
+            self._periods[name] = len(repeat.bodies)
         results = [[name] for name in carried] + [group for body in leaving for group in body]
         names.update(zip(node.outputs, results, strict=True))
+
+    def _own_inputs(self, body: Graph, shift: int) -> Iterator[tuple[str, list[str]]]:
+        for old in (name for node in body.nodes for name in node.inputs if name in self.caches):
+            new = _renumbered(old, self.caches[old], shift) or old
+            self.block_inputs[new] = self._inputs[old]
+            yield old, [new]
 
     def _require_room(self, nodes: int) -> None:
         if self._written + nodes > MAX_UNROLLED_NODES:
@@ -126,5 +180,10 @@ class _Unroller:
 
 
 def unroll(graph: Graph) -> Unrolled:
-    unroller = _Unroller()
-    return Unrolled(unroller.graph(graph, ChainMap(), _Place()), unroller.copied_from)
+    unroller = _Unroller(graph)
+    flat = unroller.graph(graph, ChainMap(), _Place())
+    if unroller.block_inputs:
+        read = {name for node in flat.nodes for name in names_read(node)}
+        kept = {n: t for n, t in flat.inputs.items() if n in read or n not in unroller.caches}
+        flat = flat._replace(inputs=kept | unroller.block_inputs)
+    return Unrolled(flat, unroller.copied_from)

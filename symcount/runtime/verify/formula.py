@@ -35,9 +35,7 @@ def check_totals(
     for metric, title in (("params", "parameters"), ("macs", "MACs")):
         claimed = substitute(getattr(closed.totals, metric), {**sizes, **run.sizes})
         actual = getattr(counted.totals, metric)
-        if metric == "macs" and closed.totals.idle != 0:
-            verdict.skipped.append("MACs: which experts run depends on the data")
-        elif isinstance(claimed, int) and isinstance(actual, int):
+        if isinstance(claimed, int) and isinstance(actual, int):
             if claimed == actual:
                 agreed.append(f"{actual:,} {title}")
             else:
