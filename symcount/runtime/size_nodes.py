@@ -14,10 +14,9 @@ from symcount.dims import (
     symbols_of,
 )
 from symcount.dims.expr import Atom, Call, Symbol, atoms_of, content, terms_of
+from symcount.dims.names import unused_name
 from symcount.graph import Graph, Node, Scalar, Stored, Tensor, map_sizes, subgraphs
 from symcount.graph.dtypes import NAMES
-
-_PREFIX = "sizes/"
 
 
 def input_axes(graph: Graph) -> dict[str, tuple[str, int]]:
@@ -83,6 +82,8 @@ class _Arithmetic:
         self.nodes: list[Node] = []
         self.stored: dict[str, Stored] = {}
         self._axes = input_axes(graph)
+        names = (*graph.stored, *(name for node in graph.nodes for name in node.outputs))
+        self._prefix = unused_name("sizes", {name.partition("/")[0] for name in names}) + "/"
         self._opset = opset
         self._made: dict[object, str] = {}
 
@@ -92,7 +93,7 @@ class _Arithmetic:
         flat = self._node("Concat", *parts, axis=0)
         shape = self._literal(Tensor((tensor.rank,), "int64", tensor.shape))
         op, inputs = ("Identity", (flat,)) if tensor.rank == 1 else ("Reshape", (flat, shape))
-        self.nodes.append(Node(op, inputs, (name,), name=_PREFIX + name, opset=self._opset))
+        self.nodes.append(Node(op, inputs, (name,), name=self._prefix + name, opset=self._opset))
 
     def _element(self, element: Scalar, dtype: str) -> str:
         if not isinstance(element, Expr):
@@ -146,14 +147,14 @@ class _Arithmetic:
         return reduce(lambda left, right: self._node(op, left, right), names)
 
     def _literal(self, tensor: Tensor) -> str:
-        name = self._made.setdefault(tensor, f"{_PREFIX}{len(self._made)}")
+        name = self._made.setdefault(tensor, f"{self._prefix}{len(self._made)}")
         self.stored[name] = Stored(tensor, "constant")
         return name
 
     def _node(self, op: str, *inputs: str, **attrs: Any) -> str:
         key = (op, inputs, *attrs.items())
         if key not in self._made:
-            name = self._made[key] = f"{_PREFIX}{op}{len(self._made)}"
+            name = self._made[key] = f"{self._prefix}{op}{len(self._made)}"
             self.nodes.append(Node(op, inputs, (name,), attrs, name, opset=self._opset))
         return self._made[key]
 
