@@ -9,10 +9,11 @@ from symcount.graph import SymbolInfo
 from symcount.render import comparison, text
 from symcount.render.formulas import assumes_batch, declared_values, equations, with_layers
 from symcount.render.latex.escape import breakable, escape
+from symcount.render.latex.layout import Cell
 from symcount.render.latex.ledger import caveats, ledger_table
 from symcount.render.latex.notation import Latex
 from symcount.render.latex.page import Page, comments, display, paragraph
-from symcount.render.latex.tables import Cell, table
+from symcount.render.latex.tables import Entries, table
 
 _ROLES = {"batch": "batch size", "sequence": "sequence length", "data": "size that the data sets"}
 
@@ -29,7 +30,7 @@ def legend(symbols: Mapping[str, SymbolInfo], notation: Latex, page: Page) -> st
     if not symbols:
         return ""
     values = ["" if s.value is None else text.size_value(s.value) for s in symbols.values()]
-    rows: list[list[Cell | str]] = [
+    rows: list[Entries] = [
         [f"${notation.symbol(name)}$", notation.sentence(meaning_of(info))]
         for name, info in symbols.items()
     ]
@@ -77,7 +78,7 @@ def comparison_as_latex(models: Sequence[Formulas], page: Page) -> str:
     page.check(symbols)
     notation = Latex({name: info.role for name, info in symbols.items()}, page.renamed)
     header, body, align = comparison.grid(models)
-    rows: list[list[Cell | str]] = [
+    rows: list[Entries] = [
         [breakable(name), *(Cell.of(notation.inline, cell) for cell in cells)]
         for name, *cells in body
     ]

@@ -9,9 +9,10 @@ from symcount.dims import as_number
 from symcount.render import text
 from symcount.render.cells import Cells
 from symcount.render.latex.escape import breakable, escape
+from symcount.render.latex.layout import Cell
 from symcount.render.latex.notation import Latex
 from symcount.render.latex.page import Page, comments, paragraph, where
-from symcount.render.latex.tables import RULE, SPACE, Cell, Heading, Line, table
+from symcount.render.latex.tables import RULE, SPACE, Heading, Line, table
 from symcount.render.ledger import gaps
 from symcount.render.measured import Measured, written
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 CHARACTER = r"\symcountchar"  # see escape.py
-_TOKENS = re.compile(r"\\penalty\d+ |\\[A-Za-z]+\s*|\\.|\{,\}|\{\\times\}|.")
+_TOKENS = re.compile(r"\\penalty\d+ |\\[A-Za-z]+\s*|\\.|\{[,<]\}|\{\\times\}|.")
 _SCRIPT = 0.82
 _UNKNOWN = 1.0
 _COMMON = {
@@ -20,6 +20,7 @@ _COMMON = {
     r"\%": 0.84,
     r"\quad": 1.0,
     r"{\times}": 0.78,
+    "{<}": 0.78,
     r"\dots": 1.4,
 }
 _IN_TEXT = {
