@@ -134,14 +134,16 @@ def _folded(parts: list[_Module]) -> list[_Module]:
 
 def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
     """Open the dearest module first, for as long as the rows fit on a screen."""
-    show_free = len(layers) <= _FEW_NODES
+    show_free = len(layers) <= _FEW_NODES and all(layer.step.region is None for layer in layers)
     whole = [max(typical(size), 1) for size in (ledger.totals.params, ledger.totals.macs)]
     waiting: list[tuple[float, tuple[int, ...], _Module]] = [(0, (), _Module("", layers, 0, 1))]
     closed: list[tuple[tuple[int, ...], _Module]] = []
     while waiting:
         _, place, module = heapq.heappop(waiting)
         parts = [] if module.depth is None else module.parts(show_free)
-        is_one_layer = len(parts) == 1 and parts[0].depth is None and module.name
+        nodes = [part for part in parts if part.depth is None]
+        costly = [part for part in nodes if any(map(_is_costly, part.layers))]
+        is_one_layer = module.name and nodes == parts and len(costly) < 2
         fits = len(closed) + len(waiting) + len(parts) <= _SCREENFUL
         if is_one_layer or not parts or (place and not fits and len(parts) > 1):
             closed.append((place, module))

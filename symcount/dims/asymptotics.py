@@ -12,6 +12,7 @@ from symcount.dims.expr import (
     from_terms,
     symbols_of,
     terms_of,
+    total,
 )
 from symcount.dims.substitution import FUNCTIONS, map_atoms
 
@@ -52,7 +53,17 @@ def _is_capped(atom: Atom, growing: Collection[str]) -> bool:
 
 def leading(size: Dim, growing: Collection[str]) -> Dim:
     """The terms of the smooth size that no other outgrows as the `growing` symbols grow."""
-    terms = terms_of(smooth(size))
+
+    def leading_maximum(atom: Atom) -> Dim:
+        if not isinstance(atom, Call) or atom.function != "Max":
+            return from_atom(atom)
+        fastest = terms_of(leading(total(atom.args), growing))
+        parts = (
+            {m: factor for m, factor in terms_of(arg).items() if m in fastest} for arg in atom.args
+        )
+        return FUNCTIONS["Max"](*map(from_terms, parts))
+
+    terms = terms_of(map_atoms(smooth(size), leading_maximum))
     degrees = {monomial: _degrees(monomial, growing) for monomial in terms}
 
     def outgrows(a: dict[Atom, int], b: dict[Atom, int]) -> bool:

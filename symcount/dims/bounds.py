@@ -26,18 +26,20 @@ from symcount.dims.expr import (
     total,
 )
 
+_FEW = 4  # among more sizes than this, most pairs have no order and long proofs do not pay
 _ATTEMPTS = 60  # a proof that needs more is given up, which only leaves a Max in a formula
 
 
 class Prover:
     """Sound and incomplete. `least` raises the lower limits that symbols declare."""
 
-    def __init__(self, least: Mapping[str, int]) -> None:
+    def __init__(self, least: Mapping[str, int], effort: int = _ATTEMPTS) -> None:
+        self.effort = effort
         self.least = least
         self._attempts = 0
 
     def nonnegative(self, size: Dim) -> bool:
-        self._attempts = _ATTEMPTS
+        self._attempts = self.effort
         return self._above(size, is_whole(size))
 
     def _above(self, size: Dim, whole: bool) -> bool:
@@ -124,7 +126,7 @@ class Prover:
 def _extreme(function: str, sizes: tuple[Dim, ...]) -> Dim:
     sign = 1 if function == "Max" else -1
     kept: list[Dim] = []
-    prover = Prover({})
+    prover = Prover({}, _ATTEMPTS if len(sizes) <= _FEW else 1)
     for size in sizes:
         atom = as_atom(size)
         nested = atom.args if isinstance(atom, Call) and atom.function == function else (size,)

@@ -154,7 +154,17 @@ def _as_inequality(condition: Condition) -> Condition | None:
     return None
 
 
+def _is_simple(division: Condition) -> bool:
+    return len(terms_of(division.left)) == 1
+
+
 def _plain(condition: Condition) -> Condition:
+    if condition.relation == "divides" and condition.left != 0:
+        condition = (
+            wholeness(ratio(condition.right, condition.left))
+            if _is_simple(condition)
+            else condition
+        )
     left, relation, right = condition
     if relation == "=":
         condition = _as_inequality(condition) or _as_multiple(condition) or condition

@@ -151,7 +151,7 @@ _calls: dict[tuple[str, tuple[Dim, ...]], Expr] = {}
 
 
 def symbol(name: str, *, least: int | None = 1, whole: bool = True) -> Expr:
-    key = (name, least, whole)
+    key = (name, least if whole else least and 0, whole)  # a multiplier may be below 1
     if key not in _symbols:
         _symbols.setdefault(key, from_atom(Symbol(*key)))
     return _symbols[key]

@@ -57,7 +57,17 @@ def _find_carried(trunk: Trunk, chain: list[Block]) -> None:
 
     first, *later = chain
     read = [entering(block) for block in later]
-    invariant = {name for names in read for name in names if trunk.made_at[name] < first.start}
+    # An exporter computes once, inside the first block, what every block would compute alike.
+    hoisted = {name for names in read[1:] for name in names if trunk.made_at[name] < first.end}
+    fresh: set[str] = set()
+    for at in range(first.start, first.end):
+        node = trunk.nodes[at]
+        is_layer = trunk.has_macs(node) or not trunk.folded.learned.isdisjoint(trunk.reads[at])
+        (fresh if is_layer or not fresh.isdisjoint(trunk.reads[at]) else hoisted).update(
+            node.outputs
+        )
+    earlier = {name for names in read for name in names if trunk.made_at[name] < first.start}
+    invariant = earlier | hoisted
     for block, names in zip(chain, (entering(first), *read), strict=True):
         block.carried = [name for name in names if name not in invariant]
 

@@ -84,10 +84,9 @@ class Evidence:
                 self.head_sizes += (summed, *innermost)
             return
         if not data and len(weights) > 1:  # learned vectors, such as queries, stand in for features
-            data = weights[:-1]
             self.produced.append(Produced(summed, step.node))
         self._note_halving(step, data)
-        self._note_widths(step, data)
+        self._note_widths(step, data or [v for v in step.inputs[:1] if v and v is not weights[-1]])
         if not self.solver.free(summed, kinds=[Kind.WIDTH]):
             kinds = self.solver.kinds
             for atom in atoms_of(self.solver.resolve(summed)):

@@ -115,7 +115,7 @@ def generalize(
     inputs |= {name: inputs[kept] for name, kept in rolled.twins.items()}
     source = rolled.graph._replace(inputs=inputs)
     walker.trace(source)
-    solver.apply_defaults()
+    solver.apply_defaults(set(solver.free(*walker.evidence.summed)))
 
     evidence, layers = walker.evidence, [entry.node for entry in walker.evidence.produced]
     is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")

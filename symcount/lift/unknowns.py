@@ -1,6 +1,6 @@
 """Baked numbers as unknowns, bound by the equalities that the ordinary rules state."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -106,9 +106,12 @@ class Solver(Facts):
             if (factors := self._factors.pop(old, None)) is not None:
                 self.remember_factors(factors)
 
-    def apply_defaults(self) -> None:
+    def apply_defaults(self, settled: Collection[str]) -> None:
+        """Apply each default whose size still has an unknown that nothing has `settled`."""
         for size, default in self.defaults:
-            if all(self.free(side, kinds=[Kind.CONSTANT]) for side in (size, size - default)):
+            loose = self.free(size, kinds=[Kind.CONSTANT])
+            loose += (name for name in self.free(size, kinds=[Kind.WIDTH]) if name not in settled)
+            if not set(loose).isdisjoint(self.free(size - default)):
                 self._unify(size, default)
 
     def pin(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> None:
