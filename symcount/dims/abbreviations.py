@@ -1,10 +1,11 @@
 """Short names for the long factors that formulas would otherwise print again and again."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 
-from symcount.dims.expr import Atom, Call, Symbol
+from symcount.dims.expr import Atom, Call, Dim, Symbol, terms_of
 from symcount.dims.forms import INPUT_ROLES, Form
 from symcount.dims.notation import Notation
 
@@ -23,6 +24,13 @@ def _symbols(factor: Factor) -> frozenset[str]:
     if isinstance(factor, Atom):
         return factor.symbols
     return frozenset().union(*(_symbols(base) for term in factor.terms for base, _ in term.factors))
+
+
+def _age(factor: Factor) -> int:
+    """Atoms are made in the network's order, and after those inside them."""
+    if isinstance(factor, Atom):
+        return factor.serial
+    return max((_age(base) for term in factor.terms for base, _ in term.factors), default=0)
 
 
 def _nested(forms: Iterable[Form], plain: Notation) -> dict[Factor, list[Factor]]:
@@ -72,9 +80,19 @@ def abbreviations(forms: Iterable[Form], roles: dict[str, str]) -> dict[Factor, 
             chosen.append(factor)
         for inner in nested[factor]:
             uses[inner] += 1 if is_named else uses[factor]
-    stems = {factor: _stem(factor, plain) for factor in reversed(chosen)}
+    stems = {factor: _stem(factor, plain) for factor in sorted(reversed(chosen), key=_age)}
     unused = {stem: _names(stem, n, roles) for stem, n in Counter(stems.values()).items()}
     return {factor: next(unused[stem]) for factor, stem in stems.items()}
+
+
+def units(names: Mapping[Factor, str], sizes: Iterable[Dim]) -> dict[Factor, int]:
+    """Channels that are rounded to 8 are 8·⌊…⌋ in every shape; their name then means all of it."""
+    found: dict[Factor, int] = {}
+    for size in sizes:
+        match list(terms_of(size).items()):
+            case [(((Call() as atom, 1),), int(multiple))] if atom in names:
+                found[atom] = math.gcd(found.get(atom, 0), multiple)
+    return {atom: unit for atom, unit in found.items() if unit > 1}
 
 
 def _names(stem: str, needed: int, taken: dict[str, str]) -> Iterator[str]:

@@ -42,6 +42,7 @@ class Form(NamedTuple):
 
 
 Factors = tuple[tuple[Atom | Form, int], ...]  # each with its exponent
+Stage = tuple[tuple[tuple[Dim, int], ...], Monomial]  # positions: the sums in them, and the rest
 
 
 class Part(NamedTuple):
@@ -84,8 +85,8 @@ class Arranger:
     def expanded(self, size: Dim) -> Form:
         terms = terms_of(size)
         ordered = [Term(terms[m], self._sorted(m)) for m in self._highest_first(terms)]
-        if len(ordered) == 2 and ordered[0].coefficient < 0 < ordered[1].coefficient:
-            ordered.reverse()
+        positive = next((term for term in ordered if term.coefficient > 0), None)
+        ordered.sort(key=lambda term: term is not positive)  # a sum does not start with a minus
         return Form(tuple(ordered))
 
     def _group(self, size: Dim, roles: Collection[str]) -> dict[Monomial, Dim]:
@@ -149,13 +150,13 @@ class Arranger:
 
     def by_stage(self, parts: Iterable[Part]) -> Form:
         """One term for each number of positions that layers work on, in order of appearance."""
-        stages: dict[tuple[tuple[tuple[Dim, int], ...], Monomial], list[Dim]] = {}
+        stages: dict[Stage, list[Dim]] = {}
         for part in parts:
             sums, rest = self._factored(part)
             for positions, cost in self._group(rest, INPUT_ROLES).items():
                 stages.setdefault((sums, positions), []).append(cost)
         terms: list[Term] = []
-        for (sums, positions), costs in stages.items():
+        for (sums, positions), costs in sorted(stages.items(), key=self._is_once_per_sample):
             front: Factors = (*self._sorted(positions), *((self.expanded(s), n) for s, n in sums))
             each = self.by_width(total(costs))
             if len(each.terms) > 1 and front:
@@ -165,12 +166,19 @@ class Arranger:
         terms.sort(key=lambda term: not term.factors)  # a plain number goes last
         return self._batch_in_front(terms)
 
+    def _is_once_per_sample(self, stage: tuple[Stage, object]) -> bool:
+        (sums, positions), _ = stage
+        return (
+            bool(positions) and not sums and all(self._has_role(a, {"batch"}) for a, _ in positions)
+        )
+
     def _batch_in_front(self, terms: list[Term]) -> Form:
         firsts = {term.factors[:1] for term in terms}
         if len(terms) > 1 and len(firsts) == 1:
             match firsts.pop():
                 case ((Symbol(name=name) as batch, 1),) if self.roles.get(name) == "batch":
-                    inner = Form(tuple(Term(t.coefficient, t.factors[1:]) for t in terms))
+                    each = [Term(t.coefficient, t.factors[1:]) for t in terms]
+                    inner = Form(tuple(part for term in each for part in _unbracketed(term)))
                     return Form((Term(1, ((batch, 1), (inner, 1))),))
         return Form(tuple(terms))
 
@@ -191,6 +199,13 @@ class Arranger:
         return function, [
             Form((Term(content(arg) / content(arg).numerator, ((self.expanded(arg * q), 1),)),))
         ]
+
+
+def _unbracketed(term: Term) -> tuple[Term, ...]:
+    match term:
+        case (1, ((Form(terms), 1),)):
+            return terms
+    return (term,)
 
 
 def _common_monomial(size: Dim) -> Monomial:

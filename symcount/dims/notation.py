@@ -1,6 +1,8 @@
 """Writing a form down: for people, or for `sympy.parse_expr`."""
 
 from collections.abc import Mapping
+from fractions import Fraction
+from typing import Self
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol
 from symcount.dims.forms import Arranger, Form, Term
@@ -17,6 +19,20 @@ class Notation:
     def __init__(self, roles: Mapping[str, str] | None = None) -> None:
         self.arranger = Arranger(roles)
         self.names: dict[Atom | Form, str] = {}  # for the factors that a "where" list defines
+        self.units: dict[Atom | Form, int] = {}  # a name stands for this multiple of its factor
+
+    def named_like(self, other: "Notation") -> Self:
+        self.arranger, self.names, self.units = other.arranger, other.names, other.units
+        return self
+
+    def definitions(self) -> list[tuple[str, str]]:
+        """The "where" list: each name, and what it stands for."""
+
+        def meaning(base: Atom | Form) -> str:
+            unit = [self.number(self.units[base])] if base in self.units else []
+            return self.product([*unit, self.spelled_out(base)])
+
+        return [(self.symbol(name), meaning(base)) for base, name in self.names.items()]
 
     def number(self, number: int) -> str:
         return str(number)
@@ -68,7 +84,10 @@ class Notation:
 
     def term(self, term: Term) -> str:
         """A term without its sign."""
-        numerator, denominator = abs(term.coefficient.numerator), term.coefficient.denominator
+        coefficient = abs(term.coefficient)
+        for base, exponent in term.factors if self.units else ():
+            coefficient /= Fraction(self.units.get(base, 1)) ** exponent
+        numerator, denominator = coefficient.numerator, coefficient.denominator
         above = [self.number(numerator)] if numerator != 1 else []
         below = [self.number(denominator)] if denominator != 1 else []
         for base, exponent in term.factors:

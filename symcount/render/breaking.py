@@ -57,7 +57,7 @@ def broken(marked: str, room: float, width: Callable[[str], float] = len) -> lis
             return [line]
         depth = min(ord(mark) % (_IN_PRODUCT - _IN_SUM), _DEEPEST)
         first, *rest = line.text.split(mark)
-        are_short = sum(map(is_long, (first, *rest))) < 3 or depth > 1
+        are_short = sum(map(is_long, (first, *rest))) < max(3, len(rest) * 0.6) or depth > 1
         lines = split(Line(line.depth, first))
         is_open = len(lines) == 1
         for piece in rest:

@@ -42,12 +42,14 @@ class Cells:
         roles = {name: info.role for name, info in ledger.symbols.items()}
         self.notation = Readable(roles)
         if beside or not all(isinstance(size, int) for size in ledger.totals):
-            from symcount.dims.abbreviations import abbreviations
+            from symcount.dims.abbreviations import abbreviations, units
 
             forms = [self.form(row.layers, metric) for row in rows for metric in ("params", "macs")]
             sizes = (size for row in rows for size in row.shape or ())
             forms += map(self._as_factor, sizes)
             self.notation.names = abbreviations([*beside, *forms], roles)
+            shapes = (layer.shape or () for layer in ledger.layers if self.notation.names)
+            self.notation.units = units(self.notation.names, {n for own in shapes for n in own})
 
     def form(self, layers: Sequence[Layer], metric: str) -> Form:
         from symcount.analysis.formulas import part_of

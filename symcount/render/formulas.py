@@ -48,8 +48,7 @@ def abbreviating(notation: AnyNotation, shown: Sequence[Equation]) -> AnyNotatio
 
 def equation(title: str, sign: str, form: Form, notation: Notation) -> list[str]:
     """On one line if it fits, else on several."""
-    marking = Breakable(notation.arranger.roles)
-    marking.names = notation.names
+    marking = Breakable().named_like(notation)
     front = f"{title} {sign} "
     first, *rest = broken(marking.form(form), text.LINE - len(front))
     return [front + first.text, *(" " * (len(front) - 2 + 3 * n) + line for n, line in rest)]
@@ -110,7 +109,7 @@ def _closing(formulas: Formulas) -> list[str]:
     return holds + at_own_values(formulas) + remarks(formulas.ledger)
 
 
-def with_layers(formulas: Formulas, rows: Sequence[Row]) -> Cells:
+def with_layers(formulas: Formulas, rows: Sequence[Row] = ()) -> Cells:
     """Cells whose notation serves the equations too, so that a name means the same in both."""
     return Cells(formulas.ledger, rows, beside=[one.form for one in equations(formulas)])
 

@@ -104,14 +104,9 @@ def summary(cells: Cells) -> Iterator[tuple[str, str]]:
     yield from _largest(cells)
 
 
-def definitions(notation: Notation) -> list[tuple[str, str]]:
-    """Each name that the notation has given, with what it stands for."""
-    return [(notation.symbol(name), notation.spelled_out(f)) for f, name in notation.names.items()]
-
-
 def where_lines(notation: Notation) -> list[str]:
     width = max(map(len, notation.names.values()), default=0)
-    lines = [f"  {name:{width}} = {meaning}" for name, meaning in definitions(notation)]
+    lines = [f"  {name:{width}} = {meaning}" for name, meaning in notation.definitions()]
     return ["where", *lines] if lines else []
 
 
@@ -180,7 +175,7 @@ def as_table(ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()
 def facts(cells: Cells) -> list[tuple[str, str]]:
     """All that stands around the table, each with its label."""
     labelled = [(name.strip(), value) for name, value in (*heading(cells.ledger), *summary(cells))]
-    return labelled + definitions(cells.notation)
+    return labelled + cells.notation.definitions()
 
 
 def as_markdown(ledger: Ledger, rows: Sequence[Row], extra: Sequence[Measured] = ()) -> str:

@@ -8,7 +8,7 @@ from symcount.analysis.ledger import Ledger
 from symcount.analysis.rows import rows
 from symcount.render import text
 from symcount.render.cells import Cells
-from symcount.render.formulas import equations, explanation
+from symcount.render.formulas import equations, explanation, with_layers
 from symcount.render.latex.page import notebook_math
 from symcount.render.ledger import closing, facts, grid
 
@@ -40,7 +40,7 @@ def ledger_html(ledger: Ledger) -> str:
 
 
 def formulas_latex(formulas: Formulas) -> str:
-    return notebook_math(equations(formulas), formulas.roles)
+    return notebook_math(equations(formulas), with_layers(formulas).notation)
 
 
 def formulas_markdown(formulas: Formulas) -> str:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from symcount.dims.notation import Notation
 from symcount.errors import SymcountError, unknown_name
 from symcount.render.breaking import broken
-from symcount.render.formulas import Equation, abbreviating
+from symcount.render.formulas import Equation
 from symcount.render.latex.escape import CHARACTER_DEFINITION, MATH, comment, escape
 from symcount.render.latex.notation import Latex
 from symcount.render.latex.widths import CHARACTER, math_width
-from symcount.render.ledger import definitions
 
 _PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
 _SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")
@@ -33,9 +32,7 @@ class Page(NamedTuple):
 
     def notation(self, like: Notation) -> Latex:
         """With the roles and the names of a plain notation."""
-        notation = Latex(like.arranger.roles, self.renamed)
-        notation.names = like.names
-        return notation
+        return Latex({}, self.renamed).named_like(like)
 
     def check(self, symbols: Iterable[str]) -> None:
         known = list(symbols)
@@ -102,7 +99,7 @@ def _sides(shown: Sequence[Equation], notation: Latex) -> list[Side]:
 
 
 def _definitions(notation: Latex) -> list[Side]:
-    return [(name, "=", meaning) for name, meaning in definitions(notation)]
+    return [(name, "=", meaning) for name, meaning in notation.definitions()]
 
 
 def where(notation: Latex, page: Page, opening: str = "where") -> list[str]:
@@ -115,8 +112,8 @@ def display(shown: Sequence[Equation], notation: Latex, page: Page) -> str:
     return "\n".join(_aligned(_sides(shown, notation), page) + where(notation, page))
 
 
-def notebook_math(shown: Sequence[Equation], roles: Mapping[str, str]) -> str:
+def notebook_math(shown: Sequence[Equation], like: Notation) -> str:
     """The same in the one environment that MathJax and KaTeX both know."""
-    notation = abbreviating(Latex(roles), shown)
+    notation = Latex().named_like(like)
     lines = _lines(_sides(shown, notation) + _definitions(notation), _NOTEBOOK_LINE)
     return "\n".join([r"$$\begin{aligned}", _NEXT_LINE.join(lines), r"\end{aligned}$$"])

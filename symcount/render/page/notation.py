@@ -1,11 +1,12 @@
 """Formulas as HTML. They hold only numbers and the names of symbols, which are identifiers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from html import escape
 
+from symcount.dims.notation import Notation
 from symcount.render.breaking import Breakable, broken
-from symcount.render.formulas import Equation, abbreviating
+from symcount.render.formulas import Equation
 from symcount.render.symbols import GREEK, base_and_subscript
 
 _LINE = 90  # characters; a narrower screen wraps each line again
@@ -35,16 +36,15 @@ def _width(markup: str) -> int:
 Typeset = tuple[str, str, list[tuple[int, str]]]  # left side, sign, and each line with its depth
 
 
-def typeset(shown: Sequence[Equation], roles: Mapping[str, str]) -> list[list[Typeset]]:
+def typeset(shown: Sequence[Equation], like: Notation) -> list[list[Typeset]]:
     """The equations, and their "where" list."""
-    notation = abbreviating(Html(roles), shown)
+    notation = Html().named_like(like)
 
     def lines(marked: str) -> list[tuple[int, str]]:
         pieces = broken(marked, _LINE, _width)
         return [(depth, re.sub("([+−]) ", "\\1\u00a0", text)) for depth, text in pieces]
 
-    names = notation.names.items()
     return [
         [(escape(title), sign, lines(notation.form(form))) for title, sign, form in shown],
-        [(notation.symbol(name), "=", lines(notation.spelled_out(f))) for f, name in names],
+        [(name, "=", lines(meaning)) for name, meaning in notation.definitions()],
     ]

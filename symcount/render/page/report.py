@@ -10,7 +10,7 @@ from symcount import __version__
 from symcount.dims import from_number, symbols_of
 from symcount.laws.vicinity import GROWING, Vicinity
 from symcount.render import text
-from symcount.render.formulas import equations
+from symcount.render.formulas import equations, with_layers
 from symcount.render.latex.formulas import as_latex, meaning_of
 from symcount.render.latex.page import Page
 from symcount.render.ledger import gaps
@@ -78,7 +78,7 @@ def as_html(vicinity: Vicinity, pictures: Mapping[str, bytes], notes: Sequence[s
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["printable"] = text.printable
     environment.filters["base64"] = lambda data: b64encode(data).decode()
-    shown, defined = typeset(equations(formulas), formulas.roles)
+    shown, defined = typeset(equations(formulas), with_layers(formulas).notation)
     return environment.get_template("report.html").render(
         title=text.short_title(formulas.ledger.network.name),
         version=__version__,
