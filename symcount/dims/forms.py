@@ -194,7 +194,8 @@ class Arranger:
             and all(map(is_whole_monomial, terms_of(arg)))
         ):
             function, arg = "ceiling", arg - from_terms({(): offset})
-        if len(terms_of(arg)) == 1 or q == 1:
+        is_only_offset = all(own.denominator == 1 for m, own in terms_of(arg).items() if m)
+        if len(terms_of(arg)) == 1 or is_only_offset:
             return function, [self.expanded(arg)]
         return function, [
             Form((Term(content(arg) / content(arg).numerator, ((self.expanded(arg * q), 1),)),))

@@ -84,7 +84,7 @@ class Notation:
 
     def term(self, term: Term) -> str:
         """A term without its sign."""
-        coefficient = abs(term.coefficient)
+        coefficient = abs(Fraction(term.coefficient))
         for base, exponent in term.factors if self.units else ():
             coefficient /= Fraction(self.units.get(base, 1)) ** exponent
         numerator, denominator = coefficient.numerator, coefficient.denominator

@@ -10,10 +10,11 @@ from symcount.render.amounts import roles_of
 from symcount.render.formulas import Equation, abbreviating
 from symcount.render.latex.escape import breakable, escape
 from symcount.render.latex.formulas import holds_if, legend
+from symcount.render.latex.layout import Cell
 from symcount.render.latex.ledger import caveats, name_cell
 from symcount.render.latex.notation import Latex
 from symcount.render.latex.page import Page, comments, display, paragraph
-from symcount.render.latex.tables import Cell, table
+from symcount.render.latex.tables import Entries, table
 
 _MOST_LISTED = 16
 
@@ -44,8 +45,10 @@ def law_as_latex(law: Law, page: Page) -> str:
     symbols, shown = law.ledger.symbols, scaling.law_equations(law)
     notation = _notation(symbols, shown, page)
     header, body, align = scaling.exponent_table(law)
-    titles = [f"${notation.symbol(name)}$" if name in symbols else escape(name) for name in header]
-    rows: list[list[Cell | str]] = [
+    titles: Entries = [
+        f"${notation.symbol(name)}$" if name in symbols else escape(name) for name in header
+    ]
+    rows: list[Entries] = [
         [name_cell(title), *(_amount(notation, entry) for entry in rest)] for title, *rest in body
     ]
     sizes = [notation.inline(f"{n} = {text.size_value(size)}") for n, size in law.point.items()]
@@ -87,7 +90,7 @@ def difference_as_latex(difference: Difference, page: Page) -> str:
     shown = differences.difference_equations(difference)
     notation = _notation(difference.symbols, shown, page)
     header, body, align = differences.totals_table(difference)
-    rows: list[list[Cell | str]] = [
+    rows: list[Entries] = [
         [name_cell(title), *(_amount(notation, entry) for entry in rest)] for title, *rest in body
     ]
     pair = f"from {breakable(header[1])} to {breakable(header[2])}"
