@@ -80,7 +80,8 @@ def abbreviations(forms: Iterable[Form], roles: dict[str, str]) -> dict[Factor, 
             chosen.append(factor)
         for inner in nested[factor]:
             uses[inner] += 1 if is_named else uses[factor]
-    stems = {factor: _stem(factor, plain) for factor in sorted(chosen[::-1], key=_age)}
+    chosen.reverse()
+    stems = {factor: _stem(factor, plain) for factor in sorted(chosen, key=_age)}
     unused = {stem: _names(stem, n, roles) for stem, n in Counter(stems.values()).items()}
     return {factor: next(unused[stem]) for factor, stem in stems.items()}
 

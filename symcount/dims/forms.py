@@ -163,8 +163,12 @@ class Arranger:
                 terms.append(Term(1, (*front, (each, 1))))
             else:
                 terms += (Term(t.coefficient, front + t.factors) for t in each.terms)
-        terms.sort(key=lambda term: not term.factors)  # a plain number goes last
+        terms.sort(key=self._is_constant)
         return self._batch_in_front(terms)
+
+    def _is_constant(self, term: Term) -> bool:
+        bases = (base for base, _ in term.factors)
+        return all(isinstance(b, Symbol) and self.roles.get(b.name) == "fixed" for b in bases)
 
     def _is_once_per_sample(self, stage: tuple[Stage, object]) -> bool:
         (sums, positions), _ = stage

@@ -10,6 +10,7 @@ from symcount.dims.notation import Readable
 # A place to break is a private-use character. The lower its code, the better the place.
 _IN_SUM, _IN_PRODUCT = 0xE000, 0xE800
 _MARKS = re.compile("[\ue000-\uefff]")
+_BRACKET = re.compile(r"[(⌈⌊]|\\lceil|\\lfloor")
 _INDENT = 0.04  # of a line, for each bracket that is open
 _LONG = 0.22  # of a line
 _DEEPEST = 5
@@ -49,7 +50,7 @@ def broken(marked: str, room: float, width: Callable[[str], float] = len) -> lis
         return width(unbroken(line.text)) <= room * (1 - _INDENT * line.depth)
 
     def is_long(term: str) -> bool:
-        return len(_MARKS.findall(term)) > 1 and width(unbroken(term)) > room * _LONG
+        return bool(_BRACKET.search(term)) and width(unbroken(term)) > room * _LONG
 
     def split(line: Line) -> list[Line]:
         mark = min(_MARKS.findall(line.text), default=None)

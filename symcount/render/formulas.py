@@ -9,6 +9,7 @@ from symcount.dims import as_number, symbols_of
 from symcount.dims.abbreviations import abbreviations
 from symcount.dims.forms import Form
 from symcount.dims.notation import Notation, Readable
+from symcount.graph import SymbolInfo
 from symcount.render import text
 from symcount.render.breaking import Breakable, broken
 from symcount.render.cells import Cells
@@ -69,10 +70,15 @@ def _aligned(shown: Sequence[Equation], notation: Notation) -> list[str]:
     return lines + where_lines(notation)
 
 
+def value_of(info: SymbolInfo) -> str:
+    if info.value is None:
+        return ""
+    return text.number(info.value) if isinstance(info.value, int) else text.size_value(info.value)
+
+
 def legend(formulas: Formulas) -> list[list[str]]:
     return [
-        [name, "" if info.value is None else text.size_value(info.value), info.role, info.meaning]
-        for name, info in formulas.symbols.items()
+        [name, value_of(info), info.role, info.meaning] for name, info in formulas.symbols.items()
     ]
 
 

@@ -5,7 +5,9 @@ import unicodedata
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-_SUBSCRIPTED = re.compile(r"([A-Za-z]+)(\d+)|([A-Za-z])(in|out|kv|ff|model|head)|([A-Za-z])([a-z])")
+_SUBSCRIPTED = re.compile(
+    r"([A-Za-z]+)(\d+)|([A-Za-z])(in|out|kv|ff|model|head)|(?!kv)([A-Zcdfhknr])([a-z])"
+)
 
 
 def _spelled(letter: str) -> str:

@@ -7,7 +7,13 @@ from symcount.analysis.rows import Row
 from symcount.dims import Condition
 from symcount.graph import SymbolInfo
 from symcount.render import comparison, text
-from symcount.render.formulas import assumes_batch, declared_values, equations, with_layers
+from symcount.render.formulas import (
+    assumes_batch,
+    declared_values,
+    equations,
+    value_of,
+    with_layers,
+)
 from symcount.render.latex.escape import breakable, escape
 from symcount.render.latex.layout import Cell
 from symcount.render.latex.ledger import caveats, ledger_table
@@ -29,7 +35,7 @@ def meaning_of(info: SymbolInfo) -> str:
 def legend(symbols: Mapping[str, SymbolInfo], notation: Latex, page: Page) -> str:
     if not symbols:
         return ""
-    values = ["" if s.value is None else text.size_value(s.value) for s in symbols.values()]
+    values = list(map(value_of, symbols.values()))
     rows: list[Entries] = [
         [f"${notation.symbol(name)}$", notation.sentence(meaning_of(info))]
         for name, info in symbols.items()

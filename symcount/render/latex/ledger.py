@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from symcount.analysis.ledger import Ledger
+from symcount.analysis.ledger import Cost, Ledger
 from symcount.analysis.rows import Row
-from symcount.dims import as_number
+from symcount.dims import as_number, ratio, symbols_of
 from symcount.render import text
 from symcount.render.cells import Cells
 from symcount.render.latex.escape import breakable, escape
@@ -35,6 +35,18 @@ def name_cell(name: str) -> Cell:
 def _shares_first_axis(rows: Sequence[Row]) -> bool:
     shapes = [row.shape for row in rows if row.shape is not None]
     return all(len(shape) > 1 for shape in shapes) and len({shape[0] for shape in shapes}) == 1
+
+
+def _for_one_block(row: Row) -> Row | None:
+    """`None` if the blocks differ, as those that grow do, or share their weights."""
+
+    def divided(cost: Cost) -> Cost:
+        return Cost(*(ratio(size, row.times) for size in cost))
+
+    if row.times == 0 or not symbols_of(*divided(row.cost)).isdisjoint(symbols_of(row.times)):
+        return None
+    layers = [layer._replace(cost=divided(layer.cost)) for layer in row.layers]
+    return row._replace(cost=divided(row.cost), layers=layers)
 
 
 def _entries(cells: Cells, rows: Sequence[Row]) -> Iterator[list[str]]:
@@ -89,7 +101,7 @@ def _labels(cells: Cells, rows: Sequence[Row], notation: Latex) -> Iterator[Cell
         was_block = is_block
 
 
-def _caption(cells: Cells, rows: Sequence[Row], notation: Latex) -> str:
+def _caption(cells: Cells, rows: Sequence[Row], notation: Latex, repeats: str) -> str:
     ledger = cells.ledger
     title = breakable(text.short_title(ledger.network.name))
     inputs = [notation.in_sentence(cells.shape(own)) for own in ledger.inputs.values() if own]
@@ -104,14 +116,18 @@ def _caption(cells: Cells, rows: Sequence[Row], notation: Latex) -> str:
     sentences = {
         f"Parameters and multiply-accumulates (MACs) of {title}{given}.": True,
         f"Here {text.listed(sizes)}.": sizes and isinstance(ledger.totals.params, int),
-        r"Counts in repeated blocks are sums over all repeats.": any(r.times != 1 for r in rows),
+        f"Counts in repeated blocks are {repeats}.": any(r.times != 1 for r in rows),
         "Output shapes omit the first axis.": _shares_first_axis(rows),
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def ledger_table(cells: Cells, rows: Sequence[Row], page: Page, *, totals: bool = False) -> str:
-    notation = page.notation(cells.notation)
+    """With `totals`, its columns add up to them; without, it gives one block of each repeat."""
+    notation, repeats = page.notation(cells.notation), "sums over all repeats"
+    single = [] if totals else [one for one in map(_for_one_block, rows) if one]
+    if len(single) == len(rows) and not isinstance(cells.ledger.totals.params, int):
+        rows, repeats = single, "those of one block"
     header = [*_HEADER, *(metric.title for metric in cells.columns)]
     entries = [*_entries(cells, rows), *([_totals(cells)] if totals else [])]
     if not isinstance(cells.ledger.totals.params, int):
@@ -132,7 +148,9 @@ def ledger_table(cells: Cells, rows: Sequence[Row], page: Page, *, totals: bool 
     ]
     if totals:
         lines += [RULE, line(name_cell("Total"), next(waiting))]
-    return table(list(map(name_cell, titles)), lines, align, page, _caption(cells, rows, notation))
+    return table(
+        list(map(name_cell, titles)), lines, align, page, _caption(cells, rows, notation, repeats)
+    )
 
 
 def as_latex(
