@@ -98,6 +98,10 @@ def _from_json(source: Path | dict[str, Any], name: str, folder: Path) -> Networ
 
     try:
         data = read_json(source) if isinstance(source, Path) else source
+        if isinstance(data, dict) and "model_type" in data:
+            from symcount.readers.config import read_config
+
+            return read_config(data, name)
         return read_spec(data, name, folder)
     except SymcountError as error:
         raise error.at(name) from None

@@ -1,1 +1,95 @@
-"""Hugging Face configs."""
+"""Hugging Face configs. A config only binds the symbols and options of a built-in spec."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from symcount.errors import SymcountError
+from symcount.graph import Network
+from symcount.readers.config import decoders, encoders
+from symcount.readers.config.table import Config, Family, Head, expected
+from symcount.readers.spec.document import VERSION
+from symcount.readers.spec.network import read_spec
+from symcount.readers.spec.sources import joined
+from symcount.readers.spec.values import described
+
+FAMILIES = dict(sorted((decoders.FAMILIES | encoders.FAMILIES).items()))
+_ALWAYS_FIXED: Mapping[str, Any] = {"add_cross_attention": False, "pruned_heads": {}}
+
+
+def _family(model_type: object) -> Family:
+    if not isinstance(model_type, str):
+        raise expected("model_type", "a name", model_type)
+    if model_type not in FAMILIES:  # no "did you mean": a near name is another architecture
+        raise SymcountError(
+            f"model_type {model_type!r} is not a family that symcount models; export the model "
+            f"to ONNX or write a spec. The families are {', '.join(FAMILIES)}"
+        )
+    return FAMILIES[model_type]
+
+
+def _head(family: Family, name: object) -> Head:
+    if not isinstance(name, str):
+        raise expected("architectures", "class names", name)
+    classes = {
+        (start + end).lower(): h for start in family.classes for end, h in family.heads.items()
+    }
+    if name.lower() not in classes:
+        raise SymcountError(
+            f"architectures: {name} is not modelled; this family's classes end in "
+            + ", ".join(family.heads)
+        )
+    return classes[name.lower()]
+
+
+def _named_head(family: Family, names: object) -> Head:
+    heads = [_head(family, name) for name in (names if isinstance(names, list) else [names])]
+    if any(head != heads[0] for head in heads):
+        raise SymcountError("architectures: its classes have different heads; keep one")
+    return heads[0]
+
+
+def _refuse_switches(keys: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
+    for key, value in fixed.items():
+        if keys.get(key) not in (value, None):
+            raise SymcountError(
+                f"{key}: {described(keys[key])} changes the count and is not modelled; "
+                "export the model to ONNX, or write a spec"
+            )
+
+
+def _related(sizes: Mapping[str, int]) -> dict[str, int | str]:
+    """Sizes that are in a plain ratio as expressions, so that they follow the width."""
+    width, related = sizes["d"], dict[str, int | str](sizes)
+    for name in sizes.keys() & {"f", "fe", "e"}:
+        if sizes[name] % width == 0:
+            related[name] = f"{sizes[name] // width}*d"
+    for name in sizes.keys() & {"h", "he"}:
+        if "dh" not in sizes and width % sizes[name] == 0:
+            related[name] = f"d/{width // sizes[name]}"
+        elif sizes[name] * sizes.get("dh", 0) == width:
+            related[name] = "d/dh"
+    if sizes.get("kv") == sizes["h"]:
+        related["kv"] = "h"
+    return related
+
+
+def as_spec(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The spec that a config stands for."""
+    family = _family(keys["model_type"])
+    named = keys.get("architectures")
+    head = _named_head(family, named) if named else family.heads["Model"]
+    _refuse_switches(keys, {**_ALWAYS_FIXED, **family.fixed, **head.fixed})
+    table = {**family.values, **head.values}
+    config = Config(keys, table)
+    spec: dict[str, Any] = {"symcount": VERSION, "extends": family.spec}
+    symbols = joined(spec, Path()).symbols
+    return spec | {
+        "symbols": _related({name: config[name] for name in table if name in symbols}),
+        "options": {name: config[name] for name in table if name not in symbols},
+        "outputs": dict(head.outputs),
+    }
+
+
+def read_config(keys: Mapping[str, Any], name: str) -> Network:
+    return read_spec(as_spec(keys), name, Path())

@@ -161,7 +161,8 @@ def lower(document: Document, name: str) -> Network:
     last = run(Value(document.layers, names), at, next(iter(inputs.values())))
     with _at("outputs"):
         outputs = _outputs(document, at, last)
-    tensors = {key: ref.tensor for key, ref in inputs.items()}
+    read = {name for node in at.graph.nodes for name in names_read(node)}
+    tensors = {key: ref.tensor for key, ref in inputs.items() if key in read}
     graph = Graph(tuple(at.graph.nodes), tensors, outputs, at.graph.stored)
     symbols = _in_use(symbols, graph)
     conditions = dict.fromkeys(c for c in at.graph.conditions if c.symbols <= symbols.keys())

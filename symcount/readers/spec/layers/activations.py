@@ -36,6 +36,12 @@ def silu(at: Site, x: Ref) -> Ref:
     return at.main("Mul", x, at.emit("Sigmoid", x))
 
 
+@layer("relu2", "The square of relu.")
+def relu2(at: Site, x: Ref) -> Ref:
+    positive = at.emit("Relu", x)
+    return at.main("Mul", positive, positive)
+
+
 @layer("softmax")
 def softmax(at: Site, x: Ref, *, axis: Axis | None = None) -> Ref:
     """Softmax over an axis, by default the channels."""

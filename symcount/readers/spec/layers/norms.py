@@ -58,15 +58,21 @@ def rms_norm(at: Site, x: Ref, *, affine: Flag = True) -> Ref:
     return _over_channels(at, x, "RMSNormalization", affine, bias=False)
 
 
-def _per_channel(at: Site, x: Ref) -> Ref:
+def _per_channel(at: Site, x: Ref, role: str = "weight") -> Ref:
     axis = x.channel_axis
-    return at.store("weight", (x.shape[axis], *[1] * (x.rank - 1 - axis)))
+    return at.store(role, (x.shape[axis], *[1] * (x.rank - 1 - axis)), role)
 
 
 @layer("scale")
 def scale(at: Site, x: Ref) -> Ref:
     """A learned factor for each channel: ConvNeXt's layer scale."""
     return at.main("Mul", x, _per_channel(at, x))
+
+
+@layer("shift")
+def shift(at: Site, x: Ref) -> Ref:
+    """A learned bias for each channel."""
+    return at.main("Add", x, _per_channel(at, x, "bias"))
 
 
 @layer("prelu")

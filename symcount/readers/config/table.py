@@ -1,0 +1,145 @@
+"""What a family's table is made of: readers of a config's keys, each with its default.
+
+The defaults are those of transformers, which leaves them out when it saves a config.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from symcount.errors import SymcountError, unknown_name
+from symcount.readers.spec.layers.repeat import MAX_PERIOD
+from symcount.readers.spec.values import described
+
+_ACTIVATIONS = {
+    **{name: name for name in ("gelu", "relu", "relu6", "leaky_relu", "silu", "mish", "sigmoid")},
+    "tanh": "tanh",
+    "hardswish": "hardswish",
+    "swish": "silu",
+    "linear": "identity",
+    **dict.fromkeys(("gelu_python", "gelu_10", "quick_gelu"), "gelu"),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate"), "gelu_tanh"),
+    **dict.fromkeys(("gelu_pytorch_tanh", "gelu_python_tanh"), "gelu_tanh"),
+    "relu2": "relu2",
+}
+Reader: TypeAlias = Callable[["Config"], Any]
+
+
+class Head(NamedTuple):
+    """What a class name's ending, such as ForCausalLM, makes of the spec."""
+
+    values: Mapping[str, Any]
+    outputs: Mapping[str, str] = {"logits": "head"}
+    fixed: Mapping[str, Any] = {}
+
+
+class Family(NamedTuple):
+    spec: str
+    classes: Sequence[str]  # how its class names begin
+    values: Mapping[str, Any]  # for the spec's symbols and options: constants or `Reader`s
+    heads: Mapping[str, Head]
+    fixed: Mapping[str, Any] = {}  # switches that are modelled only at this value
+
+
+class Config:
+    """A config's keys, and by `config[name]` the symbols and options that they give."""
+
+    def __init__(self, keys: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        self.keys = keys
+        self._values = values
+
+    def __getitem__(self, name: str) -> Any:
+        return self.read(self._values[name])
+
+    def read(self, entry: Any) -> Any:
+        return entry(self) if callable(entry) else entry
+
+    def find(self, spellings: str) -> str | None:
+        """The one of a key's spellings, separated by spaces, that this config uses."""
+        found = [key for key in spellings.split() if key in self.keys]
+        given = [key for key in found if self.keys[key] is not None] or found
+        if any(self.keys[key] != self.keys[given[0]] for key in given):
+            raise SymcountError(f"{' and '.join(given)} are one setting, but differ; keep one")
+        return given[0] if given else None
+
+
+def expected(key: str, wanted: str, got: object) -> SymcountError:
+    return SymcountError(f"{key}: expected {wanted}, not {described(got)}")
+
+
+def whole(key: str, value: object, least: int = 1) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is not int or not least <= value < 2**63:
+        raise expected(key, f"a whole number, {least} or more", value)
+    return value
+
+
+def size(spellings: str, default: Any, *, null: Any = None, least: int = 1) -> Reader:
+    """`null` is what a null means, where that is not the default."""
+
+    def read(config: Config) -> Any:
+        key = config.find(spellings)
+        if key is None or config.keys[key] is None:
+            return config.read(default if key is None or null is None else null)
+        return whole(key, config.keys[key], least)
+
+    return read
+
+
+def flag(key: str, default: bool) -> Reader:
+    def read(config: Config) -> bool:
+        value = config.keys.get(key, default)
+        if value not in (True, False, None):
+            raise expected(key, "true or false", value)
+        return bool(value)
+
+    return read
+
+
+def text(config: Config, key: str, default: str) -> str:
+    value = default if config.keys.get(key) is None else config.keys[key]
+    if not isinstance(value, str):
+        raise expected(key, "a name", value)
+    return value
+
+
+def activation_named(key: str, name: str) -> str:
+    if name not in _ACTIVATIONS:
+        raise unknown_name("activation", name, _ACTIVATIONS).at(key)
+    return _ACTIVATIONS[name]
+
+
+def activation(key: str, default: str) -> Reader:
+    return lambda config: activation_named(key, text(config, key, default))
+
+
+def labels(config: Config) -> int:
+    if config.keys.get("num_labels") is not None:
+        return whole("num_labels", config.keys["num_labels"], 0)
+    names = config.keys.get("id2label")
+    if names is not None and not isinstance(names, dict):
+        raise expected("id2label", "an object", names)
+    return 2 if names is None else len(names)
+
+
+def rotary_share(older_key: str, default: float) -> Reader:
+    def read(config: Config) -> float:
+        key, nested = "partial_rotary_factor", config.keys.get("rope_parameters")
+        share = config.keys.get(older_key, default)
+        share = nested.get(key, share) if isinstance(nested, dict) else share
+        if type(share) not in (int, float) or not 0 <= share <= 1:
+            raise expected(key, "a number from 0 to 1", share)
+        return float(share)
+
+    return read
+
+
+def pattern(blocks: int, of_block: Callable[[int], Any], key: str) -> list[Any]:
+    """The shortest list that, repeated, gives each block's value."""
+    if blocks > 16 * MAX_PERIOD:
+        raise SymcountError(f"{key}: a list of blocks may have {16 * MAX_PERIOD} at most")
+    values = list(map(of_block, range(max(blocks, 1))))
+    for period in range(1, MAX_PERIOD + 1):
+        if values[period:] == values[:-period]:
+            return values[:period]
+    raise SymcountError(f"{key}: a pattern that takes over {MAX_PERIOD} blocks is not modelled")
