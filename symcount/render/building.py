@@ -1,21 +1,22 @@
 """What `build` wrote, and how it draws each weight."""
 
-from __future__ import annotations
+from collections.abc import Mapping
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
-
+from symcount.analysis.ledger import Ledger
 from symcount.dims.notation import to_json
 from symcount.graph import Shape, show_shape
 from symcount.render.records import Record, shape_record
-from symcount.render.text import byte_count, columns, number, printable, with_magnitude
-
-if TYPE_CHECKING:
-    from symcount.runtime.initializers import Initializer
-    from symcount.runtime.results import Built
-
-INITIALIZER_HEADER = ("Layer", "Weight", "Activation", "Scheme", "Fan-in", "Fan-out", "Deviation")
-INITIALIZER_ALIGN = "<<<<>>>"
+from symcount.render.text import (
+    byte_count,
+    columns,
+    markdown_table,
+    number,
+    printable,
+    table,
+    with_magnitude,
+)
+from symcount.runtime.initializers import initializers
+from symcount.runtime.results import Built
 
 
 def _listed(shapes: Mapping[str, Shape | None]) -> str:
@@ -49,9 +50,9 @@ def built_record(built: Built) -> Record:
     }
 
 
-def initializer_rows(initializers: Sequence[Initializer]) -> list[list[str]]:
-    """Under `INITIALIZER_HEADER`."""
-    return [
+def initializer_lines(ledger: Ledger, scheme: str, *, markdown: bool = False) -> list[str]:
+    header = ("Layer", "Weight", "Activation", "Scheme", "Fan-in", "Fan-out", "Deviation")
+    rows = [
         [
             entry.layer,
             show_shape(entry.shape),
@@ -61,18 +62,22 @@ def initializer_rows(initializers: Sequence[Initializer]) -> list[list[str]]:
             number(entry.fan_out),
             "" if entry.deviation is None else f"{entry.deviation:.4g}",
         ]
-        for entry in initializers
+        for entry in initializers(ledger, scheme)
     ]
+    return (markdown_table if markdown else table)(header, rows, "<<<<>>>")
 
 
-def initializer_record(entry: Initializer) -> Record:
-    return {
-        "layer": entry.layer,
-        "tensor": entry.value.name,
-        "shape": shape_record(entry.shape),
-        "activation": entry.activation,
-        "scheme": entry.scheme,
-        "fan_in": to_json(entry.fan_in),
-        "fan_out": to_json(entry.fan_out),
-        "deviation": entry.deviation,
-    }
+def initializers_record(ledger: Ledger, scheme: str) -> list[Record]:
+    return [
+        {
+            "layer": entry.layer,
+            "tensor": entry.value.name,
+            "shape": shape_record(entry.shape),
+            "activation": entry.activation,
+            "scheme": entry.scheme,
+            "fan_in": to_json(entry.fan_in),
+            "fan_out": to_json(entry.fan_out),
+            "deviation": entry.deviation,
+        }
+        for entry in initializers(ledger, scheme)
+    ]

@@ -10,11 +10,12 @@ import onnx
 from onnx import numpy_helper
 
 from symcount.analysis.ledger import Ledger, Overrides
+from symcount.analysis.settings import Settings, apply
 from symcount.analysis.walk import trace
 from symcount.dims import Dim, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.files import new_file, require_free
-from symcount.graph import Network, Stored, bind
+from symcount.graph import Network, Stored
 from symcount.runtime.export import MAX_INLINE_BYTES, Export, aligned, payload_bytes, point_at
 from symcount.runtime.results import Built
 from symcount.runtime.size_nodes import rigid_symbols, with_size_nodes
@@ -43,16 +44,10 @@ def _with_rigid_axes_fixed(blueprint: Blueprint) -> tuple[Network, list[str]]:
         if name not in blueprint.values or symbols_of(blueprint.values[name]):
             raise SymcountError(f"{reason} depends on {name}; give it a value with --set {name}=…")
         fixed[name] = blueprint.values[name]
-    conditions = (condition.at(fixed) for condition in network.conditions)
-    return network._replace(
-        graph=bind(network.graph, fixed),
-        symbols={
-            name: info._replace(value=blueprint.values.get(name))
-            for name, info in network.symbols.items()
-            if name not in fixed
-        },
-        conditions=tuple(condition for condition in conditions if condition.symbols),
-    ), [f"{n} is fixed at {fixed[n]}, because {why} depends on it." for n, why in rigid.items()]
+    notes = [
+        f"{n} is fixed at {fixed[n]}, because {why} depends on it." for n, why in rigid.items()
+    ]
+    return apply(network, Settings(fixed, {}), fill=False).network, notes
 
 
 class Builder:

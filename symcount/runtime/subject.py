@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from symcount.analysis.ledger import Overrides
-from symcount.analysis.settings import Settings, apply
+from symcount.analysis.settings import Settings, StaticAxisError, apply
 from symcount.dims import symbols_of
 from symcount.dims.forms import INPUT_ROLES
-from symcount.errors import SymcountError
+from symcount.errors import UnknownNameError
 from symcount.graph import Network
 from symcount.readers.onnx import read_proto
 from symcount.runtime.build import Blueprint, Builder
@@ -47,8 +47,8 @@ def export_of(model: ModelCore) -> Export | None:
 
 def _fits_as_read(model: ModelCore) -> bool:
     try:
-        apply(model.network, model.settings, fill=True)
-    except SymcountError:
+        apply(model.network, model.settings, fill=False)
+    except (UnknownNameError, StaticAxisError):
         return False
     return True
 
@@ -68,11 +68,12 @@ def blueprint(
         if info.value is not None and name not in chosen and name not in dynamic
     }
     sized = apply(network, settings._replace(sizes={**own, **settings.sizes}), fill=False)
-    return Blueprint(sized.network, apply(network, settings, fill=True).values, overrides, original)
+    # The value of an axis that stays dynamic need not meet the conditions.
+    values = apply(network._replace(conditions=()), settings, fill=True).values
+    return Blueprint(sized.network, values, overrides, original)
 
 
 def blueprint_of(model: ModelCore) -> Blueprint:
-    model.count()  # sizes that do not fit are reported in its words
     network = model.network if _fits_as_read(model) else model.general()
     original = export_of(model)
     return blueprint(network, model.settings, open_axes(model.network), model.overrides, original)

@@ -70,6 +70,21 @@ def kernels(events: Iterable[Mapping[str, Any]], warmup: int) -> dict[str, Kerne
     }
 
 
+def _name_as_profiled(optimized: onnx.GraphProto, timed: Mapping[str, Kernel]) -> None:
+    """The parts of an expanded operator have no name, and the profiler makes one up.
+
+    Both the graph and the profile are in running order.
+    """
+    named = {node.name for node in optimized.node}
+    made_up: dict[str, list[str]] = {}
+    for name in reversed(list(timed)):
+        if name not in named:
+            made_up.setdefault(timed[name].op, []).append(name)
+    for node in optimized.node:
+        if not node.name and made_up.get(node.op_type):
+            node.name = made_up[node.op_type].pop()
+
+
 def _number(size: Dim) -> int | None:
     return size if isinstance(size, int) else None
 
@@ -145,6 +160,7 @@ class _Groups:
 def attribute(
     ledger: Ledger, former: Sequence[str], optimized: onnx.GraphProto, timed: Mapping[str, Kernel]
 ) -> Profile:
+    _name_as_profiled(optimized, timed)
     groups = _Groups(ledger, former, optimized)
     moved = {layer.step: size for layer, size in bytes_moved_by_node(Flow(ledger)) if layer}
     ran: dict[Step | None, list[Kernel]] = {}

@@ -28,7 +28,7 @@ def _names(entries: Sequence[Entry]) -> str:
     return listed(list(dict.fromkeys(entry.name for entry in entries)))
 
 
-def _whole_blocks(surplus: int, fuller: Inventory) -> str:
+def _whole_blocks(surplus: int, parameters: int, fuller: Inventory) -> str:
     """The last blocks of the fuller model, if their matrices are just what the other lacks."""
     sizes: Counter[str] = Counter()
     for entry in fuller.entries:
@@ -38,7 +38,8 @@ def _whole_blocks(surplus: int, fuller: Inventory) -> str:
         alike = [block for block, own in sizes.items() if own == size]
         if surplus % size == 0 and 0 < (count := surplus // size) <= len(alike):
             blocks = f"{count} block{'s' * (count > 1)}"
-            return f"{blocks} like {alike[-1]}, {len(alike) - count} where there are {len(alike)}"
+            counts = f"{fuller.name} has {len(alike)} of them, the other {len(alike) - count}"
+            return f"{blocks} like {alike[-1]}, with {parameters:,} parameters; {counts}"
     return ""
 
 
@@ -66,10 +67,10 @@ def _report_rest(verdict: Verdict, found: Matching, ours: Inventory, theirs: Inv
     gap = abs(total_size(found.theirs) - total_size(found.ours))
     if len(left) == len(right):
         _report_widths(verdict, list(zip(left, right, strict=True)), theirs.name)
-    elif surplus > 0 and (blocks := _whole_blocks(surplus, theirs)):
-        _error(verdict, "", f"lost from {theirs.name}: {blocks}, with {gap:,} parameters")
-    elif surplus < 0 and (blocks := _whole_blocks(-surplus, ours)):
-        _error(verdict, left[0].node, f"not in {theirs.name}: {blocks}, with {gap:,} parameters")
+    elif surplus > 0 and (blocks := _whole_blocks(surplus, gap, theirs)):
+        _error(verdict, "", f"lost from {theirs.name}: {blocks}")
+    elif surplus < 0 and (blocks := _whole_blocks(-surplus, gap, ours)):
+        _error(verdict, left[0].node, f"not in {theirs.name}: {blocks}")
     else:
         if right:
             missing = f"{_names(right)} ({total_size(right):,} parameters)"

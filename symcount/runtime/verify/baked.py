@@ -45,7 +45,7 @@ def _suspects(trial: Trial) -> Iterator[_Suspect]:
         for axis, (wanted, size) in enumerate(zip(shape, outputs.get(name) or (), strict=False)):
             if wanted is not None and wanted != size and symbols_of(wanted):
                 condition = Condition(wanted, "=", size)
-                yield _Suspect(condition, name, not isinstance(size, int), (name, axis, wanted))
+                yield _Suspect(condition, name, True, (name, axis, wanted))
     surviving = symbols_of(*(size for shape in outputs.values() for size in shape or ()))
     for batch in (n for n, s in trial.axes.items() if s.role == "batch" and n not in surviving):
         for name, shape in outputs.items():  # type: ignore[assignment]
@@ -158,8 +158,7 @@ def _report(
         return False
     severity: Severity = "error"
     if culprit is None:
-        made = trial.ledger.trace.outputs[suspect.node].maker if suspect.output else None
-        step = made or next(s for s in trial.ledger.trace.steps if s.node.name == suspect.node)
+        step = next(s for s in trial.ledger.trace.steps if s.node.name == suspect.node)
         culprit = step, _fixed_operand(trial, step)
         # A feature axis that merely has a name, such as the head size of a cache.
         given = (v.tensor for v in step.inputs if v and v.tensor and not (v.maker or v.stored))

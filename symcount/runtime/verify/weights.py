@@ -112,7 +112,8 @@ def _check_unused(verdict: Verdict, trial: Trial) -> None:
 
 def check_weights(verdict: Verdict, trial: Trial) -> Scan:
     scan = Scan(trial)
-    _check_unused(verdict, trial)
+    if not trial.rejection:
+        _check_unused(verdict, trial)
     for value, what in scan.spoiled[:_MOST_NAMED]:
         others = len(scan.spoiled) - 1
         message = f"{value.name} has {what}" + f"; {others:,} more tensors have some" * (others > 0)

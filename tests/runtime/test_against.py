@@ -1,0 +1,157 @@
+"""Is this the same architecture? The exports are made by ONNX Runtime's own tools, or by hand."""
+
+import json
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, numpy_helper
+
+import symcount
+from symcount import SymcountError
+from tests.graphs import Builder
+
+
+def decoder(depth=3, hidden=12, fused=False, head="tied", **attention):
+    block = {
+        "type": "transformer_block",
+        "attention": {"type": "attention", "heads": 4, "fused": fused, **attention},
+        "mlp": {"type": "feed_forward", "hidden": hidden},
+    }
+    layers = [
+        {"type": "embedding", "name": "embed", "vocabulary": 30, "features": 8},
+        {"type": "repeat", "name": "blocks", "times": depth, "layers": [block]},
+        {"type": "linear", "name": "head", "features": 30, "bias": False},
+    ]
+    layers[-1] |= {"tie": "embed"} if head == "tied" else {}
+    inputs = {"ids": {"shape": ["B", "S"], "dtype": "int64"}}
+    return {"symcount": 1, "inputs": inputs, "layers": layers}
+
+
+def exported(spec):
+    return symcount.load(spec).to_onnx()
+
+
+def reconciled(model, against):
+    """The adjustments, once it is checked that they lead from one total to the other."""
+    verdict = symcount.load(model).verify(against=against)
+    _, params, adjustments, theirs = verdict.reconciliation
+    assert verdict.errors == []
+    assert params == symcount.load(model).count().params
+    assert params + sum(change for _, change in adjustments) == theirs
+    return dict(adjustments)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"depth": 2}, "lost from spec: 1 block like blocks.2"),
+        ({"depth": 5}, "not in spec: 2 blocks"),
+        ({"depth": 2, "fused": True}, "lost from spec: 1 block"),
+        ({"hidden": 10}, "wrong width, 10 instead of 12"),
+        ({"kv_heads": 2}, "wrong width, 4 instead of 8"),
+        ({"heads": 2}, "2 heads here, and 4"),
+        ({"key_bias": False}, "nothing here matches"),
+        ({"head": "own"}, "has a weight of its own"),
+    ],
+)
+def test_another_architecture_is_named(change, words):
+    errors = symcount.load(exported(decoder(**change))).verify(against=decoder()).errors
+    assert {error.kind for error in errors} == {"architecture"}
+    assert words in errors[0].message
+
+
+def test_another_stride_is_found_though_the_weights_agree():
+    def spec(stride):
+        layers = [{"type": "conv", "channels": 4, "kernel": 3, "stride": stride}]
+        return {"symcount": 1, "inputs": {"x": ["B", 3, "H", "W"]}, "layers": layers}
+
+    (error,) = symcount.load(exported(spec(2))).verify(against=spec(1)).errors
+    assert "MACs" in error.message
+
+
+def test_fused_projections_are_explained():
+    assert set(reconciled(exported(decoder(fused=True)), decoder()).values()) == {0}
+
+
+def optimized(model, path):
+    """Constants folded, and BatchNorm too."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    ort.InferenceSession(model.SerializeToString(), options)
+    return path
+
+
+def test_folded_batch_norm_is_explained(tmp_path):
+    spec = symcount.load("resnet18").at(d=16)
+    channels = sum(t.dims[0] for t in spec.to_onnx().graph.initializer if "running_var" in t.name)
+    adjustments = reconciled(optimized(spec.to_onnx(), tmp_path / "folded.onnx"), spec)
+    assert adjustments == {"BatchNorm folded into the layers before it": channels}
+
+
+def test_a_tied_table_stored_twice_is_explained(tmp_path):
+    adjustments = reconciled(optimized(exported(decoder()), tmp_path / "twice.onnx"), decoder())
+    assert adjustments["shared or tied tensors that are stored twice here"] == -30 * 8
+
+
+def test_merged_equal_initializers_are_explained():
+    model = exported(decoder())
+    scales = [node for node in model.graph.node if node.op_type == "LayerNormalization"]
+    for node in scales:
+        node.input[1] = scales[0].input[1]
+    assert reconciled(model, decoder()) == {"equal tensors that are stored once here": 5 * 8}
+
+
+def test_quantized_weights_reconcile():
+    net = Builder()
+    weights = [net.constant(np.ones(shape), np.int8) for shape in ((20, 256), (256, 10))]
+    x = net.input("x", "B", 20)
+    for weight, width in zip(weights, (256, 10), strict=True):
+        x = net.Gemm(x, net.DequantizeLinear(weight, 0.1), net.weight(width))
+    assert "int8" in next(iter(reconciled(net.model(x), "mlp")))
+
+
+def checkpoint(path, model):
+    """The header of a safetensors file, which is all that is read."""
+    header = {
+        tensor.name: {"dtype": "F32", "shape": list(tensor.dims)[::-1], "data_offsets": [0, 0]}
+        for tensor in model.graph.initializer
+        if tensor.data_type == TensorProto.FLOAT and tensor.dims
+    }
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text)
+    return path
+
+
+def test_a_checkpoint_is_compared_by_its_header(tmp_path):
+    path = checkpoint(tmp_path / "model.safetensors", exported(decoder()))
+    assert reconciled(exported(decoder()), path) == {}
+    (error,) = symcount.load(exported(decoder(depth=2))).verify(against=path).errors
+    assert "1 block like blocks.2" in error.message
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff" * 20, b"\x02" + b"\0" * 7 + b"[]"])
+def test_a_damaged_checkpoint_is_bad_input(tmp_path, content):
+    (tmp_path / "bad.safetensors").write_bytes(content)
+    with pytest.raises(SymcountError, match="not a safetensors file"):
+        symcount.load("mlp").verify(against=tmp_path / "bad.safetensors")
+
+
+def test_the_first_layer_to_diverge_is_named_whatever_the_other_calls_it(tmp_path):
+    model = exported(decoder())
+    twin = optimized(model, tmp_path / "twin.onnx")
+    assert any(
+        "outputs equal" in line for line in symcount.load(model).verify(against=twin).checked
+    )
+    matrices = [tensor for tensor in model.graph.initializer if tensor.dims == [8, 12]]
+    matrices[1].raw_data = (numpy_helper.to_array(matrices[1]) * 1.1).tobytes()
+    reader = next(node for node in model.graph.node if matrices[1].name in node.input)
+    (error,) = symcount.load(model).verify(against=twin).errors
+    assert (error.kind, error.node) == ("numerical", reader.name)
+
+
+def test_an_export_with_other_weights_is_compared_in_architecture_alone():
+    other = symcount.load(decoder()).to_onnx(seed=1)
+    verdict = symcount.load(exported(decoder())).verify(against=other)
+    assert verdict.ok and "other weights" in verdict.skipped[0]
