@@ -87,6 +87,11 @@ class Vicinity:
 
         return list(map(direction, names)) or [by_role[r] for r in GROWING if by_role[r].names]
 
+    def least_factor(self, direction: Direction) -> float:
+        """Below this a stage would have less than one block."""
+        values = [self.values[name] for name in direction.names if self.values[name]]
+        return float(1 / min(values)) if direction.role == "depth" and values else 0.0
+
     @cached_property
     def _smooth(self) -> Evaluator:
         return Evaluator(map(smooth, self._sizes.values()), list(self.values))

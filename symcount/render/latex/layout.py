@@ -9,8 +9,7 @@ from symcount.render.latex.widths import width
 
 GAP = 0.9  # ems between columns
 # The ems that a line holds in each size, for each em at the normal size.
-_UNWRAPPED_SIZES = (("", 1.0), (r"\small", 1.08))
-_WRAPPED_SIZES = ((r"\footnotesize", 1.18), (r"\scriptsize", 1.3))
+_SIZES = (("", 1.0), (r"\small", 1.08), (r"\footnotesize", 1.18), (r"\scriptsize", 1.3))
 _HANGING = 1.5  # ems by which a cell's later lines are indented
 _NARROWEST = 8.0  # ems, for a column that wraps
 _BREAKS_IN_MATH = re.compile(r"\\allowbreak|\\penalty999|(?<=\+) ")
@@ -83,13 +82,13 @@ def layout(rows: Iterable[Sequence[Cell]], line: float) -> Layout | None:
     columns = list(map(set, zip(*rows, strict=True)))
     natural = [max(width(cell.whole) for cell in column) for column in columns]
     gaps = GAP * (len(natural) - 1)
-    for size, factor in _UNWRAPPED_SIZES:
+    for size, factor in _SIZES:
         if sum(natural) + gaps <= line * factor:
             return Layout(size, natural, natural)
     pieces = (max(map(Cell.widest_piece, column)) + _HANGING + 0.4 for column in columns)
     least = [min(own, max(piece, _NARROWEST)) for own, piece in zip(natural, pieces, strict=True)]
-    for size, factor in _WRAPPED_SIZES:
+    for size, factor in _SIZES[-2:]:
         room = line * factor - gaps
-        if sum(least) <= room or (len(columns) <= 2 and size == _WRAPPED_SIZES[-1][0]):
+        if sum(least) <= room or (len(columns) <= 2 and size == _SIZES[-1][0]):
             return Layout(size, natural, _shared_out(least, natural, room))
     return None

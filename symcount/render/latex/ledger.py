@@ -130,8 +130,9 @@ def ledger_table(cells: Cells, rows: Sequence[Row], page: Page, *, totals: bool 
         rows, repeats = single, "those of one block"
     header = [*_HEADER, *(metric.title for metric in cells.columns)]
     entries = [*_entries(cells, rows), *([_totals(cells)] if totals else [])]
-    if not isinstance(cells.ledger.totals.params, int):
-        entries = [[name, "", *rest] for name, _, *rest in entries]  # formulas need the room
+    has_formulas = not isinstance(cells.ledger.totals.params, int)
+    if has_formulas or 2 * sum(bool(row.op) for row in rows) < len(rows):
+        entries = [[name, "", *rest] for name, _, *rest in entries]  # no room, or little to say
     titles, body, align = text.without_empty_columns(header, entries, "<<<".ljust(len(header), ">"))
 
     def line(label: Cell, row: Sequence[str]) -> Line:

@@ -27,6 +27,8 @@ from symcount.render.plots.picture import (
 _FACTORS = (0.25, 0.5, 1, 2, 4, 8)
 _FACTOR_LABELS = ("¼×", "½×", "1×", "2×", "4×", "8×")
 _STYLES = ("-", "--", "-.", ":")
+_CLEARANCE = 0.1  # decades around the model's own line that hold no other
+_POINTS = 21
 _NUDGE = 1 + 1 / 128
 
 
@@ -52,10 +54,14 @@ def _ticks(axis: Axis, places: Sequence[float], labels: Sequence[str]) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+def _factors(vicinity: Vicinity, direction: Direction, most: float) -> np.ndarray:
+    return np.geomspace(max(_FACTORS[0], vicinity.least_factor(direction)), most, _POINTS)
+
+
 def _curves(axes: Axes, vicinity: Vicinity, directions: Sequence[Direction], metric: str) -> None:
-    factors = np.geomspace(_FACTORS[0], _FACTORS[-1], 41)
     here = vicinity.scaled({})[metric]
     for number, direction in enumerate(directions if here > 0 else ()):
+        factors = _factors(vicinity, direction, _FACTORS[-1])
         amounts = [vicinity.scaled({direction: factor})[metric] for factor in factors]
         if len(set(amounts)) > 1:
             above, below = (vicinity.scaled({direction: f})[metric] for f in (_NUDGE, 2 - _NUDGE))
@@ -113,33 +119,34 @@ def contours(vicinity: Vicinity, names: Sequence[str]) -> Picture:
     across, up = directions[:2]
     if not all(vicinity.values[name] for name in (*across.names, *up.names)):
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")
-    factors = np.geomspace(_FACTORS[0], _FACTORS[-2], 21)
-    grid = [[vicinity.scaled({across: x, up: y}) for x in factors] for y in factors]
+    xs, ys = (_factors(vicinity, direction, _FACTORS[-2]) for direction in (across, up))
+    grid = [[vicinity.scaled({across: x, up: y}) for x in xs] for y in ys]
     footnote = f"Without rounding. The orange line is this model's cost. {_footnote(vicinity)}"
     with drawing(3.5, _title(vicinity, "models of equal cost"), footnote) as picture:
         for axes, metric in zip(picture.subplots(1, 2, sharey=True), TITLES, strict=True):
             amounts = np.array([[point[metric] for point in row] for row in grid])
             axes.set(xscale="log", yscale="log", title=TITLES[metric])
-            axes.set(xlim=factors[[0, -1]], ylim=factors[[0, -1]])
-            _levels(axes, factors, amounts, vicinity.scaled({})[metric])
+            _levels(axes, xs, ys, amounts, vicinity.scaled({})[metric])
             _label_axis(axes.xaxis, vicinity, across)
             _label_axis(axes.yaxis, vicinity, up)
+            axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
             axes.label_outer()
     return picture
 
 
-def _levels(axes: Axes, factors: np.ndarray, amounts: np.ndarray, here: float) -> None:
+def _levels(axes: Axes, xs: np.ndarray, ys: np.ndarray, amounts: np.ndarray, here: float) -> None:
     logs = np.ma.log10(np.ma.masked_invalid(amounts))
     if not logs.count() or logs.min() == logs.max() or not here > 0:
         axes.text(0.5, 0.5, "does not change", transform=axes.transAxes, ha="center", color=GREY)
         return
     low, high = logs.min(), logs.max()
     levels = np.log10(round_levels(10**low, 10**high))
-    axes.contourf(factors, factors, logs, [low, *levels, high], cmap="Blues", alpha=0.45)
+    axes.contourf(xs, ys, logs, [low, *levels, high], cmap="Blues", alpha=0.45)
+    levels = levels[abs(levels - math.log10(here)) > _CLEARANCE]
     if levels.size:
-        lines = axes.contour(factors, factors, logs, levels, colors=GREY, linewidths=0.6)
+        lines = axes.contour(xs, ys, logs, levels, colors=GREY, linewidths=0.6)
         axes.clabel(lines, fmt=lambda level: short(10**level), fontsize=7, colors="black")
-    axes.contour(factors, factors, logs, [math.log10(here)], colors=RED, linewidths=1.4)
-    axes.plot([1], [1], "o", color=RED, markersize=5)
+    axes.contour(xs, ys, logs, [math.log10(here)], colors=RED, linewidths=1.4)
+    axes.plot([1], [1], "o", color=RED, markersize=5, clip_on=False)
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     axes.annotate(short(here), (1, 1), (7, 4), textcoords="offset points", color=RED, bbox=box)

@@ -3,7 +3,7 @@
 from symcount.errors import SymcountError
 from symcount.laws.results import Memory
 from symcount.render import text
-from symcount.render.plots.picture import BLUE, COLOURS, GREY, RED, Picture, drawing
+from symcount.render.plots.picture import COLOURS, GREY, RED, Picture, drawing
 
 _UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "bytes"))
 
@@ -29,13 +29,16 @@ def draw(memory: Memory, footnote: str) -> Picture:
         axes, start = picture.subplots(), 0
         for row, (part, size) in enumerate(parts.items()):
             hatch = "////" if part in memory.estimated else ""
-            style = {"color": COLOURS[row % len(COLOURS)], "edgecolor": "white", "linewidth": 0}
+            style = {
+                "color": COLOURS[row % (len(COLOURS) - 1)],
+                "edgecolor": "white",
+                "linewidth": 0,
+            }
             axes.barh(row, size / unit, 0.66, start / unit, hatch=hatch, **style)  # type: ignore[arg-type]
             start += size
             amount = f" {text.byte_count(size)}, {text.percent(size / total)}"
             axes.text(start / unit, row, amount, va="center_baseline")
-        colour = RED if memory.fits is False else GREY if len(parts) > 1 else BLUE
-        axes.barh(len(parts), total / unit, 0.66, color=colour)
+        axes.barh(len(parts), total / unit, 0.66, color=GREY)
         amount = f" {text.byte_count(total)}"
         axes.text(total / unit, len(parts), amount, va="center_baseline", fontweight="bold")
         axes.set_yticks(range(len(parts) + 1), [*map(_label, parts), "total"])
@@ -44,6 +47,6 @@ def draw(memory: Memory, footnote: str) -> Picture:
         if memory.device:
             verdict = "fits" if memory.fits else "does not fit"
             name = f"{memory.device.title}, {text.byte_count(memory.device.memory)}: {verdict}"
-            line = axes.axvline(memory.device.memory / unit, color=RED, linestyle="--", zorder=0)
+            line = axes.axvline(memory.device.memory / unit, color=RED, linestyle="--")
             axes.legend([line], [name], loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return picture

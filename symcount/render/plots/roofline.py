@@ -18,6 +18,7 @@ from symcount.render.plots.picture import COLOURS, GREY, Picture, drawing, round
 from symcount.runtime.results import Profile
 
 _MARKERS = "osD^vP"
+_LONGEST_NAME = 26
 _NAMED = 3  # of the slowest layers
 _LARGEST_MARK = 260  # square points
 
@@ -76,7 +77,7 @@ def at_best(meter: Meter, roof: Roof) -> list[Dot]:
 
 def _best_reached(dots: Sequence[Dot]) -> Roof:
     flops = max(dot.flops / dot.seconds for dot in dots)
-    return Roof("the best that any layer reached", flops, max(d.moved / d.seconds for d in dots))
+    return Roof("the best of any layer", flops, max(d.moved / d.seconds for d in dots))
 
 
 def _scatter(axes: Axes, dots: Sequence[Dot]) -> None:
@@ -89,18 +90,21 @@ def _scatter(axes: Axes, dots: Sequence[Dot]) -> None:
         axes.scatter(
             across, up, areas, colour, marker=marker, alpha=0.6, edgecolors="white", zorder=3
         )
-        axes.plot([], [], marker, color=colour, label=text.printable(op))
-    named = sorted(slowest[:_NAMED], key=lambda dot: dot.place[0])
-    for number, dot in enumerate(named):
-        name = text.shortened(text.printable(dot.name), 32)
-        axes.annotate(
-            f"{name}, {short(dot.seconds, 's')}",
-            dot.place,
-            (0.72, 0.30 + 0.07 * number),
-            textcoords="axes fraction",
-            fontsize=7,
-            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (0, 0.5)},
+        axes.plot(
+            [],
+            [],
+            marker,
+            color=colour,
+            label=text.shortened(text.printable(op), _LONGEST_NAME).lstrip("_"),
         )
+    for rank, dot in enumerate(slowest[:_NAMED], 1):
+        offset = (9 * (rank - 2), -17)  # apart, since the dots may coincide
+        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 0}
+        axes.annotate(
+            str(rank), dot.place, offset, textcoords="offset points", ha="center", arrowprops=line
+        )
+        name = text.shortened(text.printable(dot.name), _LONGEST_NAME)
+        axes.plot([], [], " ", label=f"{rank}: {name}, {short(dot.seconds, 's')}")
 
 
 def draw(ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, footnote: str) -> Picture:
@@ -109,13 +113,15 @@ def draw(ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, footnote: str) 
         raise SymcountError("no layer has MACs and a known size, so there is no roofline to draw")
     roof = roof or _best_reached(dots)
     ridge = roof.flops / roof.bandwidth
-    intensities = [ridge, *(dot.place[0] for dot in working)]
-    left, right = min(intensities) / 2.5, max(intensities) * 4
+    intensities = [ridge, ridge / 8, *(dot.place[0] for dot in working)]
+    left, right = min(intensities) / 2.5, max(intensities) * 3
     lowest = min(left * roof.bandwidth, *(dot.place[1] / 2 for dot in working))
     title = f"{text.short_title(ledger.network.name)}: roofline"
-    with drawing(4.0, title, f"A mark's area shows its layer's time. {footnote}") as picture:
+    with drawing(
+        3.5, title, f"Areas show time; the slowest layers are numbered. {footnote}"
+    ) as picture:
         axes = picture.subplots()
-        limits = f"{roof.title}: {short(roof.flops, 'FLOP/s')}, {short(roof.bandwidth, 'B/s')}"
+        limits = f"{roof.title}:\n{short(roof.flops, 'FLOP/s')}, {short(roof.bandwidth, 'B/s')}"
         heights = [left * roof.bandwidth, roof.flops, roof.flops]
         axes.plot([left, ridge, right], heights, color="black", linewidth=1.2, label=limits)
         _scatter(axes, working)
@@ -128,5 +134,5 @@ def draw(ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, footnote: str) 
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_minor_formatter(NullFormatter())
         axes.grid()
-        axes.legend(loc="lower right", fontsize=7)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=7)
     return picture
