@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from symcount.analysis.rows import Row
     from symcount.render.measured import Measured
 
+_NO_PLACE = {
+    "csv": ["explain", "init"],
+    "latex": ["explain", "init"],
+    "netron": ["explain", "init", "by", "sort", "metric", "convention"],
+}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
@@ -34,6 +40,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--sort", choices=["params", "macs", "name"], help="default: graph order")
     parser.add_argument("--explain", action="store_true", help="show each layer's derivation")
+    parser.add_argument(
+        "--init",
+        metavar="SCHEME",
+        nargs="?",
+        const="auto",
+        help="show each weight's fan-in, fan-out and initial deviation, under the scheme that "
+        "suits its activation or xavier, kaiming, kaiming-out, lecun or orthogonal",
+    )
     running.add_metrics(parser)
     latex.add_flags(parser)
 
@@ -41,12 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _check(options: argparse.Namespace) -> None:
     latex.check_flags(options)
     metrics.check_flags(options)
-    lacking = {
-        "csv": ["explain"],
-        "latex": ["explain"],
-        "netron": ["explain", "by", "sort", "metric"],
-    }
-    for flag in lacking.get(options.format, ()):
+    for flag in _NO_PLACE.get(options.format, ()):
         if getattr(options, flag):
             raise SymcountError(f"--format {options.format} has no place for --{flag}; drop one")
 
@@ -64,8 +73,41 @@ def _written(
     return view[options.format](ledger, rows, extra)
 
 
-def run(options: argparse.Namespace) -> int:
+def _appended_records(options: argparse.Namespace, ledger: Ledger) -> dict[str, object]:
+    records: dict[str, object] = {}
+    if options.explain:
+        from symcount.render.derivations import explanations
+
+        records["explain"] = [
+            {"name": row.name, **explanations(row)} for row in _layers(options, ledger)
+        ]
+    if options.init:
+        from symcount.render.building import initializers_record
+
+        records["init"] = initializers_record(ledger, options.init)
+    return records
+
+
+def _appended_text(options: argparse.Namespace, ledger: Ledger) -> list[str]:
+    lines, is_markdown = [], options.format == "markdown"
+    if options.explain:
+        from symcount.render.derivations import as_lines
+
+        lines += ["", *("    " * is_markdown + line for line in as_lines(_layers(options, ledger)))]
+    if options.init:
+        from symcount.render.building import initializer_lines
+
+        lines += ["", *initializer_lines(ledger, options.init, markdown=is_markdown)]
+    return lines
+
+
+def _layers(options: argparse.Namespace, ledger: Ledger, by: str = "layer") -> list[Row]:
     from symcount.analysis.rows import rows
+
+    return rows(ledger, by, options.sort)
+
+
+def run(options: argparse.Namespace) -> int:
     from symcount.render.records import ledger_record
 
     _check(options)
@@ -74,20 +116,9 @@ def run(options: argparse.Namespace) -> int:
         common.print_json(ledger.netron())
         return common.status_of(ledger)
     by = options.by or ("layer" if options.format in ("json", "csv") else "module")
-    chosen, extra = metrics.measured(options, ledger, rows(ledger, by, options.sort))
-    layers = rows(ledger, "layer", options.sort) if options.explain else []
+    rows, extra = metrics.measured(options, ledger, _layers(options, ledger, by))
     if options.format == "json":
-        record = ledger_record(ledger, chosen, extra)
-        if options.explain:
-            from symcount.render.derivations import explanations
-
-            record["explain"] = [{"name": row.name, **explanations(row)} for row in layers]
-        common.print_json(record)
+        common.print_json(ledger_record(ledger, rows, extra) | _appended_records(options, ledger))
     else:
-        print(_written(options, ledger, chosen, extra))
-        if options.explain:
-            from symcount.render.derivations import as_lines
-
-            indent = "    " if options.format == "markdown" else ""
-            print("", *(indent + line for line in as_lines(layers)), sep="\n")
+        print(_written(options, ledger, rows, extra), *_appended_text(options, ledger), sep="\n")
     return common.status_of(ledger)

@@ -127,7 +127,7 @@ class Illustrator:
         timed = self.model.time(profile=True, **timing)
         assert timed.profile is not None
         provider, threads, _, version = timed.conditions
-        how = f"Measured in ONNX Runtime {version}, {provider}, {threads} thread{'s' * (threads != 1)}."
+        how = f"Measured in ONNX Runtime {version} ({provider}, threads: {threads})."
         return roofline.draw(
             self.ledger, roofline.measured(timed.profile), roof, f"{how} {self.footnote}"
         )

@@ -141,12 +141,11 @@ def _levels(axes: Axes, xs: np.ndarray, ys: np.ndarray, amounts: np.ndarray, her
         return
     low, high = logs.min(), logs.max()
     levels = np.log10(round_levels(10**low, 10**high))
-    axes.contourf(xs, ys, logs, [low, *levels, high], cmap="Blues", alpha=0.45)
     levels = levels[abs(levels - math.log10(here)) > _CLEARANCE]
+    axes.contourf(xs, ys, logs, sorted({low, *levels, high}), cmap="Blues", alpha=0.45)
     if levels.size:
         lines = axes.contour(xs, ys, logs, levels, colors=GREY, linewidths=0.6)
         axes.clabel(lines, fmt=lambda level: short(10**level), fontsize=7, colors="black")
     axes.contour(xs, ys, logs, [math.log10(here)], colors=RED, linewidths=1.4)
     axes.plot([1], [1], "o", color=RED, markersize=5, clip_on=False)
-    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    axes.annotate(short(here), (1, 1), (7, 4), textcoords="offset points", color=RED, bbox=box)
+    axes.set_title(f"{axes.get_title()}: {short(here)} at the dot")
