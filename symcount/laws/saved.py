@@ -57,6 +57,23 @@ class _Autograd:
             if work.step.rule and not self.needing.isdisjoint(work.outputs):
                 self._visit(work)
 
+    def count_handovers_once(self) -> None:
+        """One block's output is the next one's input, and the last one's is the repeat's."""
+        twice = []
+        for body in self.flow.links.bodies.values():
+            for position, result in body.outputs.items():
+                handed = body.inputs.get(position)
+                if handed is None or not body.region.counter or body.region.times == 0:
+                    continue
+                if self.flow.base(result) in self.kept:
+                    twice += [handed, *body.leaving(position)]
+                    if handed in self.kept:
+                        self.keep(body.control, *body.entering(position))
+                elif handed in self.kept:
+                    twice += map(self.flow.base, body.entering(position))
+        for value in twice:
+            self.kept.pop(value, None)
+
     def chain(self, value: Value) -> Chain:
         return self.chains.get(value) or Chain(value)
 
@@ -184,9 +201,11 @@ class _Autograd:
 def kept_tensors(flow: Flow) -> tuple[list[Kept], list[Kept]]:
     """What is kept until the backward pass, and what is made again for one block at a time."""
     require_blocks(flow)
-    kept = list(_Autograd(flow).kept.values())
+    autograd = _Autograd(flow)
     if flow.setup.recompute != "full":
-        return kept, []
+        autograd.count_handovers_once()
+        return list(autograd.kept.values()), []
+    kept = list(autograd.kept.values())
     lasting = [each for each in kept if not block_around(each.step.region)]
     remade = [each for each in kept if block_around(each.step.region)]
     steps = {id(each.step.region): each.step for each in remade}
