@@ -132,6 +132,15 @@ def _folded(parts: list[_Module]) -> list[_Module]:
     return [_merged(run) for run in twins.values()]
 
 
+def _is_one_layer(module: _Module, parts: list[_Module]) -> bool:
+    """One node with a cost among free ones, or one product with its norm."""
+    costly = [part for part in parts if any(map(_is_costly, part.layers))]
+    if all(part.depth is None for part in parts) and len(costly) < 2:
+        return True
+    products = sum(layer.cost.macs != 0 for layer in module.layers)
+    return len(costly) == 2 and products == module.copies
+
+
 def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
     """Open the dearest module first, for as long as the rows fit on a screen."""
     show_free = len(layers) <= _FEW_NODES and all(layer.step.region is None for layer in layers)
@@ -141,9 +150,7 @@ def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
     while waiting:
         _, place, module = heapq.heappop(waiting)
         parts = [] if module.depth is None else module.parts(show_free)
-        nodes = [part for part in parts if part.depth is None]
-        costly = [part for part in nodes if any(map(_is_costly, part.layers))]
-        is_one_layer = module.name and nodes == parts and len(costly) < 2
+        is_one_layer = module.name and _is_one_layer(module, parts)
         fits = len(closed) + len(waiting) + len(parts) <= _SCREENFUL
         if is_one_layer or not parts or (place and not fits and len(parts) > 1):
             closed.append((place, module))

@@ -201,7 +201,9 @@ def apply(network: Network, settings: Settings, *, fill: bool, keep_derived: boo
     sized = network._replace(
         graph=graph._replace(inputs=inputs), symbols=listed, conditions=conditions
     )
-    return Sized(sized, values, _notes(symbols, assumed, values) if fill else [])
+    return Sized(
+        sized, values, [*network.notes, *(_notes(symbols, assumed, values) if fill else ())]
+    )
 
 
 def _notes(

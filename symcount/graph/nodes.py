@@ -71,6 +71,7 @@ class Network(NamedTuple):
     conditions: tuple[Condition, ...] = ()  # besides those that the operators need
     producer: str = ""  # the exporter
     assumptions: tuple[str, ...] = ()  # what lifting took for granted
+    notes: tuple[str, ...] = ()  # what the reader took for granted
     is_export: bool = False  # its widths and depths are baked in, for lifting to find
 
 

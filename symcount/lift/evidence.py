@@ -99,7 +99,7 @@ class Evidence:
             return
         solver = self.solver
         before, after = solver.resolve(_shape(data[0])[1]), _shape(step.outputs[0])[1]
-        has_grown = bool(symbols_of(before) & solver.numbers.keys() - solver.kinds.keys())
+        has_grown = any(n in solver.numbers and n not in solver.kinds for n in symbols_of(before))
         if has_grown and solver.exported(before) == 2 * solver.exported(after):
             solver.equal(after, ratio(before, 2), "channels")
             self.halving.append(step.node)

@@ -82,7 +82,7 @@ def _in_final_symbols(graph: Graph, naming: Naming) -> tuple[Graph, list[Conditi
     @cache
     def replace(size: Expr) -> Dim:
         result = naming.final(size)
-        if not is_whole(result) and not size.symbols.isdisjoint(naming.solver.kinds):
+        if not is_whole(result) and any(name in naming.solver.kinds for name in size.symbols):
             conditions.append(_whole_if(result, naming.symbols))
         return result
 

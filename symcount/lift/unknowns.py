@@ -81,12 +81,13 @@ class Solver(Facts):
         """The size in the unknowns that are still free."""
         if not isinstance(size, Expr):
             return size
-        pending = [name for name in size.symbols if name in self.bound]
+        is_bound = self.bound.__contains__
+        pending = list(filter(is_bound, size.symbols))
         stack = list(pending)
         while stack:  # without recursion, since bindings can chain through a whole network
             value = self.bound[stack[-1]]
             inner = [name for name in symbols_of(value) if name in self.bound]
-            stale = [n for n in inner if not symbols_of(self.bound[n]).isdisjoint(self.bound)]
+            stale = [n for n in inner if any(map(is_bound, symbols_of(self.bound[n])))]
             if stale:
                 stack += stale
             else:
