@@ -99,14 +99,14 @@ class Expr:
         return Expr({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return 0 if self == other else self + -other
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, Expr):
-            return self if other == 1 else scale(self, other)
+            return scale(self, other)
         if len(self.terms) * len(other.terms) > MAX_TERMS:
             raise SymcountError(f"a size has over {MAX_TERMS:,} terms; set some of its symbols")
         terms: dict[Monomial, Number] = {}
@@ -208,9 +208,10 @@ def as_number(size: Dim) -> Number | None:
 
 
 def as_atom(size: Dim) -> Atom | None:
-    match list(terms_of(size).items()):
-        case [(((atom, 1),), 1)]:
-            return atom
+    if isinstance(size, Expr) and len(size.terms) == 1:
+        ((monomial, factor),) = size.terms.items()
+        if factor == 1 and len(monomial) == 1 and monomial[0][1] == 1:
+            return monomial[0][0]
     return None
 
 
@@ -242,6 +243,8 @@ def multiply_monomials(left: Monomial, right: Monomial) -> Monomial:
 
 
 def scale(size: Dim, factor: Number) -> Dim:
+    if factor == 1:
+        return size
     return from_terms({monomial: own * factor for monomial, own in terms_of(size).items()})
 
 

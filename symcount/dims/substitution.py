@@ -14,6 +14,7 @@ from symcount.dims.expr import (
     from_atom,
     prod,
     scale,
+    symbol_name,
     terms_of,
     total,
 )
@@ -40,6 +41,8 @@ def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
     """`size` with the named symbols replaced, all at once, and simplified again."""
     if not isinstance(size, Expr) or not any(name in values for name in size.symbols):
         return size
+    if name := symbol_name(size):
+        return values[name]
     done: dict[Atom, Dim] = {}
 
     def replace(atom: Atom) -> Dim:
