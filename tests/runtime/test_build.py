@@ -141,13 +141,16 @@ def test_an_absurd_depth_is_refused():
         symcount.load("gpt2").at(L=10**9).to_onnx()
 
 
+FEWER = {"V": 100, "E": 4, "k": 2, "Ld": 1}  # vocabulary, experts, and dense blocks
+
+
 def reduced(name):
     """The spec at its smallest widths and depths that are valid."""
     model = symcount.load(name)
     symbols = {n: s for n, s in model.network.symbols.items() if isinstance(s.value, int)}
     shallow = {n: min(s.value, 2) for n, s in symbols.items() if s.role == "depth"}
-    shallow |= {"V": 100} if "V" in symbols else {}
-    for divisor in (56, 32, 25, 16, 8, 4, 2, 1):
+    shallow |= {n: min(symbols[n].value, most) for n, most in FEWER.items() if n in symbols}
+    for divisor in (32, 25, 16, 8, 4, 2, 1):
         sizes = {n: s.value // divisor or 1 for n, s in symbols.items() if s.role == "width"}
         try:
             if model.count(shallow | sizes).params < 30_000_000:

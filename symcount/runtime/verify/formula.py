@@ -6,7 +6,7 @@ from fractions import Fraction
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.settings import Settings, apply
 from symcount.analysis.walk import trace
-from symcount.dims import Dim, substitute, symbols_of
+from symcount.dims import Dim, substitute
 from symcount.errors import SymcountError
 from symcount.graph import Network
 from symcount.readers.onnx import read_proto
@@ -27,7 +27,10 @@ def check_totals(
     """Compare the closed forms, at `sizes`, with a count of the file that ran."""
     shapes = Settings({}, trial.input_shapes(run.sizes))
     read = apply(read_proto(trial.export.proto), shapes, fill=True).network
-    counted = Ledger(read, trace(read.graph), trial.subject.overrides)
+    # A file does not say what is learned, and with one head, say, a bias looks like a mask.
+    roles = {value.name: use.role for value, use in trial.ledger.uses.items()}
+    stored = {name: one._replace(role=roles.get(name)) for name, one in read.graph.stored.items()}
+    counted = Ledger(read, trace(read.graph._replace(stored=stored)))
     if counted.uncounted or closed.uncounted:
         verdict.skipped.append("the formulas: the count is incomplete")
         return
@@ -68,10 +71,6 @@ def _other_sizes(ledger: Ledger) -> Iterator[dict[str, int]]:
 def _is_valid(ledger: Ledger, sizes: Mapping[str, Dim]) -> bool:
     params = substitute(ledger.totals.params, sizes)
     is_small = not isinstance(params, int) or params <= _MOST_PARAMS
-    # A single head, say, would make a bias look like a mask to the reader.
-    axes = {n for v in ledger.trace.stored if v.tensor for n in v.tensor.shape if symbols_of(n)}
-    if any(substitute(size, sizes) == 1 for size in axes):
-        return False
     return is_small and all(c.holds(sizes) is not False for c in ledger.conditions)
 
 

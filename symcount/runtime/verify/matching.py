@@ -17,12 +17,16 @@ def _without(entries: Sequence[Entry], gone: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if id(entry) not in identities]
 
 
-def _pairs(left: Sequence[Entry], right: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+def _pairs(left: Sequence[Entry], right: Sequence[Entry], by_role: bool) -> list[tuple[Entry, Entry]]:
     """Entries of one size, in their order."""
+
+    def key(entry: Entry) -> object:
+        return entry.key, by_role and entry.role
+
     waiting: dict[object, deque[Entry]] = {}
     for entry in right:
-        waiting.setdefault(entry.key, deque()).append(entry)
-    return [(entry, waiting[entry.key].popleft()) for entry in left if waiting.get(entry.key)]
+        waiting.setdefault(key(entry), deque()).append(entry)
+    return [(entry, waiting[key(entry)].popleft()) for entry in left if waiting.get(key(entry))]
 
 
 def _take(entries: Sequence[Entry], sizes: Counter[int]) -> list[Entry]:
@@ -64,13 +68,13 @@ class Matching:
         self.dropped_biases: list[Entry] = []
         self._inventories = ours, theirs
         self._pair_in_place()
-        self._remove(_pairs(self.ours, self.theirs))
-        self._explain_sharing()
+        self._pair(by_role=True)
         self._explain_folding()
         self._explain_cut_tables()
         self._explain_fusion(_matrices)
         self._explain_fusion(_vectors)
         self._explain_dropped_biases()
+        self._pair(by_role=False)  # a class token may be a weight to one and a bias to the other
 
     def _remove(self, pairs: Sequence[tuple[Entry, Entry]]) -> None:
         self.ours = _without(self.ours, (ours for ours, _ in pairs))
@@ -90,17 +94,21 @@ class Matching:
                 [(a, b) for a, b in in_place if a.key == b.key and not (a.again or b.again)]
             )
 
-    def _explain_sharing(self) -> None:
-        alike = _pairs(self.our_reuses, self.their_reuses)
+    def _pair(self, by_role: bool) -> None:
+        """Tensors first; then a further use of a tensor may stand for one of the other's."""
+        self._remove(_pairs(self.ours, self.theirs, by_role))
+        alike = _pairs(self.our_reuses, self.their_reuses, by_role)
         self.our_reuses = _without(self.our_reuses, (ours for ours, _ in alike))
         self.their_reuses = _without(self.their_reuses, (theirs for _, theirs in alike))
-        self.merged = _pairs(self.our_reuses, self.theirs)
-        self.split = _pairs(self.ours, self.their_reuses)
-        self.our_reuses = _without(self.our_reuses, (ours for ours, _ in self.merged))
-        self.their_reuses = _without(self.their_reuses, (theirs for _, theirs in self.split))
-        self._settle("equal tensors that are stored once here", [], [b for _, b in self.merged])
+        merged = _pairs(self.our_reuses, self.theirs, by_role)
+        split = _pairs(self.ours, self.their_reuses, by_role)
+        self.merged += merged
+        self.split += split
+        self.our_reuses = _without(self.our_reuses, (ours for ours, _ in merged))
+        self.their_reuses = _without(self.their_reuses, (theirs for _, theirs in split))
+        self._settle("equal tensors that are stored once here", [], [b for _, b in merged])
         self._settle(
-            "shared or tied tensors that are stored twice here", [a for a, _ in self.split], []
+            "shared or tied tensors that are stored twice here", [a for a, _ in split], []
         )
 
     def _explain_folding(self) -> None:
