@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from symcount.analysis.branches import if_
+from symcount.analysis.loops import loop
+from symcount.analysis.scans import scan, sequence_map
 from symcount.analysis.trace import Region, Step, Value
 from symcount.dims import Dim, require_at_least
 from symcount.dims.sums import index_symbol
@@ -51,4 +54,8 @@ def repeat(walker: Walker, step: Step, scope: Scope) -> list[Value]:
 
 CONTROL_FLOW: Mapping[tuple[str, str], Callable[[Walker, Step, Scope], list[Value]]] = {
     ("symcount", "Repeat"): repeat,
+    ("", "If"): if_,
+    ("", "Loop"): loop,
+    ("", "Scan"): scan,
+    ("", "SequenceMap"): sequence_map,
 }

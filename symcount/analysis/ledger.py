@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from symcount.analysis.clues import plain_op
 from symcount.analysis.patterns import matching
 from symcount.analysis.roles import PARAMETER_ROLES, Origin, Roles, Use, product_before
 from symcount.analysis.trace import Step, Trace, Value, over_copies, over_runs
@@ -11,6 +12,7 @@ from symcount.dims import Condition, Dim, Expr, symbols_of, total
 from symcount.dims.conditions import tidy
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
+from symcount.graph.tensor import NOT_IN_FILE
 
 
 class Cost(NamedTuple):
@@ -88,11 +90,6 @@ def plain(size: Dim) -> Any:
     return size._sympy_() if isinstance(size, Expr) else size
 
 
-def _elements(value: Value) -> Dim:
-    assert value.tensor is not None
-    return over_copies(value.tensor.size, value.region)
-
-
 def _shapes(values: Mapping[str, Value]) -> dict[str, Shape | None]:
     return {name: value.tensor.shape if value.tensor else None for name, value in values.items()}
 
@@ -107,7 +104,7 @@ class Ledger:
     ) -> None:
         self.network = network
         self.trace = trace
-        self.notes = notes  # what was assumed about sizes
+        self.notes = [*notes, *trace.notes]  # what was assumed about sizes
         self.roles = Roles(trace, network.producer)
         self.inputs, self.outputs = _shapes(trace.inputs), _shapes(trace.outputs)
         overrides = overrides or Overrides()
@@ -132,22 +129,37 @@ class Ledger:
 
     def _owner(self, use: Use) -> Step | None:
         """A bias that an Add gives to a matrix product belongs to that product's layer."""
-        if use.role == "bias" and use.step and use.step.node.op == "Add":
+        if (
+            use.role == "bias"
+            and use.step
+            and plain_op(use.step) in ("Add", "BiasGelu", "FastGelu")
+        ):
             product = product_before(use.step)
             if product and any(v and self.roles.origin(v) == Origin.FIXED for v in product.inputs):
                 return product
         return use.step
 
+    def elements(self, value: Value) -> Dim:
+        """In every copy of a stored tensor; packed weights count as if unpacked."""
+        assert value.tensor is not None
+        unpacked = self.uses[value].unpacked if value in self.uses else None
+        return over_copies(value.tensor.size if unpacked is None else unpacked, value.region)
+
     def _layer(self, step: Step, parameters: Sequence[Value]) -> Layer:
         macs = step.outcome.macs if step.outcome else 0
         if macs == 0 and not parameters:
             return Layer(step, FREE, ())
+        active = step.outcome.active if step.outcome else 1
         cost = Cost(
-            total(_elements(value) for value in parameters if self.uses[value].role == "weight"),
-            total(_elements(value) for value in parameters if self.uses[value].role == "bias"),
-            total(_elements(value) for value in parameters if value in self.frozen),
+            total(
+                self.elements(value) for value in parameters if self.uses[value].role == "weight"
+            ),
+            total(self.elements(value) for value in parameters if self.uses[value].role == "bias"),
+            total(self.elements(value) for value in parameters if value in self.frozen),
             over_runs(macs, step.region),
-            total(_elements(v) * (1 - v.stored.active) for v in parameters if v.stored),
+            total(
+                self.elements(v) * (1 - v.stored.active * active) for v in parameters if v.stored
+            ),
         )
         return Layer(step, cost, parameters)
 
@@ -163,11 +175,14 @@ class Ledger:
     def flops(self) -> Any:
         return plain(2 * self.totals.macs)
 
+    def _in_file(self) -> list[Value]:
+        return [v for v in self.trace.stored if v.stored and v.stored.role != NOT_IN_FILE]
+
     @cached_property
     def stored_bytes(self) -> dict[str, Dim]:
         """By data type, for all that the model stores."""
         sizes: dict[str, list[Dim]] = {}
-        for value in self.trace.stored:
+        for value in self._in_file():
             if tensor := value.tensor:
                 size = over_copies(byte_size(tensor.size, tensor.dtype), value.region)
                 sizes.setdefault(tensor.dtype, []).append(size)
@@ -177,12 +192,12 @@ class Ledger:
     def excluded(self) -> list[Excluded]:
         """With the parameters, these add up to every element that the model stores."""
         groups: dict[str, list[Value]] = {}
-        for value in self.trace.stored:
+        for value in self._in_file():
             reason = self.uses[value].role if value in self.uses else "unused"
             if reason not in PARAMETER_ROLES:
                 groups.setdefault(reason, []).append(value)
         return [
-            Excluded(reason, [value.name for value in values], total(map(_elements, values)))
+            Excluded(reason, [value.name for value in values], total(map(self.elements, values)))
             for reason, values in groups.items()
         ]
 
@@ -198,22 +213,31 @@ class Ledger:
     @property
     def shapeless(self) -> int:
         """How many nodes have no shape or MACs because they come after an uncounted one."""
-        return sum(step.outcome is None and not step.problem for step in self.trace.steps)
+        without = (s for s in self.trace.steps if s.outcome is None and not s.problem)
+        return sum(over_runs(1, step.region) != 0 for step in without)
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        return tidy((*self.network.conditions, *self.trace.facts.conditions))
+        needed = list(self.trace.facts.conditions)
+        regions = dict.fromkeys(step.region for step in self.trace.steps)
+        for region in regions:  # what a loop needs at any run, it needs at its first and last
+            if region and region.index != region.counter:
+                ends = (0, region.times - 1)
+                needed = [c.at({region.index: run}) for c in needed for run in ends]
+                needed = [condition for condition in dict.fromkeys(needed) if condition.symbols]
+        return tidy((*self.network.conditions, *needed))
 
     @cached_property
     def symbols(self) -> dict[str, SymbolInfo]:
         """The network's symbols, and the sizes from data that reach a shape or a total."""
         named = self.trace.facts.data_sizes
-        shapes = (layer.shape or () for layer in self.layers) if named else ()
+        made = (v.tensor for step in self.trace.steps for v in step.outputs) if named else ()
+        shapes = (tensor.shape for tensor in made if tensor)
         in_use = symbols_of(*self.totals, *(size for shape in shapes for size in shape))
         set_by_user = self.trace.facts.values
         from_data = {
             name: SymbolInfo("data", set_by_user.get(name), meaning)
             for name, meaning in named.items()
-            if name in in_use or name in set_by_user
+            if name in in_use or name in set_by_user or name in self.trace.deciding
         }
         return {**self.network.symbols, **from_data}

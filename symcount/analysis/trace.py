@@ -1,6 +1,6 @@
 """The record of one walk over a graph: every tensor, and every node with what it read and cost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from symcount.dims import Dim, Facts
@@ -9,21 +9,46 @@ from symcount.graph import Node, Stored, Tensor
 from symcount.ops import Outcome, Rule
 
 
-class Region(NamedTuple):
-    """A nested graph, and how often it runs each time that the graph around it does."""
+class Region:
+    """A nested graph, and how often it runs each time that the graph around it does.
 
-    parent: "Region | None"
-    node: Node  # the Repeat, Loop, Scan or If
-    times: Dim
-    counter: str = ""  # of a Repeat, whose blocks each have their own stored tensors
-    phase: int = 0  # this body serves the blocks phase, phase + period, …
-    period: int = 1
+    A Loop or an If learns `times` from its body, and so sets it once that has been walked.
+    """
+
+    __slots__ = ("counter", "index", "node", "parent", "period", "phase", "times")
+
+    def __init__(
+        self,
+        parent: "Region | None",
+        node: Node,
+        times: Dim,
+        counter: str = "",
+        phase: int = 0,
+        period: int = 1,
+        index: str = "",
+    ) -> None:
+        self.parent = parent
+        self.node = node  # the Repeat, Loop, Scan or If
+        self.times = times
+        self.counter = counter  # of a Repeat, whose blocks each have their own stored tensors
+        self.phase = phase  # this body serves the blocks phase, phase + period, …
+        self.period = period
+        self.index = index or counter  # the symbol for which run this is, if sizes may use it
 
 
-def over_runs(size: Dim, region: Region | None) -> Dim:
-    """The total of a cost that is paid each time a node in `region` runs."""
-    while region is not None:
-        size = sum_over(size, region.counter, region.times, region.phase, region.period)
+def depth_of(region: Region | None) -> int:
+    return 0 if region is None else 1 + depth_of(region.parent)
+
+
+def block_of(region: Region | None) -> Region | None:
+    """The innermost Repeat region at or around this one."""
+    return region if region is None or region.counter else block_of(region.parent)
+
+
+def over_runs(size: Dim, region: Region | None, within: Region | None = None) -> Dim:
+    """The total of a cost that is paid each time a node in `region` runs, in a run of `within`."""
+    while region is not None and region is not within:
+        size = sum_over(size, region.index, region.times, region.phase, region.period)
         region = region.parent
     return size
 
@@ -40,7 +65,7 @@ def over_copies(size: Dim, region: Region | None) -> Dim:
 class Value:
     """One tensor of the graph. `tensor` is `None` where its shape is not known."""
 
-    __slots__ = ("maker", "name", "readers", "region", "stored", "tensor")
+    __slots__ = ("maker", "name", "readers", "region", "sources", "stored", "tensor")
 
     def __init__(
         self,
@@ -49,19 +74,21 @@ class Value:
         region: Region | None,
         maker: "Step | None" = None,
         stored: Stored | None = None,
+        sources: "Sequence[Value]" = (),
     ) -> None:
         self.name = name
         self.tensor = tensor
         self.region = region
         self.maker = maker
         self.stored = stored
+        self.sources = sources  # what it stands for across the border of a nested graph
         self.readers: list[Step] = []
 
 
 class Step:
     """One node. Without an `outcome`, `problem` says why, or an input's shape was not known."""
 
-    __slots__ = ("inputs", "node", "outcome", "outputs", "problem", "region", "rule")
+    __slots__ = ("held", "inputs", "node", "outcome", "outputs", "problem", "region", "rule")
 
     def __init__(
         self, node: Node, rule: Rule | None, inputs: list[Value | None], region: Region | None
@@ -71,6 +98,7 @@ class Step:
         self.inputs = inputs
         self.region = region
         self.outputs: list[Value] = []
+        self.held: Sequence[tuple[str, Value]] = ()  # tensors that are attributes, by their name
         self.outcome: Outcome | None = None
         self.problem = ""
 
@@ -87,3 +115,5 @@ class Trace(NamedTuple):
     outputs: Mapping[str, Value]
     stored: list[Value]
     facts: Facts
+    notes: Sequence[str] = ()  # what the walk had to take for granted
+    deciding: frozenset[str] = frozenset()  # values from data that would choose a branch

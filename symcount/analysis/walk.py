@@ -1,15 +1,16 @@
 """The one walk over a graph. It applies each node's rule, and identical nodes share the result."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 
 from symcount.analysis.control import CONTROL_FLOW
-from symcount.analysis.trace import Region, Step, Trace, Value
-from symcount.dims import Dim, Facts, data_size
-from symcount.errors import SymcountError
+from symcount.analysis.trace import Region, Step, Trace, Value, block_of
+from symcount.dims import Condition, Dim, Facts, data_size, proves_at_least
+from symcount.errors import SizeError, SymcountError
 from symcount.graph import Graph, Node, Stored, Tensor, show_shape
-from symcount.graph.dtypes import is_integer
-from symcount.ops import Outcome, UndeterminedError, find_rule
+from symcount.ops import Outcome, Rule, UndeterminedError, find_rule
 
+MAX_STEPS = 3_000_000  # nodes visited, with those of bodies that are walked again
 _MOST_NAMED_ELEMENTS = 8
 # What a rule raises on inputs or attributes that its operator does not allow.
 _MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
@@ -22,6 +23,9 @@ class Scope(dict[str, Value]):
         self.outer = outer
         self.region = region
 
+    def within(self, region: Region) -> "Scope":
+        return Scope(self, region)
+
     def __missing__(self, name: str) -> Value:
         if self.outer is None:
             raise SymcountError(f"nothing makes the tensor {name!r}; export the model again")
@@ -33,13 +37,18 @@ class Walker:
         self.facts = facts
         self.steps: list[Step] = []
         self.stored: list[Value] = []
+        self.notes: list[str] = []
+        self.deciding: set[str] = set()
         self._outcomes: dict[Hashable, Outcome] = {}
+        self._kept: dict[tuple[int, str, Region | None], Value] = {}
+        self._tolerated: list[SizeError] | None = None
+        self._visits = 0
 
     def trace(self, graph: Graph) -> Trace:
         with self.facts.in_force():
             inputs = [Value(name, tensor, None) for name, tensor in graph.inputs.items()]
             for value in inputs:
-                self._name_elements(value)
+                self.name_elements(value)
             outputs = self.walk(graph, inputs, Scope(None, None))
         return Trace(
             self.steps,
@@ -47,12 +56,14 @@ class Walker:
             dict(zip(graph.outputs, outputs, strict=True)),
             self.stored,
             self.facts,
+            self.notes,
+            frozenset(self.deciding),
         )
 
     def walk_nested(
         self, graph: Graph, inputs: Sequence[Value], outer: Scope, region: Region
     ) -> list[Value]:
-        return self.walk(graph, inputs, Scope(outer, region))
+        return self.walk(graph, inputs, outer.within(region))
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
         scope.update(zip(graph.inputs, inputs, strict=True))
@@ -63,67 +74,128 @@ class Walker:
         return [scope[name] for name in graph.outputs]
 
     def store(self, name: str, stored: Stored, scope: Scope) -> None:
-        scope[name] = Value(name, stored.tensor, scope.region, stored=stored)
-        self.stored.append(scope[name])
+        """A body that is walked again still stores its tensors once."""
+        key = (id(stored), name, block_of(scope.region))
+        if key not in self._kept:
+            self._kept[key] = Value(name, stored.tensor, scope.region, stored=stored)
+            self.stored.append(self._kept[key])
+        scope[name] = self._kept[key]
+
+    def agree(self, left: Dim, right: Dim) -> bool:
+        """Whether two sizes are known, or already required, to be the same."""
+        required = self.facts.conditions
+        if Condition(left, "=", right) in required or Condition(right, "=", left) in required:
+            return True
+        return proves_at_least(left, right) and proves_at_least(right, left)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that forgets every node that is visited from now on."""
+        steps, notes, named = len(self.steps), len(self.notes), len(self.facts.data_sizes)
+
+        def undo() -> None:
+            forgotten = set(self.steps[steps:])
+            for value in {value for step in forgotten for value in step.inputs if value}:
+                value.readers = [step for step in value.readers if step not in forgotten]
+            del self.steps[steps:], self.notes[notes:]
+            self._outcomes.clear()
+            while len(self.facts.data_sizes) > named:
+                self.facts.data_sizes.popitem()
+
+        return undo
+
+    @contextmanager
+    def tolerating(self, *, aside: bool) -> Iterator[list[SizeError]]:
+        """Collect size errors instead of raising them. What is assumed `aside` is forgotten."""
+        before = self._tolerated, self._outcomes
+        self._tolerated, self._outcomes = [], {} if aside else self._outcomes
+        try:
+            with Facts().in_force() if aside else nullcontext():
+                yield self._tolerated
+        finally:
+            self._tolerated, self._outcomes = before
 
     def visit(self, node: Node, scope: Scope) -> Step:
-        self.facts.place = node.name
-        control = CONTROL_FLOW.get((node.domain, node.op))
+        self._visits += 1
+        if self._visits > MAX_STEPS:
+            raise SymcountError(f"its loops take over {MAX_STEPS:,} steps to follow")
         try:
             inputs = [scope[name] if name else None for name in node.inputs]
             step = Step(node, find_rule(node), inputs, scope.region)
-            if control and not step.rule:
-                step.outputs = control(self, step, scope)
-            else:
-                self._apply(step)
+            self._apply(step, scope)
         except SymcountError as error:
-            raise error.at(f"{node.name} ({node.op})") from None
-        except _MALFORMED as error:
-            shapes = ", ".join(show_shape(t.shape) if t else "none" for t in step.tensors)
-            raise SymcountError(
-                f"{node.name} ({node.op}): the inputs ({shapes}) or attributes are not valid "
-                "for this operator; check the input sizes, or export the model again"
-            ) from error
-        for value in inputs:
-            if value is not None:
-                value.readers.append(step)
+            placed = error.at(f"{node.name} ({node.op})")
+            if self._tolerated is None or not isinstance(placed, SizeError):
+                raise placed from error.__cause__
+            self._tolerated.append(placed)
+        made = step.outcome.outputs if step.outcome else ()
+        for position in range(len(step.outputs), len(node.outputs)):
+            tensor = made[position] if position < len(made) else None
+            step.outputs.append(Value(node.outputs[position], tensor, step.region, step))
+        for value in step.outputs:
+            self.name_elements(value)
+        for given in inputs:
+            if given is not None:
+                given.readers.append(step)
         scope.update(zip(node.outputs, step.outputs, strict=False))
         self.steps.append(step)
         return step
 
-    def _apply(self, step: Step) -> None:
-        if step.rule is None:
-            step.problem = "no rule for this operator"
-        elif all(value is None or value.tensor is not None for value in step.inputs):
-            try:
-                step.outcome = self.outcome(step)
-            except UndeterminedError as reason:
-                step.problem = str(reason)
-        made = step.outcome.outputs if step.outcome else ()
-        for position, name in enumerate(step.node.outputs):
-            value = Value(name, made[position] if position < len(made) else None, step.region, step)
-            self._name_elements(value)
-            step.outputs.append(value)
+    def _apply(self, step: Step, scope: Scope) -> None:
+        node = step.node
+        self.facts.place = node.name
+        try:
+            if step.rule is not None:
+                self._hold(step, step.rule)
+                if all(value is None or value.tensor is not None for value in step.inputs):
+                    step.outcome = self.outcome(step)
+            elif control := CONTROL_FLOW.get((node.domain, node.op)):
+                step.outputs = control(self, step, scope)
+            else:
+                step.problem = "no rule for this operator"
+        except UndeterminedError as reason:
+            step.problem = str(reason)
+        except _MALFORMED as error:
+            shapes = ", ".join(show_shape(t.shape) if t else "none" for t in step.tensors)
+            raise SizeError(
+                f"the inputs ({shapes}) or attributes are not valid for this operator; "
+                "check the input sizes, or export the model again"
+            ) from error
+
+    def _hold(self, step: Step, rule: Rule) -> None:
+        """Enter the tensors that a node has as attributes among those that the model stores."""
+        for name, role in rule.held.items():
+            if attribute := step.node.attrs.get(name):
+                if not isinstance(attribute, Stored):
+                    dtype = "float32" if isinstance(attribute[0], float) else "int64"
+                    attribute = Stored(Tensor((len(attribute),), dtype))
+                stored = attribute._replace(role=role)
+                value = Value(f"{step.node.name}.{name}", stored.tensor, step.region, stored=stored)
+                value.readers.append(step)
+                step.held = (*step.held, (name, value))
+                self.stored.append(value)
 
     def outcome(self, step: Step) -> Outcome:
         assert step.rule is not None
         node, tensors = step.node, step.tensors
         key = (node.op, node.domain, node.opset, len(node.outputs), *node.attrs.items(), *tensors)
-        outcome = self._outcomes.get(key)
+        own = (key, *step.inputs)  # a size from data is the same only for the very same data
+        outcome = self._outcomes.get(key) or self._outcomes.get(own)
         if outcome is None:
             data_sizes = len(self.facts.data_sizes)
             outcome = step.rule.apply(node, tensors)
-            if data_sizes == len(self.facts.data_sizes):  # each such size is a new one
-                self._outcomes[key] = outcome
+            self._outcomes[key if data_sizes == len(self.facts.data_sizes) else own] = outcome
         return outcome
 
-    def _name_elements(self, value: Value) -> None:
+    def name_elements(self, value: Value) -> None:
         """Give symbols to a few integers that come from data, in case they become sizes."""
         tensor = value.tensor
         if tensor is None or tensor.value is not None or tensor.rank > 1:
             return
-        count = tensor.size
-        if is_integer(tensor.dtype) and isinstance(count, int) and count <= _MOST_NAMED_ELEMENTS:
+        count, is_input = tensor.size, value.maker is None
+        may_matter = tensor.dtype in ("int64", "int32") or (is_input and tensor.dtype == "bool")
+        is_few = isinstance(count, int) and count <= _MOST_NAMED_ELEMENTS
+        if may_matter and is_few and tensor.items is None and value.name:
+            assert isinstance(count, int)
             meaning = f"a value in {value.name}"
             elements = tuple(data_size(value.name, meaning, None) for _ in range(count))
             value.tensor = Tensor(tensor.shape, tensor.dtype, elements)

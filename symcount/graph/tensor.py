@@ -2,16 +2,20 @@
 
 from typing import NamedTuple, TypeAlias
 
-from symcount.dims import Dim, prod
+from symcount.dims import Dim, prod, total
 
 Shape: TypeAlias = tuple[Dim, ...]
 Scalar: TypeAlias = Dim | float
+NOT_IN_FILE = "part of an operator's definition"  # the role of a constant that no file stores
 
 
 class Tensor(NamedTuple):
+    """A sequence is its items stacked; if they differ in shape, its own is just their number."""
+
     shape: Shape
     dtype: str = "float32"
     value: tuple[Scalar, ...] | None = None  # flat, in row-major order
+    items: "tuple[Tensor, ...] | None" = None  # of a sequence; empty if `shape` says it all
 
     @property
     def rank(self) -> int:
@@ -19,7 +23,7 @@ class Tensor(NamedTuple):
 
     @property
     def size(self) -> Dim:
-        return prod(self.shape)
+        return total(item.size for item in self.items) if self.items else prod(self.shape)
 
 
 class Stored(NamedTuple):

@@ -2,16 +2,24 @@
 
 from symcount.ops import (  # noqa: F401  (importing a family registers its rules)
     attention,
+    classical,
     convolution,
     creation,
     elementwise,
     indexing,
+    microsoft,
     normalization,
     products,
+    quantization,
     recurrent,
     reductions,
     resampling,
+    sampling,
+    selection,
+    sequences,
+    signals,
     slicing,
+    training,
     views,
 )
 from symcount.ops.registry import (

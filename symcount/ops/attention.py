@@ -1,8 +1,8 @@
 """Fused attention. MACs cover the full square of scores, masked or not."""
 
-from symcount.dims import Dim, divide_exactly, require_equal
+from symcount.dims import Dim, divide_exactly, larger_of, proves_at_least, require_equal
 from symcount.graph import Shape, Tensor
-from symcount.ops.registry import Result, rule
+from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.shapes import broadcast, require_rank, require_shape
 
 
@@ -47,7 +47,7 @@ def attention(
         keys += past
     scores = (batch, heads, length, keys)
     if mask is not None:  # since opset 24 a mask may stop short of the last keys
-        is_short = isinstance(keys, int) and isinstance(mask.shape[-1], int)
+        is_short = mask.rank > 0 and proves_at_least(keys, mask.shape[-1] + 1)
         broadcast(scores, (*mask.shape[:-1], 1) if is_short else mask.shape)
     apart = (batch, heads, length, value_head)
     return Result(
@@ -80,3 +80,43 @@ def rotary_embedding(
         require_equal(2 * table.shape[-1], rotary_embedding_dim or head, "rotated sizes")
         broadcast((batch, length), positions.shape if positions else table.shape[:-1])
     return Result(x.shape)
+
+
+@rule("FlexAttention", domain="ai.onnx.preview")
+def flex_attention(q: Tensor, k: Tensor, v: Tensor) -> Result:
+    return attention(q, k, v)
+
+
+_LINEAR_SIZES = ["q_num_heads", "kv_num_heads", "v_num_heads"]
+
+
+@rule("LinearAttention", others={3: "initial state"}, sizes=_LINEAR_SIZES)
+@rule("LinearAttention", domain=MICROSOFT, others={3: "initial state"}, sizes=_LINEAR_SIZES)
+def linear_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    past: Tensor | None = None,
+    *gates: Tensor | None,
+    q_num_heads: Dim,
+    kv_num_heads: Dim,
+    v_num_heads: Dim = 0,
+    update_rule: str = "gated_delta",
+) -> Result:
+    """Each token writes the state and reads it with its query; the delta rule also with its key."""
+    state_heads = v_num_heads or kv_num_heads
+    batch, heads, length, head = by_head(q, q_num_heads)
+    value_head = by_head(v, state_heads)[3]
+    require_shape(v, (batch, length, state_heads * value_head), "the sizes of queries and values")
+    divide_exactly(require_rank(k, 3)[2], head, "key heads")
+    state = (batch, state_heads, head, value_head)
+    require_shape(past, state, "the sizes of the state")
+    readers = larger_of(heads, state_heads)
+    passes = readers + state_heads * (2 if "delta" in update_rule else 1)
+    return Result(
+        (batch, length, readers * value_head),
+        state,
+        (batch, length, *state[1:]),
+        macs=batch * length * passes * head * value_head,
+        summed=head,
+    )

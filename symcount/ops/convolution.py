@@ -1,30 +1,22 @@
 """Convolutions. MACs count every tap, those on padding too."""
 
+from typing import Any
+
 from symcount.dims import Dim, divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
-from symcount.ops.registry import Result, rule
+from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.shapes import require_rank, require_shape
 from symcount.ops.window import Window
 
 
 @rule("Conv", weights=1, biases=2)
-def conv(
-    x: Tensor,
-    w: Tensor,
-    b: Tensor | None = None,
-    *,
-    group: Dim = 1,
-    strides: Shape = (),
-    pads: Shape = (),
-    dilations: Shape = (),
-    auto_pad: str = "NOTSET",
-) -> Result:
+def conv(x: Tensor, w: Tensor, b: Tensor | None = None, *, group: Dim = 1, **attrs: Any) -> Result:
     batch, channels = require_rank(x, w.rank)[:2]
     filters, per_group, kernel = w.shape[0], w.shape[1], w.shape[2:]
     require_equal(channels, per_group * group, "input channels")
     divide_exactly(filters, group, "groups of filters")
     require_shape(b, (filters,), "filters and biases")
-    shape = (batch, filters, *Window(kernel, strides, pads, dilations, auto_pad).slide(x.shape[2:]))
+    shape = (batch, filters, *Window.of(kernel, attrs).slide(x.shape[2:]))
     summed = per_group * prod(kernel)
     return Result(shape, macs=prod(shape) * summed, summed=summed)
 
@@ -36,18 +28,48 @@ def conv_transpose(
     b: Tensor | None = None,
     *,
     group: Dim = 1,
-    strides: Shape = (),
-    pads: Shape = (),
-    dilations: Shape = (),
-    auto_pad: str = "NOTSET",
     output_padding: Shape = (),
     output_shape: Shape = (),
+    **attrs: Any,
 ) -> Result:
     batch, channels = require_rank(x, w.rank)[:2]
     filters, kernel = w.shape[1] * group, w.shape[2:]
     require_equal(channels, w.shape[0], "input channels")
     require_shape(b, (filters,), "filters and biases")
-    window = Window(kernel, strides, pads, dilations, auto_pad)
+    window = Window.of(kernel, attrs)
     size = output_shape[-len(kernel) :] or window.spread(x.shape[2:], output_padding)
     summed = divide_exactly(channels, group, "groups of channels") * prod(kernel)
     return Result((batch, filters, *size), macs=x.size * prod(w.shape[1:]), summed=summed)
+
+
+@rule("DeformConv", weights=1, biases=3, others={2: "constant", 4: "mask"})
+def deform_conv(
+    x: Tensor,
+    w: Tensor,
+    offsets: Tensor,
+    b: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    offset_group: Dim = 1,
+    **attrs: Any,
+) -> Result:
+    result = conv(x, w, b, **attrs)
+    batch, size = x.shape[0], Window.of(w.shape[2:], attrs).slide(x.shape[2:])
+    taps = offset_group * prod(w.shape[2:])
+    require_shape(offsets, (batch, taps * len(size), *size), "the sizes of the offsets")
+    require_shape(mask, (batch, taps, *size), "the sizes of the mask")
+    return result
+
+
+@rule("CausalConvWithState", weights=1, biases=2, others={3: "initial state"})
+@rule("CausalConvWithState", domain=MICROSOFT, weights=1, biases=2, others={3: "initial state"})
+def causal_conv(
+    x: Tensor, w: Tensor, b: Tensor | None = None, past: Tensor | None = None, *, dilation: int = 1
+) -> Result:
+    batch, channels, _ = require_rank(x, 3)
+    kernel = require_rank(w, 3)[2]
+    state = (batch, channels, (kernel - 1) * dilation)
+    require_shape(w, (channels, 1, kernel), "channels")
+    require_shape(b, (channels,), "channels and biases")
+    require_shape(past, state, "the sizes of the state")
+    return Result(x.shape, state, macs=x.size * kernel, summed=kernel)

@@ -1,12 +1,15 @@
 """Operators that make a tensor from sizes, or sizes from a tensor."""
 
 import math
+from collections.abc import Sequence
 
-from symcount.dims import Dim, Expr, ceil_div, larger_of, require_at_least
+from symcount.dims import Dim, Expr, ceiling, floor, larger_of, ratio, require_at_least
 from symcount.graph import Scalar, Shape, Stored, Tensor
+from symcount.graph.dtypes import from_code
 from symcount.ops.elements import MAX_EVALUATED, broadcast_elements
 from symcount.ops.registry import UndeterminedError, rule
 from symcount.ops.scalars import as_dim
+from symcount.ops.shapes import axis_in, only
 
 
 @rule("Shape", kind="shape")
@@ -31,7 +34,7 @@ def constant_of_shape(*, shape: Shape, value: Stored | None = None) -> Tensor:
 def _range_length(start: Scalar, limit: Scalar, delta: Scalar) -> Dim:
     if isinstance(start, float) and isinstance(limit, float) and isinstance(delta, float):
         return max(math.ceil((limit - start) / delta), 0)
-    return larger_of(ceil_div(as_dim(limit) - as_dim(start), as_dim(delta)), 0)
+    return larger_of(ceiling(ratio(as_dim(limit) - as_dim(start), as_dim(delta))), 0)
 
 
 @rule("Range", others=dict.fromkeys(range(3), "constant"))
@@ -45,3 +48,30 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
         return Tensor((length,), start.dtype)
     assert not isinstance(first, Expr) and not isinstance(step, Expr)
     return Tensor((length,), start.dtype, tuple(first + n * step for n in range(length)))
+
+
+@rule("RandomNormal", "RandomUniform")
+def random(*, shape: Shape, dtype: int = 1) -> Tensor:
+    return Tensor(shape, from_code(dtype))
+
+
+@rule("RandomNormalLike", "RandomUniformLike", "EyeLike", kind="shape")
+@rule("Bernoulli", kind="elementwise")
+def like(x: Tensor, *, dtype: int = 0) -> Tensor:
+    return Tensor(x.shape, from_code(dtype) if dtype else x.dtype)
+
+
+@rule("Multinomial")
+def multinomial(x: Tensor, *, sample_size: int = 1, dtype: int = 6) -> Tensor:
+    return Tensor((x.shape[0], sample_size), from_code(dtype))
+
+
+@rule("OneHot", operands={1: "depth"}, others={0: "index", 2: "constant"})
+def one_hot(indices: Tensor, values: Tensor, *, depth: Shape, axis: int = -1) -> Tensor:
+    axis, classes = axis_in(indices.rank + 1, axis), floor(as_dim(only(depth)))
+    return Tensor((*indices.shape[:axis], classes, *indices.shape[axis:]), values.dtype)
+
+
+@rule("TfIdfVectorizer", held={"weights": "statistic"})
+def ngram_counts(x: Tensor, *, ngram_indexes: Sequence[int]) -> Tensor:
+    return Tensor((*x.shape[:-1], max(ngram_indexes) + 1))

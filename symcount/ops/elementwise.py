@@ -61,6 +61,7 @@ _register("Pow", scalars.raise_to)
 _register("Max", _folded(scalars.larger))
 _register("Min", _folded(scalars.smaller))
 _register("Abs", on_either(abs, lambda x: larger_of(x, -x)))
+_register("Sign", on_either(lambda x: (x > 0) - (x < 0)))
 _register("Floor", on_either(math.floor, floor))
 _register("Ceil", on_either(math.ceil, ceiling))
 _register("Round", on_either(round))
@@ -73,13 +74,14 @@ _register("LessOrEqual", lambda a, b: at_least(b, a), "bool")
 _register("Less", lambda a, b: negate(at_least(a, b)), "bool")
 _register("Greater", lambda a, b: negate(at_least(b, a)), "bool")
 _register("Not", negate)
-_register("And", on_either(operator.and_))
-_register("Or", on_either(operator.or_))
-_register("Xor", on_either(operator.xor))
-_register("IsNaN IsInf", None, "bool")
-_register("Mean Sign Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
+_register("And BitwiseAnd", on_either(operator.and_))
+_register("Or BitwiseOr", on_either(operator.or_))
+_register("Xor BitwiseXor", on_either(operator.xor))
+_register("IsNaN IsInf RegexFullMatch", None, "bool")
+_register("Mean Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
 _register("Sigmoid HardSigmoid HardSwish Gelu Elu Selu Celu LeakyRelu Mish Swish", None)
-_register("Softplus Softsign ThresholdedRelu Shrink", None)
+_register("Softplus Softsign ThresholdedRelu Shrink Expm1 Log1p BitShift BitwiseNot", None)
+_register("StringConcat Affine ImageScaler ParametricSoftplus Scale ScaledTanh", None)
 
 
 @rule("Div", kind="elementwise")
@@ -119,3 +121,8 @@ def cast(x: Tensor, *, to: int) -> Tensor:
 @rule("CastLike", kind="view", others={1: "constant"})
 def cast_like(x: Tensor, like: Tensor) -> Tensor:
     return combine(lambda value: value, x, dtype=like.dtype)
+
+
+@rule("BitCast", kind="view")
+def bit_cast(x: Tensor, *, to: int) -> Tensor:
+    return Tensor(x.shape, from_code(to))

@@ -5,7 +5,7 @@ from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.ops.elements import select
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axis_in, known_ints
+from symcount.ops.shapes import axis_in, known_ints, require_shape, with_size
 
 
 @rule("Gather", kind="view", weights=0, others={1: "index"})
@@ -32,6 +32,20 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
     for ours, theirs in zip(x.shape[:batch_dims], indices.shape[:batch_dims], strict=True):
         require_equal(ours, theirs, "batch sizes")
     return Result((*indices.shape[:-1], *x.shape[batch_dims + depth :]))
+
+
+@rule("ReverseSequence", kind="view", others={1: "index"})
+def reverse_sequence(x: Tensor, lengths: Tensor) -> Result:
+    return Result(x.shape)
+
+
+@rule("TensorScatter", kind="view", others={0: "initial state", 2: "index"})
+def tensor_scatter(
+    cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int = -2
+) -> Result:
+    axis = axis_in(cache.rank, axis)
+    require_shape(update, with_size(cache.shape, axis, update.shape[axis]), "the sizes of a cache")
+    return Result(cache.shape)
 
 
 @rule("ScatterND", "ScatterElements", "Scatter", kind="view", others={1: "index"})

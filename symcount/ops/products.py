@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from symcount.dims import Dim, prod, require_equal
+from symcount.dims import Dim, prod, ratio, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import broadcast, require_rank
+from symcount.ops.shapes import broadcast, require_rank, require_shape
 
 
 @rule("MatMul", weights=(0, 1))
@@ -62,3 +62,21 @@ def einsum(*inputs: Tensor, equation: str) -> Result:
             summed = prod(sizes[label] for label in held - needed)
         held &= needed
     return Result(tuple(sizes[label] for label in result), macs=macs, summed=summed)
+
+
+@rule("GroupedMatMul", weights=1, biases=3, others={2: "index"})
+def grouped_matmul(
+    x: Tensor, w: Tensor, chosen: Tensor, bias: Tensor | None = None, *, transB: int = 0
+) -> Result:
+    (rows, inner), (tokens, each) = require_rank(x, 2), require_rank(chosen, 2)
+    groups, (depth, columns) = w.shape[0], require_rank(w, 3)[1:][:: -1 if transB else 1]
+    summed = require_equal(inner, depth, "the inner sizes of a matrix product")
+    require_shape(bias, (groups, columns), "outputs and biases")
+    shape = (require_equal(rows, tokens, "tokens and their groups"), each, columns)
+    active = ratio(each, groups) if groups != 0 else 1
+    return Result(shape, macs=prod(shape) * summed, summed=summed, active=active)
+
+
+@rule("Det")
+def determinant(x: Tensor) -> Result:
+    return Result(x.shape[:-2])

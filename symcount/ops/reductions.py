@@ -8,7 +8,7 @@ from symcount.dims import Dim, require_at_least
 from symcount.graph import Scalar, Shape, Tensor
 from symcount.ops import scalars
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axes_in, axis_in, with_size
+from symcount.ops.shapes import axes_in, axis_in, only, with_size
 
 
 def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
@@ -44,7 +44,7 @@ def arg_extreme(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Tensor:
 
 @rule("TopK", operands={1: "k"})
 def top_k(x: Tensor, *, k: Dim | Shape, axis: int = -1) -> Result:
-    axis, kept = axis_in(x.rank, axis), k[0] if isinstance(k, tuple) else k
+    axis, kept = axis_in(x.rank, axis), only(k)
     require_at_least(x.shape[axis], kept, lambda: f"cannot take {kept} of {x.shape[axis]}")
     shape = with_size(x.shape, axis, kept)
     return Result(shape, Tensor(shape, "int64"))
@@ -55,6 +55,6 @@ def softmax(x: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("CumSum", others={1: "constant"})
+@rule("CumSum", "CumProd", others={1: "constant"})
 def cumulative(x: Tensor, axis: Tensor) -> Result:
     return Result(x.shape)

@@ -2,17 +2,22 @@
 
 A rule is a pure function. Its positional arguments are the node's inputs (`None` for one left
 out) and its keyword arguments are the attributes that it needs, with ONNX's defaults. It may also
-ask for `outputs`, their number, and `opset`. Any size may be symbolic, so it states what it relies
-on through `require_equal`, `require_at_least` and `divide_exactly`.
+ask for `outputs`, their number, for `opset`, and with `**` for all other attributes.
+Any size may be symbolic, so it states what it relies on
+through `require_equal`, `require_at_least` and `divide_exactly`.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from symcount.dims import Dim
 from symcount.graph import Node, Shape, Tensor
 
 Kind = Literal["layer", "elementwise", "view", "shape"]
+MICROSOFT = "com.microsoft"
+_NONE: Mapping[Any, Any] = MappingProxyType({})
+_TAKES_ANY_KEYWORD = 0x08  # `inspect.CO_VARKEYWORDS`, whose module is slow to import
 
 
 class UndeterminedError(Exception):
@@ -22,12 +27,29 @@ class UndeterminedError(Exception):
 class Result:
     """What a node gives and costs. An output given as a shape has the first input's type."""
 
-    __slots__ = ("macs", "outputs", "summed")
+    __slots__ = ("active", "macs", "outputs", "summed", "unpacked")
 
-    def __init__(self, *outputs: Tensor | Shape, macs: Dim = 0, summed: Dim = 1) -> None:
+    def __init__(
+        self,
+        *outputs: Tensor | Shape,
+        macs: Dim = 0,
+        summed: Dim = 1,
+        unpacked: Mapping[int | str, Dim] = _NONE,
+        active: Dim = 1,
+    ) -> None:
         self.outputs = outputs
         self.macs = macs
         self.summed = summed  # how many products go into one output element: the fan-in
+        self.unpacked = unpacked  # the weights in a packed input or attribute, by position or name
+        self.active = active  # the share of its parameters that one token uses
+
+    def typed(self, dtype: str) -> "Result":
+        """The same, with this type for every output given as a shape."""
+        self.outputs = tuple(
+            output if isinstance(output, Tensor) else Tensor(tuple(output), dtype)
+            for output in self.outputs
+        )
+        return self
 
 
 class Outcome(NamedTuple):
@@ -36,6 +58,8 @@ class Outcome(NamedTuple):
     outputs: tuple[Tensor, ...]
     macs: Dim = 0
     summed: Dim = 1
+    unpacked: Mapping[int | str, Dim] = _NONE
+    active: Dim = 1
 
 
 RuleFunction = TypeVar("RuleFunction", bound=Callable[..., Result | Tensor])
@@ -49,11 +73,13 @@ class Rule(NamedTuple):
     operands: Mapping[int, str]
     sizes: tuple[str, ...]
     keywords: frozenset[str]
+    held: Mapping[str, str] = _NONE  # the role of each attribute that holds a tensor's worth
 
     def arguments(
         self, node: Node, inputs: Sequence[Tensor | None]
     ) -> tuple[list[Tensor | None], dict[str, Any]]:
-        keywords = {key: value for key, value in node.attrs.items() if key in self.keywords}
+        takes_all = "**" in self.keywords
+        keywords = {k: v for k, v in node.attrs.items() if takes_all or k in self.keywords}
         if "outputs" in self.keywords:
             keywords["outputs"] = len(node.outputs)
         if "opset" in self.keywords:
@@ -76,8 +102,8 @@ class Rule(NamedTuple):
         if isinstance(result, Tensor):
             return Outcome((result,))
         dtype = inputs[0].dtype if inputs and inputs[0] else "float32"
-        outputs = (o if isinstance(o, Tensor) else Tensor(tuple(o), dtype) for o in result.outputs)
-        return Outcome(tuple(outputs), result.macs, result.summed)
+        outputs = cast("tuple[Tensor, ...]", result.typed(dtype).outputs)
+        return Outcome(outputs, result.macs, result.summed, result.unpacked, result.active)
 
 
 _rules: dict[tuple[str, str], list[Rule]] = {}
@@ -97,6 +123,7 @@ def rule(
     others: Mapping[int, str] | None = None,
     operands: Mapping[int, str] | None = None,
     sizes: Sequence[str] = (),
+    held: Mapping[str, str] = _NONE,
 ) -> Callable[[RuleFunction], RuleFunction]:
     """Register a rule for `ops`, from opset `since` until a later rule takes over.
 
@@ -107,6 +134,7 @@ def rule(
     operands: inputs whose elements are passed as a keyword argument instead. One rule then also
         serves the older opsets in which they were an attribute of that name.
     sizes: the attributes that are widths or head counts, and so change when a model is widened.
+    held: the attributes that hold numbers in bulk, each with "weight", "bias" or what else it is.
     """
     operands = operands or {}
     roles = {
@@ -119,7 +147,9 @@ def rule(
     def register(function: RuleFunction) -> RuleFunction:
         code = function.__code__
         keywords = frozenset(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
-        new = Rule(function, since, kind, roles, operands, tuple(sizes), keywords)
+        if code.co_flags & _TAKES_ANY_KEYWORD:
+            keywords |= {"**"}
+        new = Rule(function, since, kind, roles, operands, tuple(sizes), keywords, held)
         for op in ops:
             versions = [old for old in _rules.get((domain, op), []) if old.since != since]
             _rules[domain, op] = sorted([*versions, new], key=lambda version: -version.since)

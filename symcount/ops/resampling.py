@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from symcount.dims import Dim, floor, larger_of, ratio, smaller_of
 from symcount.graph import Scalar, Shape, Tensor
@@ -12,17 +13,8 @@ from symcount.ops.window import Window
 
 
 @rule("MaxPool", "AveragePool", "LpPool")
-def pool(
-    x: Tensor,
-    *,
-    kernel_shape: Shape,
-    strides: Shape = (),
-    pads: Shape = (),
-    dilations: Shape = (),
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-) -> Result:
-    window = Window(kernel_shape, strides, pads, dilations, auto_pad)
+def pool(x: Tensor, *, kernel_shape: Shape, ceil_mode: int = 0, **attrs: Any) -> Result:
+    window = Window.of(kernel_shape, attrs)
     shape = (*x.shape[:2], *window.slide(x.shape[2:], ceil_mode=ceil_mode, pools=True))
     return Result(shape, Tensor(shape, "int64"))
 

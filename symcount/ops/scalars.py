@@ -8,6 +8,7 @@ from fractions import Fraction
 from symcount.dims import (
     Dim,
     Expr,
+    as_number,
     ceiling,
     floor,
     from_number,
@@ -18,12 +19,16 @@ from symcount.dims import (
     ratio,
     require_at_least,
     smaller_of,
+    substitute,
+    symbols_of,
 )
-from symcount.dims.expr import terms_of
+from symcount.dims.expr import Number, terms_of
+from symcount.errors import SizeError
 from symcount.graph import Scalar
 from symcount.graph.dtypes import is_float
 
 HUGE = 2**31 - 1  # exporters write "to the end" as this or more
+_SMALL_SIZE = 4
 
 
 def float32(number: float) -> float:
@@ -39,12 +44,20 @@ def as_dim(value: Scalar) -> Dim:
     return from_number(simple if float32(float(simple)) == float32(value) else Fraction(value))
 
 
+def at_small_sizes(size: Dim) -> Number:
+    """A number to guess a sign or an order by."""
+    try:
+        return as_number(substitute(size, dict.fromkeys(symbols_of(size), _SMALL_SIZE))) or 0
+    except SizeError:  # a divisor is zero there
+        return 0
+
+
 def is_negative(value: Dim, what: str) -> bool:
     """The sign of a size. One that cannot be proved is assumed from its terms, and recorded."""
     if proves_at_least(value, 0):
         return False
-    negative = all(factor < 0 for monomial, factor in terms_of(value).items() if monomial)
-    negative = negative or proves_at_least(-1, value)
+    falls = all(factor < 0 for monomial, factor in terms_of(value).items() if monomial)
+    negative = (falls and at_small_sizes(value) < 0) or proves_at_least(-1, value)
     larger, smaller = (-1, value) if negative else (value, 0)
     require_at_least(larger, smaller, lambda: f"the sign of {what}, {value}, is not known")
     return negative

@@ -1,11 +1,12 @@
 """Steps on shapes that many rules share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from symcount.dims import Dim, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
-from symcount.ops.registry import UndeterminedError
+from symcount.ops.registry import Result, UndeterminedError
 
 
 def known_ints(values: Iterable[Scalar], what: str) -> list[int]:
@@ -54,3 +55,25 @@ def broadcast(*shapes: Shape) -> Shape:
             elif size != 1:
                 result[axis] = require_equal(result[axis], size, "broadcast sizes")
     return tuple(result)
+
+
+def only(operand: Dim | Shape) -> Dim:
+    """The one size in an operand, which older opsets give as a plain attribute."""
+    (size,) = operand if isinstance(operand, tuple) else (operand,)
+    return size
+
+
+def in_layout(
+    channels_last: int, layer: Callable[..., Result], x: Tensor, *rest: Any, **attrs: Any
+) -> Result:
+    """Apply a rule for channels-first images to one that may have its channels last."""
+    if not channels_last:
+        return layer(x, *rest, **attrs)
+    result = layer(channels_first(x), *rest, **attrs)
+    first = result.outputs[0]
+    batch, channels, *size = first.shape if isinstance(first, Tensor) else first
+    return Result((batch, *size, channels), macs=result.macs, summed=result.summed)
+
+
+def channels_first(x: Tensor) -> Tensor:
+    return Tensor((x.shape[0], x.shape[-1], *x.shape[1:-1]), x.dtype)

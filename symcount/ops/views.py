@@ -14,7 +14,7 @@ def _viewed(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return Tensor(tuple(shape), x.dtype, x.value)
 
 
-@rule("Identity", kind="view")
+@rule("Identity", "MemcpyFromHost", "MemcpyToHost", kind="view")
 def identity(x: Tensor) -> Tensor:
     return x
 

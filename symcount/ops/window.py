@@ -1,7 +1,7 @@
 """A kernel sliding over the spatial axes, as convolution and pooling share it."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from symcount.dims import Dim, ceil_div, prod, require_at_least, smaller_of
 from symcount.errors import SizeError
@@ -22,6 +22,10 @@ class Window(NamedTuple):
     pads: Shape = ()
     dilations: Shape = ()
     auto_pad: str = "NOTSET"
+
+    @classmethod
+    def of(cls, kernel: Shape, attrs: Mapping[str, Any]) -> "Window":
+        return cls(kernel, **{name: attrs[name] for name in cls._fields[1:] if name in attrs})
 
     @property
     def keeps_size(self) -> bool:

@@ -8,12 +8,14 @@ from google.protobuf.message import DecodeError
 
 from symcount.errors import SymcountError
 from symcount.graph import Network
+from symcount.readers.onnx.formats import refuse_other_formats
 from symcount.readers.onnx.graphs import read_model
 from symcount.readers.onnx.messages import messages
 from symcount.readers.onnx.wire import without_weights
 
 
-def _read(stream: BinaryIO, name: str) -> Network:
+def _read(stream: BinaryIO, path: Path) -> Network:
+    refuse_other_formats(stream)
     try:
         model = messages().ModelProto.FromString(without_weights(stream))
     except DecodeError:
@@ -21,13 +23,13 @@ def _read(stream: BinaryIO, name: str) -> Network:
     if not model.HasField("graph"):
         what = "is empty" if stream.seek(0, io.SEEK_END) == 0 else "holds no ONNX graph"
         raise SymcountError(f"the file {what}; export or download it again")
-    return read_model(model, name)
+    return read_model(model, str(path), path)
 
 
 def read_file(path: Path) -> Network:
     try:
         with path.open("rb") as stream:
-            return _read(stream, str(path))
+            return _read(stream, path)
     except OSError as error:
         raise SymcountError(f"{path}: {error.strerror or error}; check the path") from None
     except SymcountError as error:

@@ -1,11 +1,19 @@
 """From protobuf messages to a `Network`. Declared shapes inside a graph are never read."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from symcount.errors import SymcountError
-from symcount.graph import Graph, Network, Node, Stored
+from symcount.graph import Graph, Network, Node, Stored, subgraphs
 from symcount.graph.order import running_order
+from symcount.graph.tensor import NOT_IN_FILE
+from symcount.ops import find_rule
+from symcount.readers.onnx.definitions import standard_function
+from symcount.readers.onnx.expansion import MAX_CALL_DEPTH, check_expansion
+from symcount.readers.onnx.external import ExternalData
 from symcount.readers.onnx.inputs import read_inputs
 from symcount.readers.onnx.scopes import scope_of
 from symcount.readers.onnx.tensors import constant, read_sparse_tensor, read_tensor
@@ -17,15 +25,40 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
+def _opsets(proto: Any) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in proto.opset_import}
+
+
 def _text(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
-class _GraphReader:
-    def __init__(self, opsets: Mapping[str, int]) -> None:
-        self.opsets = opsets
+class _Frame(NamedTuple):
+    """Where nodes are being read: in the model, or in one call of a function."""
 
-    def attribute(self, proto: Any) -> Any:
+    opsets: Mapping[str, int]
+    prefix: str = ""  # for the names of the call's own tensors and nodes
+    scope: tuple[str, ...] = ()
+    names: Mapping[str, str] = {}  # the caller's for the function's inputs and outputs
+    attrs: Mapping[str, Any] = {}
+    calls: tuple[Hashable, ...] = ()  # the functions that are being expanded, outermost first
+
+    def name(self, inner: str) -> str:
+        return self.names.get(inner, self.prefix + inner) if inner and self.prefix else inner
+
+
+class _GraphReader:
+    """A call of a function gives way to the function's nodes."""
+
+    def __init__(self, functions: Iterable[Any], read: Callable[[Any], Stored]) -> None:
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
+        self.read = read
+        self.shared: dict[str, Stored] = {}  # what functions store, once for all their calls
+        self._shared_names: dict[Hashable, str] = {}
+        self._prefixes: Counter[str] = Counter()
+        self._nodes_read = 0
+
+    def attribute(self, proto: Any, frame: _Frame) -> Any:
         match proto.type:  # the numbers of `AttributeProto.AttributeType`
             case 1:
                 return proto.f
@@ -34,10 +67,10 @@ class _GraphReader:
             case 3:
                 return _text(proto.s)
             case 4:
-                return read_tensor(proto.t)
+                return self.read(proto.t)
             case 5:
-                inputs = dict.fromkeys(info.name for info in proto.g.input)
-                return self.graph(proto.g, inputs)
+                inputs = dict.fromkeys(frame.name(info.name) for info in proto.g.input)
+                return self.graph(proto.g, inputs, frame)
             case 6:
                 return tuple(proto.floats)
             case 7:
@@ -48,30 +81,99 @@ class _GraphReader:
                 return read_sparse_tensor(proto.sparse_tensor)
         return None
 
-    def graph(self, proto: Any, inputs: Mapping[str, Any]) -> Graph:
-        if len(proto.node) > MAX_NODES:
-            raise SymcountError(f"the graph is past the limit of {MAX_NODES:,} nodes")
-        stored: dict[str, Stored] = {t.name: read_tensor(t) for t in proto.initializer}
-        stored |= {t.values.name: read_sparse_tensor(t) for t in proto.sparse_initializer}
-        nodes = []
-        for position, node in enumerate(proto.node):
-            op, domain, outputs = node.op_type, _domain(node.domain), tuple(node.output)
-            attrs = {attribute.name: self.attribute(attribute) for attribute in node.attribute}
-            if op == "Constant" and not domain and len(attrs) == len(outputs) == 1:
-                stored[outputs[0]] = constant(*attrs.popitem())
-                continue
-            name = node.name or f"{op}#{position}"
-            scope, opset = scope_of(node, name), self.opsets.get(domain, 1)
-            nodes.append(Node(op, tuple(node.input), outputs, attrs, name, scope, domain, opset))
-        outputs = tuple(info.name for info in proto.output)
+    def graph(self, proto: Any, inputs: Mapping[str, Any], frame: _Frame) -> Graph:
+        stored: dict[str, Stored] = {}
+        for tensor in proto.initializer:
+            stored[frame.name(tensor.name)] = self.read(tensor)
+        for tensor in proto.sparse_initializer:
+            stored[frame.name(tensor.values.name)] = read_sparse_tensor(tensor)
+        nodes = list(self.nodes(proto.node, stored, frame))
+        inputs = {name: tensor for name, tensor in inputs.items() if name not in stored}
+        outputs = tuple(frame.name(info.name) for info in proto.output)
         return Graph(running_order(nodes), inputs, outputs, stored)
 
+    def nodes(self, protos: Any, stored: dict[str, Stored], frame: _Frame) -> Iterator[Node]:
+        self._nodes_read += len(protos) or 1
+        if self._nodes_read > MAX_NODES:
+            raise SymcountError(f"the graph is past the limit of {MAX_NODES:,} nodes")
+        for position, proto in enumerate(protos):
+            node = self.node(proto, position, frame)
+            if node.op == "Constant" and len(node.attrs) == len(node.outputs) == 1:
+                tensor = constant(*next(iter(node.attrs.items())))
+                if frame.calls and not proto.attribute[0].ref_attr_name:
+                    yield self.shared_constant(node, tensor, proto.output[0], frame)
+                else:
+                    stored[node.outputs[0]] = tensor
+            elif (function := self.function(node, proto)) is not None:
+                yield from self.call(node, function, stored, frame)
+            else:
+                yield node
 
-def read_model(model: Any, name: str) -> Network:
-    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    def node(self, proto: Any, position: int, frame: _Frame) -> Node:
+        attrs = {}
+        for attribute in proto.attribute:
+            if not attribute.ref_attr_name:
+                attrs[attribute.name] = self.attribute(attribute, frame)
+            elif attribute.ref_attr_name in frame.attrs:
+                attrs[attribute.name] = frame.attrs[attribute.ref_attr_name]
+        op, domain = proto.op_type, _domain(proto.domain)
+        inputs, outputs = tuple(proto.input), tuple(proto.output)
+        name = proto.name or f"{op}#{position}"
+        scope = scope_of(proto, name)
+        if frame.prefix:
+            inputs, outputs = tuple(map(frame.name, inputs)), tuple(map(frame.name, outputs))
+            name, scope = frame.prefix + name.lstrip("/"), (*frame.scope, *scope)
+        return Node(op, inputs, outputs, attrs, name, scope, domain, frame.opsets.get(domain, 1))
+
+    def shared_constant(self, node: Node, tensor: Stored, inner: str, frame: _Frame) -> Node:
+        key = (frame.calls[-1], inner, tensor)
+        name = self._shared_names.setdefault(key, f"{frame.prefix}{inner}@stored")
+        is_in_file = frame.calls[-1] in self.functions
+        self.shared[name] = tensor if is_in_file else tensor._replace(role=NOT_IN_FILE)
+        return node._replace(op="Identity", inputs=(name,), attrs={})
+
+    def function(self, node: Node, proto: Any) -> Any:
+        """What a node without a rule stands for: the model's own function, or ONNX's."""
+        own = self.functions.get((node.domain, node.op, proto.overload)) if self.functions else None
+        if find_rule(node) or (own is None and (node.domain or any(subgraphs(node)))):
+            return None
+        return own or standard_function(proto, node.opset)
+
+    def call(
+        self, node: Node, function: Any, stored: dict[str, Stored], outer: _Frame
+    ) -> Iterator[Node]:
+        key = (_domain(function.domain), function.name, function.overload)
+        if key in outer.calls or len(outer.calls) >= MAX_CALL_DEPTH:
+            raise SymcountError(
+                f"function {function.name!r} calls itself, or is nested past the limit of "
+                f"{MAX_CALL_DEPTH}; export the model again"
+            )
+        self._prefixes[node.name] += 1
+        count = self._prefixes[node.name]
+        label = node.name if count == 1 else f"{node.name}#{count}"
+        given = dict(zip(function.input, (*node.inputs, *[""] * len(function.input)), strict=False))
+        results = [(a, b) for a, b in zip(function.output, node.outputs, strict=False) if b]
+        names = dict(results) | given
+        defaults = {a.name: self.attribute(a, outer) for a in function.attribute_proto}
+        scope = (*node.scope, label.rpartition("/")[2])
+        opsets = {**outer.opsets, **_opsets(function)}
+        frame = _Frame(
+            opsets, f"{label}/", scope, names, defaults | dict(node.attrs), (*outer.calls, key)
+        )
+        yield from self.nodes(function.node, stored, frame)
+        for inner, name in results:
+            if names[inner] != name:  # an input, or one tensor given twice
+                yield Node("Identity", (names[inner],), (name,), {}, f"{label}/{name}", scope)
+
+
+def read_model(model: Any, name: str, path: Path | None = None) -> Network:
     proto = model.graph
     initialized = {t.name for t in proto.initializer}
     initialized |= {t.values.name for t in proto.sparse_initializer}
     inputs, symbols = read_inputs([info for info in proto.input if info.name not in initialized])
-    graph = _GraphReader(opsets).graph(proto, inputs)
-    return Network(name, graph, symbols, producer=model.producer_name)
+    check_expansion(model, MAX_NODES)
+    with ExternalData(path) as external:
+        reader = _GraphReader(model.functions, partial(read_tensor, external=external))
+        graph = reader.graph(proto, inputs, _Frame(_opsets(model)))
+    graph = graph._replace(stored={**graph.stored, **reader.shared})
+    return Network(name, graph, symbols, producer=model.producer_name, is_export=True)

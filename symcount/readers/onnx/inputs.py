@@ -17,7 +17,9 @@ _HEIGHT = re.compile(r".*height.*|h", re.IGNORECASE)
 _WIDTH = re.compile(r".*width.*|w", re.IGNORECASE)
 _SEQUENCE = re.compile(r".*(seq|len|time|token|frame|past|total|sample).*|s|t", re.IGNORECASE)
 _MAY_BE_EMPTY = re.compile(r".*(past|cache).*", re.IGNORECASE)
-_GENERATED = re.compile(r"unk_+\d+|[su]\d+|.*dynamic_?(dimension|axes).*", re.IGNORECASE)
+_SAYS_NO_MORE = re.compile(  # than the usual symbol does
+    r"unk_+\d+|[su]\d+|.*dynamic_?(dimension|axes).*|seq(uence)?(_?len(gth)?)?", re.IGNORECASE
+)
 _MODEL_SYMBOLS = re.compile(r"d|L\d*")  # lifting will want these
 
 
@@ -49,11 +51,24 @@ def _role(axis: _Axis, sizes: list[int | str], dtype: str) -> tuple[str, str]:
     return "sequence", "S"
 
 
+def _tensor_type(declared: Any) -> tuple[Any, bool]:
+    """The type of the tensors in an input, and whether it is a sequence of them."""
+    kind = declared.WhichOneof("value")
+    if kind in ("sequence_type", "optional_type"):
+        tensor, is_sequence = _tensor_type(getattr(declared, kind).elem_type)
+        return tensor, is_sequence or kind == "sequence_type"
+    return (
+        declared.sparse_tensor_type if kind == "sparse_tensor_type" else declared.tensor_type,
+        False,
+    )
+
+
 def _declared(info: Any) -> list[int | str] | None:
-    tensor = info.type.tensor_type
+    tensor, is_sequence = _tensor_type(info.type)
     if not tensor.HasField("shape"):
-        return None
-    return [
+        return [] if info.type.HasField("map_type") else None
+    length: list[int | str] = [""] if is_sequence else []
+    return length + [
         dim.dim_value
         if dim.HasField("dim_value") and dim.dim_value >= 0
         else ("" if _NO_NAME.fullmatch(dim.dim_param) else dim.dim_param.strip())
@@ -71,7 +86,8 @@ def _as_expression(label: str, labels: Iterable[str], sizes: dict[str, Dim]) -> 
 
 def read_inputs(infos: list[Any]) -> tuple[dict[str, Tensor | None], dict[str, SymbolInfo]]:
     declared = {info.name: _declared(info) for info in infos}
-    dtypes = {info.name: from_code(info.type.tensor_type.elem_type) for info in infos}
+    types = {info.name: _tensor_type(info.type) for info in infos}
+    dtypes = {name: from_code(tensor.elem_type) for name, (tensor, _) in types.items()}
     axes: dict[str, tuple[_Axis, str, str]] = {}  # by label; each unnamed axis stands alone
     for name, sizes in declared.items():
         for position, label in enumerate(sizes or ()):
@@ -87,7 +103,7 @@ def read_inputs(infos: list[Any]) -> tuple[dict[str, Tensor | None], dict[str, S
     symbols: dict[str, SymbolInfo] = {}
     found: dict[str, Dim] = {}
     for key, (axis, role, usual) in free.items():
-        telling = axis.label and not _GENERATED.fullmatch(axis.label)
+        telling = axis.label and not _SAYS_NO_MORE.fullmatch(axis.label)
         name = identifier(axis.label) if telling and usuals.count(usual) > 1 else usual
         name = unused_name(f"{name}_in" if _MODEL_SYMBOLS.fullmatch(name) else name, symbols)
         meaning = f"axis {axis.position} of {axis.input}"
@@ -101,7 +117,7 @@ def read_inputs(infos: list[Any]) -> tuple[dict[str, Tensor | None], dict[str, S
             size if isinstance(size, int) else found[size or f"{name}[{position}]"]
             for position, size in enumerate(sizes)
         )
-        return Tensor(tuple(shape), dtypes[name])
+        return Tensor(tuple(shape), dtypes[name], items=() if types[name][1] else None)
 
     inputs = {
         name: None if sizes is None else tensor(name, sizes) for name, sizes in declared.items()

@@ -7,11 +7,13 @@ from typing import Any
 from symcount.errors import SymcountError
 from symcount.graph import Stored, Tensor
 from symcount.graph.dtypes import from_code, is_float
+from symcount.readers.onnx.external import ExternalData
 
 MAX_READ_INTEGERS = 1024  # elements; shapes, pads and split sizes
 MAX_READ_FLOATS = 64  # scales and limits
 MAX_ELEMENTS = 10**15
 _SAMPLE = 8
+_EXTERNAL = 1  # `TensorProto.EXTERNAL`
 
 # How `struct` reads one element of `raw_data`, and the typed field that may hold it instead.
 _LAYOUTS = {
@@ -30,11 +32,13 @@ _LAYOUTS = {
 }
 
 
-def _first_elements(proto: Any, dtype: str, count: int) -> tuple[Any, ...]:
+def _first_elements(proto: Any, dtype: str, count: int, external: ExternalData) -> tuple[Any, ...]:
     if dtype not in _LAYOUTS:
         return ()
     code, field = _LAYOUTS[dtype]
     raw = proto.raw_data
+    if proto.data_location == _EXTERNAL:
+        raw = external.read(proto, count * struct.calcsize(code))
     if not raw:
         typed = getattr(proto, field)[:count]
         if dtype != "float16":
@@ -53,14 +57,14 @@ def _shape(name: str, dims: Any) -> tuple[int, ...]:
     return shape
 
 
-def read_tensor(proto: Any) -> Stored:
+def read_tensor(proto: Any, external: ExternalData) -> Stored:
     shape, dtype = _shape(proto.name, proto.dims), from_code(proto.data_type)
     size = math.prod(shape)
     if size <= (MAX_READ_FLOATS if is_float(dtype) else MAX_READ_INTEGERS):
-        elements = _first_elements(proto, dtype, size)
+        elements = _first_elements(proto, dtype, size, external)
         value = elements if len(elements) == size else None
     else:
-        elements, value = _first_elements(proto, dtype, _SAMPLE), None
+        elements, value = _first_elements(proto, dtype, _SAMPLE, external), None
     return Stored(Tensor(shape, dtype, value), sample=elements[:_SAMPLE])
 
 

@@ -1,0 +1,119 @@
+"""Patterns of neighbouring nodes that tell what a stored tensor is, where no rule can."""
+
+from collections.abc import Iterator
+
+from symcount.analysis.trace import Step, Value
+from symcount.graph.dtypes import BITS, is_float, is_integer
+
+_LOOKAHEAD = 8  # nodes between a mask and its Softmax
+_INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "MatMulInteger16")
+
+
+def plain_op(step: Step) -> str:
+    """The operator's name, with a quantized one under that of its float form."""
+    return step.node.op.removeprefix("QLinear")
+
+
+def is_real(value: Value) -> bool:
+    return value.tensor is None or is_float(value.tensor.dtype)
+
+
+def varying_axes(value: Value) -> int:
+    return sum(size != 1 for size in value.tensor.shape) if value.tensor else 1
+
+
+def differs_by_head(value: Value) -> bool:
+    return value.tensor is not None and value.tensor.rank > 2 and value.tensor.shape[-3] != 1
+
+
+def _is_view(step: Step) -> bool:
+    return step.rule is not None and step.rule.kind == "view"
+
+
+def _next_steps(step: Step) -> list[Step]:
+    return [reader for value in step.outputs for reader in value.readers]
+
+
+def _makers_through_views(value: Value | None) -> Iterator[Step]:
+    """The node that made a value, and while that is a view, the one before."""
+    for _ in range(_LOOKAHEAD):
+        if value is None or value.maker is None:
+            return
+        yield (maker := value.maker)
+        value = maker.inputs[0] if _is_view(maker) and maker.inputs else None
+
+
+def is_table(value: Value) -> bool:
+    """Whether a Gather from this is an embedding: of floats, or of quantized rows."""
+    tensor = value.tensor
+    if tensor is None or is_real(value):
+        return not _gathers_rotations(value)
+    return is_integer(tensor.dtype) and BITS[tensor.dtype] <= 8 and tensor.rank > 1
+
+
+def reaches_softmax(step: Step) -> bool:
+    front = [step]
+    for _ in range(_LOOKAHEAD):
+        front = list({after: None for current in front for after in _next_steps(current)})
+        if any(plain_op(after) == "Softmax" for after in front):
+            return True
+        front = [s for s in front if s.rule and s.rule.kind in ("view", "elementwise")]
+    return False
+
+
+def is_half_of_a_rotation(product: Step, table: Value) -> bool:
+    """Whether this is one product of x·cos ± x'·sin, whose two tables have one shape."""
+    shape = table.tensor and table.tensor.shape
+    for joint in _next_steps(product):
+        twins = [value.maker for value in joint.inputs if value and value.maker is not product]
+        if joint.node.op in ("Add", "Sub") and twins and (twin := twins[0]):
+            others = [value for value in twin.inputs if value and value is not table]
+            if twin.node.op == "Mul" and any(v.tensor and v.tensor.shape == shape for v in others):
+                return True
+    return False
+
+
+def _gathers_rotations(table: Value) -> bool:
+    """Whether the rows looked up here are cosines or sines for a rotary embedding."""
+    value = table
+    for _ in range(_LOOKAHEAD):
+        reader = value.readers[0] if value.readers else None
+        if reader is None or not reader.outputs:
+            return False
+        if not _is_view(reader):
+            is_rotation = reader.node.op == "Mul" and is_half_of_a_rotation(reader, value)
+            return is_rotation and value.tensor is not None and value.tensor.rank > 3
+        value = reader.outputs[0]
+    return False
+
+
+def rescales_integers(step: Step) -> bool:
+    """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
+    for value in step.inputs if step.node.op == "Mul" else ():
+        for maker in _makers_through_views(value):
+            is_scale = maker.node.op == "DynamicQuantizeLinear" and value in maker.outputs[1:2]
+            if is_scale or maker.node.op in _INTEGER_PRODUCTS:
+                return True
+    return False
+
+
+def product_before(step: Step) -> Step | None:
+    """The contraction whose result this node takes, through views and dequantizing."""
+    for value in step.inputs:
+        for maker in _makers_through_views(value):
+            if maker.outcome and maker.outcome.macs != 0:
+                return maker
+            if rescales_integers(maker) and not rescales_integers(step):
+                return product_before(maker)
+    return None
+
+
+def follows_one_column(step: Step) -> bool:
+    """Whether an Add gives its bias to a layer with a single output."""
+    product, result = product_before(step), step.outputs[0].tensor
+    if product is None or product.rule is None or result is None:
+        return False
+    biases = (slot for slot, role in product.rule.roles.items() if role == "bias")
+    if any(any(product.inputs[slot : slot + 1]) for slot in biases):
+        return False
+    return (result.shape[1:2] if "Conv" in product.node.op else result.shape[-1:]) == (1,)

@@ -1,0 +1,217 @@
+"""ONNX Runtime's fused attention. MACs cover the full square of scores, masked or not."""
+
+from typing import Any
+
+from symcount.dims import Dim, divide_exactly, larger_of, require_at_least, require_equal, total
+from symcount.graph import Shape, Tensor
+from symcount.ops.attention import attention, by_head
+from symcount.ops.quantization import require_per_channel, scales_at
+from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.shapes import broadcast, only, require_rank, require_shape
+
+_CACHE = "the sizes of the cache"
+
+
+@rule(
+    "Attention",
+    domain=MICROSOFT,
+    weights=1,
+    biases=2,
+    others={3: "mask", 4: "initial state", 5: "attention bias"},
+    operands={6: "past_length"},
+    sizes=["num_heads", "qkv_hidden_sizes"],
+)
+def projecting_attention(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    mask: Tensor | None = None,
+    past: Tensor | None = None,
+    score_bias: Tensor | None = None,
+    *,
+    num_heads: Dim,
+    qkv_hidden_sizes: Shape = (),
+    past_present_share_buffer: int = 0,
+    past_length: Shape = (),
+    **_: Any,
+) -> Result:
+    """With the projection to queries, keys and values, but not that of the output."""
+    batch, length, features = require_rank(x, 3)
+    projected = require_rank(w, 2)[1]
+    widths = qkv_hidden_sizes or (divide_exactly(projected, 3, "queries, keys and values"),) * 3
+    require_shape(w, (features, total(widths)), "the sizes of the projection")
+    require_shape(b, (projected,), "outputs and biases")
+    query, value = require_equal(widths[0], widths[1], "query and key widths"), widths[2]
+    head = divide_exactly(query, num_heads, "heads")
+    divide_exactly(value, num_heads, "heads")
+    cached = require_rank(past, 5)[3] if past else 0
+    require_shape(past, (2, batch, num_heads, cached, head), _CACHE)
+    is_shared = past_present_share_buffer and past_length
+    keys = length + (only(past_length) if is_shared else cached)
+    if score_bias is not None:
+        broadcast((batch, num_heads, length, keys), score_bias.shape)
+    return Result(
+        (batch, length, value),
+        (2, batch, num_heads, cached if is_shared else keys, head),
+        macs=batch * length * (w.size + keys * (query + value)),
+        summed=features,
+    )
+
+
+@rule(
+    "QAttention",
+    domain=MICROSOFT,
+    weights=1,
+    biases=2,
+    others=scales_at(3, 4, 6, 7) | {5: "mask", 8: "initial state"},
+    sizes=["num_heads"],
+)
+def quantized_attention(x: Tensor, w: Tensor, b: Tensor, *rest: Any, **attrs: Any) -> Result:
+    _, scale, mask, _, zero, past = (*rest, *[None] * 4)[:6]
+    require_per_channel(w.shape[-1], scale, zero)
+    return projecting_attention(x, w, b, mask, past, **attrs).typed(b.dtype)
+
+
+def _apart(q: Tensor, k: Tensor | None, v: Tensor | None, heads: Dim) -> list[Shape]:
+    """Queries, keys and values as batch, heads, length and head size, however they were packed."""
+    if k is None and q.rank == 3:
+        q = k = v = Tensor((*q.shape[:2], divide_exactly(q.shape[2], 3, "packed widths")))
+    packed = q if k is None else k
+    if packed.rank == 5:
+        batch, length, packed_heads, _, head = packed.shape
+        k = v = Tensor((batch, packed_heads, length, head))
+        q = k if packed is q else q
+    assert k is not None
+    shapes = [by_head(x, heads) for x in (q, k, v or k)]
+    for shape in shapes:
+        require_equal(heads, shape[1], "heads")
+    return shapes
+
+
+@rule(
+    "MultiHeadAttention",
+    domain=MICROSOFT,
+    biases=3,
+    others={4: "mask", 5: "attention bias", 6: "initial state", 7: "initial state", 9: "index"},
+    operands={8: "past_length"},
+    sizes=["num_heads"],
+)
+def multi_head_attention(
+    q: Tensor,
+    k: Tensor | None = None,
+    v: Tensor | None = None,
+    b: Tensor | None = None,
+    mask: Tensor | None = None,
+    score_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    beams: Tensor | None = None,
+    *,
+    num_heads: Dim,
+    past_length: Shape = (),
+) -> Result:
+    shapes = _apart(q, k, v, num_heads)
+    require_shape(b, (num_heads * total(shape[3] for shape in shapes),), "widths and biases")
+    buffers = [past.shape for past in (past_key, past_value) if past and past_length]
+    if buffers:  # the cache is written in place, and only its start is in use
+        past_key, past_value = (Tensor((*s[:2], only(past_length), s[3])) for s in buffers)
+    q_apart, k_apart, v_apart = (Tensor(shape, q.dtype) for shape in shapes)
+    result = attention(q_apart, k_apart, v_apart, score_bias, past_key, past_value)
+    batch, _, length, _ = q_apart.shape
+    output = (batch, length, num_heads * v_apart.shape[3])
+    result.outputs = (output, *(buffers or result.outputs[1:3]), result.outputs[3])
+    return result
+
+
+@rule(
+    "DecoderMaskedMultiHeadAttention",
+    domain=MICROSOFT,
+    biases=10,
+    others={3: "mask", 4: "attention bias", 5: "initial state", 6: "initial state", 9: "index"},
+    operands={7: "past_length"},
+    sizes=["num_heads"],
+)
+def decoder_attention(q: Tensor, *rest: Any, num_heads: Dim, past_length: Shape = ()) -> Result:
+    k, v, mask, _, past_key, past_value, _, _, b = (*rest, *[None] * 9)[:9]
+    return multi_head_attention(
+        q, k, v, b, mask, None, past_key, past_value, num_heads=num_heads, past_length=past_length
+    )
+
+
+@rule(
+    "GroupQueryAttention",
+    domain=MICROSOFT,
+    weights=(14, 15),
+    biases=11,
+    others={3: "initial state", 4: "initial state", 5: "index", 9: "index", 16: "index"}
+    | {7: "position table", 8: "position table", 10: "attention bias"}
+    | scales_at(12, 13),
+    operands={6: "total_length"},
+    sizes=["num_heads", "kv_num_heads"],
+)
+def group_query_attention(
+    q: Tensor,
+    k: Tensor | None,
+    v: Tensor | None,
+    past_key: Tensor | None,
+    past_value: Tensor | None,
+    *rest: Tensor | None,
+    total_length: Shape,
+    num_heads: Dim,
+    kv_num_heads: Dim,
+    kv_cache_bit_width: int = 8,
+    sliding_window_cache: int = 0,
+) -> Result:
+    """Keys and values are as long as the cache that it hands back."""
+    batch, length, width = require_rank(q, 3)
+    head = divide_exactly(width, num_heads + (0 if k else 2 * kv_num_heads), "heads")
+    divide_exactly(num_heads, kv_num_heads, "key-value heads")
+    for new in (k, v):
+        require_shape(new, (batch, k.shape[1] if k else 0, kv_num_heads * head), "key sizes")
+    _, cos, sin, _, _, sinks, _, _, q_norm, k_norm = (*rest, *[None] * 10)[:10]
+    _require_rotation(head, cos, sin)
+    require_shape(sinks, (num_heads,), "heads and their sinks")
+    for norm in (q_norm, k_norm):
+        require_shape(norm, (head,), "head sizes and their norms")
+    cached = require_rank(past_key, 4)[2] if past_key else 0
+    cached_head = divide_exactly(head, 2, "4-bit heads") if kv_cache_bit_width == 4 else head
+    for past in (past_key, past_value):
+        require_shape(past, (batch, kv_num_heads, cached, cached_head), _CACHE)
+    keys = cached if sliding_window_cache else larger_of(cached, only(total_length))
+    present = Tensor((batch, kv_num_heads, keys, cached_head), (past_key or q).dtype)
+    return Result(
+        (batch, length, num_heads * head),
+        present,
+        present,
+        (batch, num_heads, length, only(total_length)),
+        macs=2 * batch * num_heads * length * keys * head,
+        summed=head,
+    )
+
+
+def _require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None:
+    if cos is not None:
+        require_shape(sin, cos.shape, "the sizes of the rotary tables")
+        require_at_least(head, 2 * cos.shape[-1], lambda: "the rotary tables are wider than a head")
+
+
+@rule(
+    "RotaryEmbedding",
+    domain=MICROSOFT,
+    others={1: "index", 2: "position table", 3: "position table"},
+    sizes=["num_heads"],
+)
+def rotary_embedding(
+    x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, *, num_heads: Dim = 0
+) -> Result:
+    if num_heads != 0 or x.rank == 4:
+        _require_rotation(by_head(x, num_heads)[3], cos, sin)
+    else:
+        divide_exactly(x.shape[-1], 2 * cos.shape[-1], "heads")
+    return Result(x.shape)
+
+
+@rule("RelativePositionBias", domain=MICROSOFT, weights=0, operands={1: "queries", 2: "keys"})
+def relative_position_bias(table: Tensor, *, queries: Shape, keys: Shape) -> Result:
+    """The table arrives transposed, as heads by buckets."""
+    return Result((1, table.shape[0], only(queries), only(keys)))

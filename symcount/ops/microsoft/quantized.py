@@ -1,0 +1,135 @@
+"""8-bit operators. Each is its float operator, with scales and zero points among its inputs."""
+
+from typing import Any
+
+from symcount.graph import Shape, Tensor
+from symcount.ops.elementwise import combine
+from symcount.ops.products import gemm, matmul
+from symcount.ops.quantization import require_per_channel, scales_at
+from symcount.ops.recurrent import STATE_INPUTS, recurrent
+from symcount.ops.reductions import reduced
+from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.resampling import global_pool, pool
+from symcount.ops.shapes import axes_in, in_layout, require_rank, require_shape
+from symcount.ops.slicing import concat
+
+_AROUND_ONE_INPUT = scales_at(1, 2, 3, 4)
+_MOST_JOINED = 1024
+
+
+@rule("QGemm", domain=MICROSOFT, weights=(0, 3), biases=6, others=scales_at(1, 2, 4, 5, 7, 8))
+def qgemm(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    c: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero: Tensor | None = None,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+) -> Result:
+    require_per_channel(b.shape[0 if transB else 1], b_scale, b_zero)
+    return gemm(a, b, c, transA=transA, transB=transB).typed(y_zero.dtype if y_zero else "float32")
+
+
+@rule("DynamicQuantizeMatMul", domain=MICROSOFT, weights=1, biases=4, others=scales_at(2, 3))
+def dynamic_matmul(
+    a: Tensor, b: Tensor, scale: Tensor, zero: Tensor | None = None, bias: Tensor | None = None
+) -> Result:
+    require_per_channel(b.shape[-1], scale, zero, bias)
+    return matmul(a, b).typed(scale.dtype)
+
+
+@rule(
+    "MatMulIntegerToFloat", domain=MICROSOFT, weights=(0, 1), biases=6, others=scales_at(2, 3, 4, 5)
+)
+def matmul_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Result:
+    return dynamic_matmul(a, b, b_scale, b_zero, bias)
+
+
+@rule(
+    "DynamicQuantizeLSTM",
+    domain=MICROSOFT,
+    weights=(1, 2, 7),
+    biases=3,
+    others=STATE_INPUTS | scales_at(8, 9, 10, 11),
+    sizes=["hidden_size"],
+)
+def dynamic_lstm(x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | None, **attrs: Any) -> Result:
+    ways, features, rows = require_rank(w, 3)
+    _, hidden, recurrent_rows = require_rank(r, 3)
+    for scale in rest[5:]:
+        if scale is not None and scale.rank == 2:
+            require_shape(scale, (ways, rows), "the sizes of the weights and their scales")
+    w, r = Tensor((ways, rows, features)), Tensor((r.shape[0], recurrent_rows, hidden))
+    return recurrent(4, x, w, r, *rest[:5], **attrs)
+
+
+@rule(
+    "QLinearAdd",
+    "QLinearMul",
+    domain=MICROSOFT,
+    kind="elementwise",
+    others=scales_at(1, 2, 4, 5, 6, 7),
+)
+def qlinear_binary(*inputs: Tensor) -> Tensor:
+    return combine(None, inputs[0], inputs[3])
+
+
+@rule(
+    "QLinearWhere",
+    domain=MICROSOFT,
+    kind="elementwise",
+    others={0: "mask"} | scales_at(2, 3, 5, 6, 7, 8),
+)
+def qlinear_where(*inputs: Tensor) -> Tensor:
+    return combine(None, inputs[1], inputs[4], inputs[0])
+
+
+@rule("QLinearSoftmax", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+@rule(
+    "QLinearSigmoid",
+    "QLinearLeakyRelu",
+    domain=MICROSOFT,
+    kind="elementwise",
+    others=_AROUND_ONE_INPUT,
+)
+def qlinear_activation(x: Tensor, *scales: Tensor | None) -> Result:
+    return Result(x.shape)
+
+
+@rule("QLinearAveragePool", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+def qlinear_pool(x: Tensor, *scales: Tensor | None, channels_last: int = 0, **attrs: Any) -> Result:
+    return in_layout(channels_last, pool, x, **attrs)
+
+
+@rule("QLinearGlobalAveragePool", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+def qlinear_global_pool(x: Tensor, *scales: Tensor | None, channels_last: int = 0) -> Result:
+    return in_layout(channels_last, global_pool, x)
+
+
+@rule("QLinearReduceMean", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+def qlinear_mean(x: Tensor, *scales: Tensor | None, axes: Shape, keepdims: int = 1) -> Result:
+    return Result(reduced(x.shape, axes_in(x.rank, axes), keepdims))
+
+
+@rule(
+    "QLinearConcat",
+    domain=MICROSOFT,
+    kind="view",
+    others=scales_at(*(slot for slot in range(3 * _MOST_JOINED) if slot % 3 != 2)),
+)
+def qlinear_concat(*inputs: Tensor, axis: int) -> Tensor:
+    return concat(*(Tensor(part.shape, part.dtype) for part in inputs[2::3]), axis=axis)

@@ -1,0 +1,60 @@
+"""Operators that sample an image at given places, or put patches back into one."""
+
+from typing import Any
+
+from symcount.dims import divide_exactly, prod, require_equal
+from symcount.graph import Shape, Tensor
+from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.shapes import axes_in, require_rank
+from symcount.ops.window import Window
+
+
+@rule("GridSample", others={1: "constant"})
+@rule("GridSample", domain=MICROSOFT, others={1: "constant"})
+def grid_sample(x: Tensor, grid: Tensor) -> Result:
+    batch = require_equal(x.shape[0], require_rank(grid, x.rank)[0], "batch sizes")
+    return Result((batch, x.shape[1], *grid.shape[1:-1]))
+
+
+@rule("AffineGrid", operands={1: "size"})
+def affine_grid(theta: Tensor, *, size: Shape) -> Result:
+    batch = require_equal(theta.shape[0], size[0], "batch sizes")
+    return Result((batch, *size[2:], len(size) - 2))
+
+
+@rule("RoiAlign", others={1: "constant", 2: "index"})
+def roi_align(
+    x: Tensor, boxes: Tensor, images: Tensor, *, output_height: int = 1, output_width: int = 1
+) -> Result:
+    return Result((boxes.shape[0], require_rank(x, 4)[1], output_height, output_width))
+
+
+@rule("MaxRoiPool", others={1: "constant"})
+def roi_pool(x: Tensor, boxes: Tensor, *, pooled_shape: Shape) -> Result:
+    return Result((boxes.shape[0], x.shape[1], *pooled_shape))
+
+
+@rule("CropAndResize", domain=MICROSOFT, operands={3: "size"}, others={1: "constant", 2: "index"})
+def crop_and_resize(x: Tensor, boxes: Tensor, images: Tensor, *, size: Shape) -> Result:
+    return roi_pool(x, boxes, pooled_shape=size)
+
+
+@rule("CenterCropPad", kind="view", operands={1: "shape"})
+def center_crop_pad(x: Tensor, *, shape: Shape, axes: Shape = ()) -> Result:
+    changed = dict(zip(axes_in(x.rank, axes or range(x.rank)), shape, strict=True))
+    return Result(tuple(changed.get(axis, size) for axis, size in enumerate(x.shape)))
+
+
+@rule("MaxUnpool", operands={2: "output_shape"}, others={1: "index"})
+def max_unpool(
+    x: Tensor, indices: Tensor, *, kernel_shape: Shape, output_shape: Shape = (), **attrs: Any
+) -> Result:
+    spread = Window.of(kernel_shape, attrs).spread(x.shape[2:], ())
+    return Result(output_shape or (*x.shape[:2], *spread))
+
+
+@rule("Col2Im", operands={1: "image_shape", 2: "block_shape"})
+def col2im(x: Tensor, *, image_shape: Shape, block_shape: Shape, **attrs: Any) -> Result:
+    batch, rows, blocks = require_rank(x, 3)
+    require_equal(blocks, prod(Window.of(block_shape, attrs).slide(image_shape)), "block counts")
+    return Result((batch, divide_exactly(rows, prod(block_shape), "channels"), *image_shape))

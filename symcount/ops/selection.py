@@ -1,0 +1,90 @@
+"""Operators whose output is as long as the data decides. Each such size becomes a symbol."""
+
+from symcount.dims import Dim, data_size
+from symcount.graph import Tensor
+from symcount.ops.elements import select
+from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.shapes import axis_in, require_rank, with_size
+
+
+def _true_elements(x: Tensor) -> int | None:
+    if x.value is None or not all(isinstance(element, int | float) for element in x.value):
+        return None
+    return sum(map(bool, x.value))
+
+
+@rule("NonZero", others={0: "mask"})
+def non_zero(x: Tensor) -> Tensor:
+    found: Dim | None = _true_elements(x)
+    if found is None:
+        found = data_size("nonzero", "elements that are not zero")
+    shape = (max(x.rank, 1), found)
+    if x.rank == 1 and x.value is not None and isinstance(found, int):
+        return Tensor(shape, "int64", tuple(n for n, element in enumerate(x.value) if element))
+    return Tensor(shape, "int64")
+
+
+@rule("Compress", kind="view", others={1: "mask"})
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Result:
+    kept: Dim | None = _true_elements(condition)
+    if kept is None:
+        kept = data_size("kept", "slices that a condition keeps")
+    return Result((kept,) if axis is None else with_size(x.shape, axis_in(x.rank, axis), kept))
+
+
+def _distinct(x: Tensor, axis: int | None) -> Dim:
+    if x.value is None or not all(isinstance(element, int | float) for element in x.value):
+        return data_size("unique", "distinct elements or slices")
+    if axis is None:
+        return len({repr(element + 0) for element in x.value})  # NaNs are one, and so are ±0
+    length = x.shape[axis]
+    assert isinstance(length, int)
+    return len({select(x, with_size(x.shape, axis, 1), {axis: [n]}).value for n in range(length)})
+
+
+@rule("Unique", others={0: "constant"})
+def unique(x: Tensor, *, axis: int | None = None) -> Result:
+    axis = None if axis is None else axis_in(x.rank, axis)
+    found = _distinct(x, axis)
+    each = Tensor((found,), "int64")
+    inverse = Tensor((x.size if axis is None else x.shape[axis],), "int64")
+    return Result(
+        (found,) if axis is None else with_size(x.shape, axis, found), each, inverse, each
+    )
+
+
+@rule("Unique", domain=MICROSOFT, others={0: "constant"})
+def unique_in_order(x: Tensor) -> Result:
+    values, _, inverse, counts = unique(x).outputs
+    return Result(values, inverse, counts)
+
+
+@rule("NonMaxSuppression", others=dict.fromkeys(range(5), "constant"))
+def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None) -> Tensor:
+    require_rank(boxes, 3)
+    keeps_none = not limits or limits[0] is None or limits[0].value == (0,)
+    return Tensor((0 if keeps_none else data_size("boxes", "boxes that are kept"), 3), "int64")
+
+
+@rule("StringSplit")
+def string_split(x: Tensor) -> Result:
+    parts = 0 if x.size == 0 else data_size("parts", "the most parts of one string")
+    return Result((*x.shape, parts), Tensor(x.shape, "int64"))
+
+
+@rule("StringNormalizer")
+def string_normalizer(x: Tensor, *, stopwords: tuple[str, ...] = ()) -> Result:
+    if not stopwords:
+        return Result(x.shape)
+    return Result((*x.shape[:-1], data_size("words", "words that are not stop words", 1)))
+
+
+@rule("Tokenizer", domain=MICROSOFT)
+def tokenizer(x: Tensor) -> Result:
+    return Result((*x.shape, data_size("tokens", "the most tokens of one string")))
+
+
+@rule("ImageDecoder")
+def image_decoder(x: Tensor, *, pixel_format: str = "RGB") -> Tensor:
+    size = (data_size(name, f"the {name} of a decoded image", 1) for name in ("height", "width"))
+    return Tensor((*size, 1 if pixel_format == "Grayscale" else 3), "uint8")

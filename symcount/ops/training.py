@@ -1,0 +1,24 @@
+"""Losses and optimizer steps, which graphs for training hold."""
+
+from symcount.graph import Tensor
+from symcount.ops.registry import Result, rule
+from symcount.ops.shapes import require_shape
+
+_TRAINING = "ai.onnx.preview.training"
+
+
+@rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", others={1: "index", 2: "constant"})
+def loss(
+    scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduction: str = "mean"
+) -> Result:
+    require_shape(labels, (scores.shape[0], *scores.shape[2:]), "the sizes of scores and labels")
+    require_shape(weights, scores.shape[1:2], "classes and their weights")
+    return Result(labels.shape if reduction == "none" else (), scores.shape)
+
+
+@rule("Adagrad", "Adam", "Momentum", domain=_TRAINING)
+def optimizer(rate: Tensor, count: Tensor, *tensors: Tensor, outputs: int) -> Result:
+    """It takes weights, gradients and states, and gives new weights and states."""
+    weights = len(tensors) - outputs
+    updated = (*tensors[:weights], *tensors[2 * weights :])
+    return Result(*(Tensor(tensor.shape, tensor.dtype) for tensor in updated))
