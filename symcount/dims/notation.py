@@ -51,7 +51,12 @@ class Notation:
 
     def fraction(self, above: list[str], below: list[str]) -> str:
         divisor = self.product(below)
-        return f"{self.product(above)}/{divisor if len(below) == 1 else self.group(divisor)}"
+        return self.divided(
+            self.product(above), divisor if len(below) == 1 else self.group(divisor)
+        )
+
+    def divided(self, dividend: str, divisor: str) -> str:
+        return f"{dividend}/{divisor}"
 
     def call(self, function: str, args: list[str]) -> str:
         match function:

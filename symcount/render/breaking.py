@@ -8,7 +8,9 @@ from symcount.dims.forms import Form
 from symcount.dims.notation import Readable
 
 # A place to break is a private-use character. The lower its code, the better the place.
-_IN_SUM, _IN_PRODUCT = 0xE000, 0xE800
+# It lies in one of three bands, at twice the number of brackets that are open.
+_IN_SUM, _IN_PRODUCT, _LAST_RESORT = 0xE000, 0xE400, 0xE800
+_BAND = _IN_PRODUCT - _IN_SUM
 _MARKS = re.compile("[\ue000-\uefff]")
 _BRACKET = re.compile(r"[(⌈⌊]|\\lceil|\\lfloor")
 _INDENT = 0.04  # of a line, for each bracket that is open
@@ -30,17 +32,28 @@ class Breakable(Readable):
         self._depth += 1
         terms = self.signed_terms(form)
         self._depth -= 1
-        return f"{chr(_IN_SUM + self._depth)} ".join(terms)
+        return f"{chr(_IN_SUM + 2 * self._depth)} ".join(terms)
 
     def product(self, factors: list[str]) -> str:
-        return f"{chr(_IN_PRODUCT + self._depth)}{self.times}".join(factors)
+        return f"{chr(_IN_PRODUCT + 2 * self._depth)}{self.times}".join(factors)
+
+    def divided(self, dividend: str, divisor: str) -> str:
+        has_sum = any(
+            ord(mark) < _IN_PRODUCT or ord(mark) >= _LAST_RESORT for mark in _MARKS.findall(divisor)
+        )
+        return super().divided(dividend + chr(_IN_SUM + 2 * self._depth - 1) * has_sum, divisor)
 
     def arguments(self, args: list[str]) -> str:
-        return f",{chr(_IN_SUM + self._depth)} ".join(args)
+        return f",{chr(_IN_SUM + 2 * self._depth)} ".join(args)
 
 
 def unbroken(marked: str) -> str:
     return _MARKS.sub("", marked)
+
+
+def kept_together(marked: str) -> str:
+    """The same, to be broken only if nothing else will do."""
+    return _MARKS.sub(lambda mark: chr(_LAST_RESORT + ord(mark[0]) % _BAND), marked)
 
 
 def broken(marked: str, room: float, width: Callable[[str], float] = len) -> list[Line]:
@@ -56,7 +69,7 @@ def broken(marked: str, room: float, width: Callable[[str], float] = len) -> lis
         mark = min(_MARKS.findall(line.text), default=None)
         if mark is None or fits(line):
             return [line]
-        depth = min(ord(mark) % (_IN_PRODUCT - _IN_SUM), _DEEPEST)
+        depth = min(ord(mark) % _BAND // 2, _DEEPEST)
         first, *rest = line.text.split(mark)
         are_short = sum(map(is_long, (first, *rest))) < max(3, len(rest) * 0.6) or depth > 1
         lines = split(Line(line.depth, first))

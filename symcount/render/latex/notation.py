@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from symcount.dims import Condition
-from symcount.render.breaking import Breakable, unbroken
+from symcount.render.breaking import Breakable, kept_together, unbroken
 from symcount.render.latex.escape import MATH, SUPERSCRIPTS, breakable, escape
 from symcount.render.latex.widths import math_width
 from symcount.render.symbols import GREEK, NAME, base_and_subscript
@@ -57,7 +57,7 @@ class Latex(Breakable):
             return rf"\{size}l{left}{gap}{text}\{size}r{right}"
         if r"\frac" in text:
             return rf"\left{left}{gap}{unbroken(text)}\right{right}"
-        return f"{left}{gap}{unbroken(text)}{right}"
+        return f"{left}{gap}{kept_together(text)}{right}"
 
     def group(self, text: str) -> str:
         return self._between("(", text, ")")
@@ -92,7 +92,8 @@ class Latex(Breakable):
             is_long = may_break and len(token) > _LONGEST_NUMBER
             return token.replace(",", r"{,}\allowbreak " if is_long else self.separator)
         if match["power"]:
-            return "^{" + "".join(SUPERSCRIPTS[char] for char in token) + "}"
+            exponent = "".join(SUPERSCRIPTS[char] for char in token)
+            return f"^{exponent}" if len(exponent) == 1 else f"^{{{exponent}}}"
         if match["tower"]:
             return r"\mathbin{\uparrow}"
         written = self.times if token == "·" else _IN_LINE.get(token, rf"\text{{{escape(token)}}}")
@@ -103,7 +104,7 @@ class Latex(Breakable):
         if not plain or re.fullmatch(rf"[\d,.]{{1,{_LONGEST_NUMBER}}}", plain):
             return plain
         source = _TOKENS.sub(lambda match: self._token(match, may_break), plain)
-        return f"${source.strip()}$"
+        return f"${' '.join(source.split())}$"
 
     def in_sentence(self, plain: str) -> str:
         return self.inline(plain, may_break=len(plain) > _LONGEST_NUMBER)

@@ -114,8 +114,8 @@ def _label_axis(axis: Axis, vicinity: Vicinity, direction: Direction) -> None:
 
 def contours(vicinity: Vicinity, names: Sequence[str]) -> Picture:
     directions = vicinity.directions(names)
-    if len(directions) < 2 or len(names) > 2:
-        raise SymcountError("contours need two sizes that can grow, as in --vary d,L")
+    if len(directions) < 2 or len(names) > 2 or set(directions[0].names) & set(directions[1].names):
+        raise SymcountError("contours need two sizes that can grow apart, as in --vary d,L")
     across, up = directions[:2]
     if not all(vicinity.values[name] for name in (*across.names, *up.names)):
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")

@@ -1,0 +1,169 @@
+"""`symcount formula`: what it prints is read back, and must give the numbers that `count` does."""
+
+import json
+import re
+
+import pytest
+import sympy
+
+import symcount
+from tests.graphs import Builder
+from tests.render.models import SPECS, convolutions, hostile, incomplete
+
+_PYTHON = str.maketrans(
+    {"·": "*", "−": "-", "⌊": "floor(", "⌈": "ceiling(", "⌋": ")", "⌉": ")", "^": "**"}
+    | {"²": "**2", "³": "**3", "⁴": "**4"}
+)
+
+
+def read_back(text, values):
+    """The value of each printed equation, through its "where" list."""
+    block = text.split("\n\n")[0].replace("\nwhere", "")
+    known = {name: sympy.Rational(str(value)) for name, value in values.items()}
+    equations = re.findall(r"^ *(\w+) += (.*(?:\n +[+−·].*)*)", block, flags=re.MULTILINE)
+    for name, written in equations[2:] + equations[:2]:
+        source = re.sub(r"(?<=\d),(?=\d)|\n", "", written).translate(_PYTHON)
+        known[name] = sympy.parse_expr(source, {**known, "max": sympy.Max, "min": sympy.Min})
+    return known["params"], known["MACs"]
+
+
+def record(command, *words):
+    return json.loads(command("formula", *words, "--format", "json").out)
+
+
+def test_gpt2_reads_as_in_a_textbook(command):
+    done = command("formula", "gpt2")
+    assert (done.status, done.err) == (0, "")
+    assert done.out.startswith("params = 12·L·d² + 13·L·d + (V + P + 2)·d\n")
+    assert "params 124,439,808" in done.out
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_the_printed_formula_gives_the_count(command, name):
+    ledger = symcount.load(name).count()
+    out = command("formula", name).out
+    values = {name: info.value for name, info in ledger.symbols.items()}
+    assert read_back(out, values) == (ledger.params, ledger.macs)
+    assert max(map(len, out.split("\n\n")[0].splitlines())) <= 100
+
+
+def test_rounded_channels_are_named_once(command):
+    out = command("formula", "mobilenet_v2").out
+    assert out.count("max(⌊4·alpha + 1/2⌋") == 1
+    assert "  c1 = 8·max(⌊4·alpha + 1/2⌋, ⌈18·alpha/5⌉)" in out
+    values = {
+        name: info["value"] for name, info in record(command, "mobilenet_v2")["symbols"].items()
+    }
+    params, _ = read_back(out, {**values, "B": 1, "alpha": "3/4"})
+    assert params == 2_636_424  # torchvision's mobilenet_v2(width_mult=0.75)
+
+
+def test_json_strings_need_no_where_list(command):
+    found = record(command, "vit_b_16")
+    values = {name: info["value"] or 1 for name, info in found["symbols"].items()}
+    assert sympy.parse_expr(found["formulas"]["params"], values) == 86_567_656  # torchvision's
+    assert found["totals"]["params"] == 86_567_656
+    assert {"text": "H ≥ 16", "left": "H", "relation": "≥", "right": 16} in found["conditions"]
+
+
+def test_a_class_token_does_not_split_a_stage(command):
+    out = command("formula", "vit_b_16").out
+    assert "12·n·L·d² + 2·n²·L·d" in out
+    assert "n = ⌊H/16⌋·⌊W/16⌋ + 1" in out
+
+
+def test_alternating_blocks_of_one_cost_are_one_count(command, saved):
+    net = Builder()
+    x = net.input("x", "batch", 8)
+    for activation in ["Relu", "Tanh"] * 3:
+        x = net.Add(x, net.node(activation, net.MatMul(x, net.weight(8, 8))))
+    assert "⌊" not in command("formula", saved(net.model(x))).out.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("form", "line"),
+    [
+        ("exact", "MACs   = B·(216·H·W + 1,152·⌈H/2⌉·⌈W/2⌉)"),
+        ("smooth", "MACs   ≈ 504·B·H·W"),
+        ("leading", "MACs   ∼ 504·B·H·W"),
+    ],
+)
+def test_each_form(command, saved, form, line):
+    out = command("formula", saved(convolutions()), "--set", "d=8", "--form", form).out
+    assert line in out.splitlines()
+
+
+def test_a_tie_removes_a_symbol(command, saved):
+    found = record(command, saved(convolutions()), "--set", "W=H")
+    assert "W" not in found["symbols"]
+    assert found["inputs"] == {"image": ["B", 3, "H", "H"]}
+
+
+def test_layers_adds_a_row_for_each(command):
+    lines = [
+        " ".join(line.split()) for line in command("formula", "gpt2", "--layers").out.split("\n")
+    ]
+    assert "layers.mlp.fc1 ×L B×S×4·d 4·L·d² + 4·L·d 4·B·S·L·d²" in lines
+    assert record(command, "gpt2", "--layers")["layers"][0]["params"] == "V*d"
+
+
+def test_a_further_metric_is_a_further_equation(command):
+    words = ("gpt2", "--metric", "kv_cache", "--dtype", "bf16")
+    assert "KV cache = 4·B·S·L·d" in command("formula", *words).out
+    assert record(command, *words)["totals"]["kv_cache"] == 2 * 12 * 1024 * 768 * 2
+
+
+def test_markdown_fences_the_equations(command):
+    lines = command("formula", "gpt2", "--format", "markdown", "--layers").out.splitlines()
+    assert lines[:2] == ["```", "params = 12·L·d² + 13·L·d + (V + P + 2)·d"]
+    assert "| Symbol | Value | Role | Meaning |" in lines
+
+
+@pytest.mark.parametrize("view", ["text", "markdown"])
+def test_several_models_make_one_table_of_leading_terms(command, view):
+    out = command("formula", "gpt2", "resnet50", "--set", "W=H", "--format", view).out
+    rows = {line.strip("| ").split()[0]: line for line in out.splitlines() if "d²" in line}
+    assert " 12·L·d² " in rows["gpt2"]
+    assert "H²" in rows["resnet50"]
+
+
+def test_several_models_in_json(command):
+    found = record(command, "gpt2", "tiny_cnn", "--form", "exact")["models"]
+    assert [one["totals"]["params"] for one in found] == [124_439_808, 25_578]
+
+
+@pytest.mark.parametrize("view", ["text", "json", "markdown", "latex"])
+def test_an_unknown_operator_exits_3(command, saved, view):
+    for others in ([], ["gpt2"]):
+        done = command("formula", saved(incomplete()), *others, "--format", view)
+        assert done.status == 3
+        assert "Mystery" in done.out
+        assert view == "json" or "≥" in done.out or r"\geq" in done.out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["gpt"], "gpt2"),
+        (["gpt2", "--set", "L=-1"], "must be positive"),
+        (["gpt2", "resnet50", "--set", "dd=1"], "did you mean 'd'?"),
+        (["gpt2", "resnet50", "--layers"], "--layers is for one model"),
+        (["gpt2", "--rename", "d=D"], "add --format latex"),
+        (["gpt2", "--format", "latex", "--rename", "d=L"], "would look the same"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(command, words, message):
+    done = command("formula", *words)
+    assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
+    assert message in done.err
+
+
+@pytest.mark.parametrize("view", ["text", "json", "markdown", "latex"])
+def test_hostile_names_stay_text(command, saved, view):
+    done = command("formula", saved(hostile()), "--layers", "--format", view)
+    assert done.status == 0
+    assert done.out.replace("\n", "").isprintable()
+
+
+def test_hostile_axes_become_identifiers(command, saved):
+    assert all(name.isidentifier() for name in record(command, saved(hostile()))["symbols"])
