@@ -98,6 +98,7 @@ def resizers(axes):
         layer("conv", channels="d", kernel=3, transposed=True, groups=st.integers(1, 2), **window),
         layer("conv", channels="d", kernel=kernel, transposed=True, stride=2, output_padding=1),
         layer(("max_pool", "avg_pool"), kernel=kernel, ceil=flags, **window),
+        layer(("max_pool", "avg_pool"), kernel=kernel, ceil=True),
         layer("upsample", scale=per_axis(st.integers(1, 2), axes)),
         layer("pad", size=per_axis(st.integers(0, 2), axes)),
     )
