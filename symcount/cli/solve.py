@@ -93,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"symcount: {printable(solved.problem)}", file=sys.stderr)
     if options.format == "json":
         common.print_json(solved_record(solved))
-    else:
+    elif not solved.problem:
         print({"text": solutions.as_text, "csv": solutions.as_csv}[options.format](solved))
     if solved.problem:
         return common.FAILED_CHECK

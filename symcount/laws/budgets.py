@@ -62,6 +62,8 @@ class _Problem:
         self.conditions = [c for c in ledger.conditions if c.symbols <= ranges.keys()]
         self.steps = {name: _step(name, self.symbols[name], self.conditions) for name in ranges}
         self.centre = self._centre()
+        totals = (ledger.totals.params, ledger.totals.macs)
+        self.costs = [size for size in totals if symbols_of(size) <= ranges.keys()]
 
     def _scaled(self, name: str) -> Exact:
         """The symbol's own value times each scale, within its range."""
@@ -93,7 +95,9 @@ class _Problem:
 
     def search(self, axes: Mapping[str, Axis], targets: Sequence[Target], count: int) -> Found:
         limits = _limits(targets, self.conditions)
-        return Search(axes, self.centre, targets[0].margin, limits, self.conditions).best(count)
+        return Search(
+            axes, self.centre, targets[0].margin, limits, self.conditions, self.costs
+        ).best(count)
 
     def widening(self) -> Iterator[dict[str, Axis]]:
         yield from map(self.axes, _SPREADS[: 1 if all(self.ranges.values()) else None])

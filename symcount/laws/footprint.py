@@ -1,11 +1,11 @@
 """The bytes on one device, by what they hold, for serving and for training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from symcount.analysis.ledger import Layer
 from symcount.analysis.roles import PARAMETER_ROLES
-from symcount.analysis.trace import over_copies
+from symcount.analysis.trace import Step, over_copies
 from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, byte_size, is_float
@@ -116,23 +116,28 @@ def _split(kept: Kept, plan: Plan) -> Dim:
     return kept.size if is_whole else ratio(kept.size, plan.tensor_parallel)
 
 
+def _largest_block(sizes: Iterable[tuple[Step, Dim]]) -> Dim:
+    """The most that these sizes add up to in one block, or outside all blocks."""
+    blocks: dict[int, list[Dim]] = {}
+    for step, size in sizes:
+        in_one_run = greatest(in_extreme_blocks(size, step.region))
+        blocks.setdefault(id(block_around(step.region)), []).append(in_one_run)
+    return greatest(map(total, blocks.values()))
+
+
 def _workspace(meter: Meter, plan: Plan, remade: list[Kept]) -> Dim:
     """What the backward pass needs for a while: first for the loss, then for one block."""
-    flow = meter.flow
+    flow, devices = meter.flow, plan.tensor_parallel
     logits = tensor_of(next(iter(flow.ledger.trace.outputs.values()), None))
     for_loss = flow.setup.bytes(logits) + _LOSS_COPIES * byte_size(logits.size, "float32")
-    blocks: dict[int, list[Kept]] = {}
-    for kept in remade:
-        blocks.setdefault(id(block_around(kept.step.region)), []).append(kept)
-    one_block = [
-        size
-        for tensors in blocks.values()
-        for size in in_extreme_blocks(
-            total(_split(k, plan) for k in tensors), tensors[0].step.region
-        )
-    ]
-    gradients = ratio(meter.size("peak_activations"), plan.tensor_parallel)
-    return greatest((ratio(for_loss, plan.tensor_parallel), gradients + greatest(one_block)))
+    one_block = _largest_block((kept.step, _split(kept, plan)) for kept in remade)
+    gradients = ratio(meter.size("peak_activations"), devices)
+    size = greatest((ratio(for_loss, devices), gradients + one_block))
+    if plan.zero == 3:  # a block's weights are gathered, and its gradients made whole
+        layers = flow.ledger.layers
+        gathered = ((layer.step, total(map(flow.bytes, layer.parameters))) for layer in layers)
+        size += ratio(2 * _largest_block(gathered), devices)
+    return size
 
 
 def training(meter: Meter, plan: Plan) -> dict[str, Dim]:

@@ -17,6 +17,7 @@ _COLUMNS = {
     "flops": r"c|(total|train|training)?(flops?|compute)",
     "loss": r"(final|val|valid|validation|eval|test|train|training)?loss",
 }
+_SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean", "median")
 _EXPECTED = "the header must name the columns params, tokens (or flops) and loss"
 
 
@@ -49,7 +50,8 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     )
     try:
         for row in reader:
-            if any(map(str.strip, row)) and not row[0].startswith("#"):
+            is_summary = any(cell.strip(" :").lower() in _SUMMARIES for cell in row)
+            if any(map(str.strip, row)) and not row[0].startswith("#") and not is_summary:
                 yield reader.line_num, row
     except csv.Error as error:
         raise SymcountError(f"line {reader.line_num}: {error}; check its quotes") from None
@@ -65,15 +67,24 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     raise SymcountError(f"no header was found; {_EXPECTED}")
 
 
+def _with_point(text: str, name: str, unit: float) -> str:
+    """A number from a spreadsheet that writes 2,5 for 2.5 and 1.250.000 for 1,250,000."""
+    is_whole = name != "loss" and unit == 1
+    if is_whole and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3}){2,}(,0*)?", text):
+        return text.partition(",")[0].replace(".", "")
+    found = re.fullmatch(r"(\d+),(\d+)( ?[a-zA-Z].*)?", text)
+    if found is None:
+        return text
+    may_be_grouped = name != "loss" and len(found[1]) <= 3 and len(found[2]) == 3
+    if not may_be_grouped or re.search(r"e[+-]?\d", text.lower()):
+        return text.replace(",", ".")
+    if found[3] or not is_whole:
+        raise SymcountError(f"the comma in {name} {text!r} may be a decimal one or not; drop it")
+    return text
+
+
 def _number(cell: str, name: str, unit: float) -> float:
-    text = cell.strip()
-    if name != "loss" and unit == 1 and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3}){2,}(,0*)?", text):
-        text = text.partition(",")[0].replace(".", "")
-    is_small = name == "loss" or re.search("[a-zA-Z]", text)
-    if unit != 1 and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise SymcountError(f"{name} {cell!r} may have a decimal comma or not; write it without")
-    if re.fullmatch(r"\d+,\d+\D.*|\d+,\d+", text) and (is_small or not re.search(r",\d{3}$", text)):
-        text = text.replace(",", ".")
+    text = _with_point(cell.strip(), name, unit)
     try:
         value = float(quantity(text)) * unit
     except SymcountError:
@@ -84,42 +95,38 @@ def _number(cell: str, name: str, unit: float) -> float:
     return value
 
 
+def _needed(header: list[str]) -> dict[str, _Column]:
+    columns = _columns(header)
+    amount = "flops" if "flops" in columns and "tokens" not in columns else "tokens"
+    for name in ("params", amount, "loss"):
+        if name not in columns:
+            raise SymcountError(f"there is no {name} column; {_EXPECTED}")
+        if len(columns[name]) > 1:
+            rivals = " and ".join(header[column.position] for column in columns[name])
+            raise SymcountError(f"the columns {rivals} could each be {name}; keep one")
+    return {name: columns[name][0] for name in ("params", amount, "loss")}
+
+
+def _run(row: list[str], header: list[str], columns: dict[str, _Column]) -> Run:
+    is_short = any(column.position >= len(row) for column in columns.values())
+    if is_short or any(map(str.strip, row[len(header) :])):
+        raise SymcountError(
+            f"it has {len(row)} cells and the header {len(header)}; "
+            "give each run one line, and quote numbers that hold commas"
+        )
+    params, amount, loss = (_number(row[at], name, unit) for name, (at, unit) in columns.items())
+    return Run(params, amount if "tokens" in columns else amount / (6 * params), loss)
+
+
 def _parsed(text: str) -> Iterator[Run]:
     delimiter, start, header = _find_header(text)
-    columns = _columns(header)
-    wanted = (
-        "params",
-        "flops" if "flops" in columns and "tokens" not in columns else "tokens",
-        "loss",
-    )
-    for name in wanted:
-        if len(found := columns.get(name, [])) != 1:
-            many = " and ".join(header[column.position] for column in found)
-            problem = (
-                f"{many} could each be {name}; keep one"
-                if found
-                else f"there is no {name} column; {_EXPECTED}"
-            )
-            raise SymcountError(f"line {start}: {problem}")
+    columns = _needed(header)
     for line, row in _rows(text, delimiter):
-        if line <= start or row == header:
-            continue
-        if any(map(str.strip, row[len(header) :])) or len(row) <= max(
-            columns[n][0].position for n in wanted
-        ):
-            raise SymcountError(
-                f"line {line} has {len(row)} cells and the header {len(header)}; "
-                "give each run one line, and quote numbers that hold commas"
-            )
         try:
-            params, amount, loss = (
-                _number(row[position], name, unit)
-                for name in wanted
-                for position, unit in columns[name]
-            )
+            if line > start and row != header:
+                yield _run(row, header, columns)
         except SymcountError as error:
             raise error.at(f"line {line}") from None
-        yield Run(params, amount if "tokens" in wanted else amount / (6 * params), loss)
 
 
 def read_runs(path: str | Path) -> list[Run]:

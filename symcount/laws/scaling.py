@@ -18,9 +18,10 @@ from symcount.dims import (
 from symcount.dims.asymptotics import smooth
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Call, Number, atoms_of
-from symcount.dims.forms import INPUT_ROLES, Arranger
+from symcount.dims.forms import INPUT_ROLES, Arranger, Part
 from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
+from symcount.laws.links import is_product
 from symcount.laws.metrics import Meter
 from symcount.laws.results import Crossover, Law
 from symcount.laws.ties import TYPICAL
@@ -82,13 +83,15 @@ def _rising_parts(
     attention: Dim = 0
     if metric == "macs":
         attention = smooth(total(flow.share(a.last, a.macs).size for a in flow.attention))
-    # With several stages, the depth at which one outweighs all others tells nothing.
-    skipped = ["fixed", "batch", *["depth"] * (list(roles.values()).count("depth") > 1)]
+    # The size at which one stage or one side width outweighs all others tells nothing.
+    widths, depths = ([n for n in roles if roles[n] == role] for role in ("width", "depth"))
+    telling = {*widths[:1], *(depths if len(depths) == 1 else ())}
     for name, role in roles.items():
         by_degree = coefficients(size, name) or {}
-        if role in INPUT_ROLES and role != "batch" and name in symbols_of(attention):
+        is_input = role in INPUT_ROLES and role != "batch"
+        if is_input and name in symbols_of(attention):
             yield name, "attention", attention
-        elif role not in skipped and len(by_degree) > 1 and max(by_degree) > 0:
+        elif (is_input or name in telling) and len(by_degree) > 1 and max(by_degree) > 0:
             top = power(symbol(name, whole=meter.ledger.symbols[name].whole), max(by_degree))
             yield name, f"the part in {Notation().size(top)}", by_degree[max(by_degree)] * top
 
@@ -101,6 +104,18 @@ def crossovers(meter: Meter, metric: str, point: Point) -> Iterator[Crossover]:
         at = _root(margin, name, point)
         if at is not None and (title == "attention" or at * _LONG_PAST > point.get(name, 0)):
             yield Crossover(metric, name, title, at, _closed_root(margin, name, roles))
+
+
+def _leading(meter: Meter, metric: str, formulas: Formulas) -> Formula:
+    """As in the papers, a position table that grows with the input is no part of N."""
+    if metric not in ("params", "weights"):
+        return meter.formula(metric, formulas)
+    inputs = {name for name, role in formulas.roles.items() if role in INPUT_ROLES}
+    return formulas.formula(
+        Part(size)
+        for layer, size in meter.shares(metric)
+        if (layer and is_product(layer.step)) or inputs.isdisjoint(symbols_of(size))
+    )
 
 
 def law(meter: Meter, metrics: Sequence[str], today: Mapping[str, Dim]) -> Law:
@@ -117,7 +132,7 @@ def law(meter: Meter, metrics: Sequence[str], today: Mapping[str, Dim]) -> Law:
     leading, exact = Formulas(ledger, "leading"), Formulas(ledger)
     return Law(
         ledger,
-        {metric: meter.formula(metric, leading) for metric in metrics},
+        {metric: _leading(meter, metric, leading) for metric in metrics},
         {metric: meter.formula(metric, exact) for metric in metrics},
         {metric: substitute(meter.size(metric), values) for metric in metrics},
         {metric: exponents(meter.size(metric), point) for metric in metrics},

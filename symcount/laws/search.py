@@ -61,12 +61,16 @@ class Search:
         gap: Dim,
         limits: Sequence[Limit],
         conditions: Sequence[Condition],
+        costs: Sequence[Dim],
     ) -> None:
         self.axes = axes
         self.centre = np.log1p(np.array(centre, float))
         self.gap = gap
         self.limits = limits
         self.conditions = conditions
+        self.costs = (
+            costs  # points that agree in these are one architecture, as rounding makes them
+        )
         self._gap_ends = end(gap, False), end(gap, True)
         self._hopes = [Limit(end(margin, True), strict) for margin, strict in limits]
 
@@ -95,16 +99,18 @@ class Search:
         return meets
 
     def _ranked(self, points: Integers, count: int) -> tuple[Integers, Floats, Floats]:
-        """The best distinct points that are allowed, with their gaps and distances off centre."""
+        """The best allowed points, one for each cost, with their gaps and distances off centre."""
         arrays = self._arrays({"": points})
         allowed = self._meets(arrays, self.limits, len(points))
         for condition in self.conditions:
             allowed &= arrays.holds(condition)
-        gaps = np.broadcast_to(abs(arrays.size(self.gap).floats()), len(points))[allowed]
-        points = points[allowed]
+        columns = (abs(arrays.size(size).floats()) for size in (*self.costs, self.gap))
+        costs = np.stack([np.broadcast_to(column, len(points))[allowed] for column in columns])
+        points, gaps = points[allowed], costs[-1]
         distances = self._off_centre(points, points)
-        order = np.lexsort((distances, gaps))[: 2 * count]  # a point comes twice at most
-        order = order[np.sort(np.unique(points[order], axis=0, return_index=True)[1])][:count]
+        order = np.lexsort((distances, *costs))
+        order = order[np.diff(costs[:, order], prepend=-1).any(axis=0)]
+        order = order[np.lexsort((distances[order], gaps[order]))][:count]
         return points[order], gaps[order], distances[order]
 
     def _promising(

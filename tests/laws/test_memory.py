@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+import symcount
+
+SMALL_LLAMA = {"d": 256, "f": 896, "dh": 64, "kv": 2, "L": 3, "V": 4000, "S": 256}
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "options", "mebibytes"),
+    [
+        ("resnet50", {}, {}, 164.1),
+        ("mobilenet_v2", {}, {}, 149.3),
+        ("efficientnet_b0", {}, {}, 168.4),
+        ("convnext_tiny", {}, {}, 208.2),
+        ("vit_b_16", {}, {}, 225.4),
+        ("llama3_8b", SMALL_LLAMA, {}, 36.2),
+        ("llama3_8b", SMALL_LLAMA, {"attention": "eager"}, 43.6),
+        ("llama3_8b", SMALL_LLAMA, {"dtype": "bf16"}, 19.9),
+        ("llama3_8b", SMALL_LLAMA, {"dtype": "bf16", "attention": "eager"}, 29.6),
+    ],
+)
+def test_activations_are_what_autograd_saves(name, sizes, options, mebibytes):
+    """The figures are PyTorch's, from benchmarks/memory_in_torch.py."""
+    memory = symcount.load(name).at(sizes, B=2).memory(train=True, **options)
+    assert memory.bytes["activations"] / 2**20 == pytest.approx(mebibytes, rel=0.01)
+
+
+def test_serving_as_json(command):
+    words = ("llama3_8b", "--dtype", "bf16", "--set", "B=4", "--set", "S=8192")
+    record = json.loads(command("memory", *words, "--format", "json").out)
+    assert record["bytes"]["weights"] == 2 * 8_030_261_248
+    assert record["bytes"]["kv_cache"] == 4 * 8192 * 131_072
+    assert record["bytes"].pop("total") == sum(record["bytes"].values())
+    assert record["estimated"] == ["activations", "total"]
+    assert "does not fit" in command("memory", *words, "--device", "RTX 4090").out.splitlines()[0]
+
+
+@pytest.mark.parametrize("train", [False, True])
+def test_the_largest_sizes_fit_and_the_next_do_not(train):
+    llama = symcount.load("llama3_8b").at(L=8)
+
+    def memory(**sizes):
+        return llama.at(sizes).memory("h100", train=train, dtype="bf16")
+
+    assert set(memory().largest) == {"B", "S"}
+    for name, most in memory().largest.items():
+        assert (memory(**{name: most}).fits, memory(**{name: most + 1}).fits) == (True, False)
+
+
+def test_the_largest_context_is_one_that_the_model_allows():
+    assert symcount.load("gpt2").memory("80GiB").largest["S"] == 1024
+    assert symcount.load("llama3_70b").memory("t4").largest == {"B": 0, "S": 0}
+
+
+@pytest.mark.parametrize(
+    ("options", "per_parameter"),
+    [
+        ({}, (4, 4, 8)),
+        ({"dtype": "bf16"}, (2, 2, 12)),
+        ({"dtype": "bf16", "master_weights": False}, (2, 2, 4)),
+        ({"dtype": "bf16", "optimizer": "adam8bit"}, (2, 2, 6)),
+        ({"optimizer": "sgd"}, (4, 4, 0)),
+    ],
+)
+def test_model_states(options, per_parameter):
+    held = symcount.load("tiny_cnn").freeze("fc").memory(train=True, **options).bytes
+    counts = (25_578, 5_088, 5_088)
+    parts = (held[part] / n for part, n in zip(("weights", "gradients", "optimizer"), counts, strict=True))
+    assert tuple(parts) == per_parameter
+
+
+def test_parallelism_splits_weights_and_cache():
+    llama = symcount.load("llama3_8b")
+
+    def held(**plan):
+        return llama.memory(dtype="bf16", **plan).bytes
+
+    whole, table = held(), 2 * 128_256 * 4096
+    assert held(tensor_parallel=4)["weights"] == pytest.approx(whole["weights"] / 4, rel=1e-3)
+    assert held(tensor_parallel=16)["kv_cache"] == whole["kv_cache"] / 8  # it has 8 heads to split
+    staged = held(pipeline_parallel=4)
+    assert staged["weights"] == pytest.approx(table + (whole["weights"] - 2 * table) / 4, rel=1e-5)
+    assert staged["kv_cache"] == whole["kv_cache"] / 4
+    assert held(weight_dtype="int4", cache_dtype="fp8")["weights"] == whole["weights"] / 4
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--device", "h101"], "unknown device 'h101'; did you mean 'h100'?"),
+        (["--zero", "2"], "add --data-parallel N"),
+        (["--zero", "4"], "stages 0 to 3"),
+        (["--optimizer", "adma"], "did you mean 'adam'?"),
+        (["--tensor-parallel", "0"], "must be 1 or more"),
+    ],
+)
+def test_bad_input(command, words, message):
+    done = command("memory", "gpt2", *words)
+    assert done.status == 2
+    assert message in done.err
