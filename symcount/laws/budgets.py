@@ -79,7 +79,7 @@ class _Problem:
         values = {name: self._scaled(name) for name in self.ranges}
         arrays, broken = Arrays(values), np.zeros(len(_SCALES))
         for target in self.targets:
-            if target.relation != "≈":
+            if self.targets[0].relation != "≈":
                 broken += arrays.size(target.margin).floats() < 0
         gaps = abs(arrays.size(self.targets[0].margin).floats()) + np.zeros(len(_SCALES))
         best = np.lexsort((abs(np.log(_SCALES)), gaps, broken))[0]

@@ -6,7 +6,7 @@ from symcount.analysis.trace import Region, Value
 from symcount.dims import Dim, Expr, maximum, substitute, symbols_of, total
 from symcount.dims.expr import terms_of
 from symcount.laws.flow import Flow, Share, Work
-from symcount.laws.links import regions_around, tensor_of
+from symcount.laws.links import ever_runs, regions_around, tensor_of
 from symcount.laws.serving import cache_tensors
 
 
@@ -28,9 +28,9 @@ def in_extreme_blocks(size: Dim, region: Region | None) -> list[Dim]:
     """A size in the first and the last block, between which it only grows or shrinks."""
     sizes = [size]
     for around in regions_around(region):
-        if around.counter in symbols_of(*sizes):
+        if around.index in symbols_of(*sizes):
             ends = (around.phase, around.times - 1)
-            sizes = [substitute(each, {around.counter: end}) for each in sizes for end in ends]
+            sizes = [substitute(each, {around.index: end}) for each in sizes for end in ends]
     return sizes
 
 
@@ -97,7 +97,8 @@ def _in_use(flow: Flow) -> Iterator[Dim]:
         passing: Dim = 0
         if work.attention and flow.is_eager(work.attention):  # the scores and their softmax
             passing = flow.setup.bytes(tensor_of(work.outputs[0]), 2 * work.attention.scores)
-        yield from in_extreme_blocks(live + passing, work.step.region)
+        if ever_runs(work.step.region):
+            yield from in_extreme_blocks(live + passing, work.step.region)
 
 
 def peak_activations(flow: Flow) -> Iterator[Share]:

@@ -34,6 +34,12 @@ def regions_around(region: Region | None) -> Iterator[Region]:
         region = region.parent
 
 
+def ever_runs(region: Region | None) -> bool:
+    """False in a block that is known to be repeated no times."""
+    counts = ((around.times, around.phase) for around in regions_around(region))
+    return not any(isinstance(times, int) and times <= phase for times, phase in counts)
+
+
 def block_around(region: Region | None) -> Region | None:
     """The outermost repeated block."""
     blocks = [around for around in regions_around(region) if around.counter]

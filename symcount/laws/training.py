@@ -6,11 +6,12 @@ from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, minimum, substitute
 from symcount.errors import SymcountError
 from symcount.laws.flow import Flow, Share
-from symcount.laws.links import block_around, is_product, regions_around
+from symcount.laws.links import block_around, ever_runs, is_product, regions_around
 
 
 def needing_gradients(flow: Flow, *, first_block: bool = False) -> set[Value]:
-    trainable = (value for value in flow.parameters if value not in flow.ledger.frozen)
+    existing = (value for value in flow.parameters if ever_runs(value.region))
+    trainable = (value for value in existing if value not in flow.ledger.frozen)
     return flow.links.downstream(trainable, first_block=first_block)
 
 

@@ -10,7 +10,9 @@ from tests.graphs import Builder
 def spec(shape, *layers, **symbols):
     """A symbol is given as a width's value, or as (role, value)."""
     described = {
-        name: dict(zip(("role", "value"), own if isinstance(own, tuple) else ("width", own), strict=True))
+        name: dict(
+            zip(("role", "value"), own if isinstance(own, tuple) else ("width", own), strict=True)
+        )
         for name, own in symbols.items()
     }
     return {"symcount": 1, "symbols": described, "inputs": {"x": shape}, "layers": list(layers)}

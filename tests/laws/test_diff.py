@@ -15,16 +15,21 @@ def diff(command, *words):
 def test_separable_over_standard_convolution(command, tmp_path):
     variants = {
         "standard": [conv("Cout", "k")],
-        "separable": [conv("Cin", "k", groups="Cin"), conv("Cout", 1)],
+        "separable": [conv("C", "k", groups="C"), conv("Cout", 1)],
     }
     for name, layers in variants.items():
-        described = spec(["B", "Cin", 56, 56], *layers, Cin=256, Cout=512, k=("fixed", 3))
+        described = spec(["B", "C", 56, 56], *layers, C=256, Cout=512, k=("fixed", 3))
         (tmp_path / f"{name}.json").write_text(json.dumps(described))
     paths = [tmp_path / f"{name}.json" for name in variants]
     record = diff(command, *paths)
-    assert [record["totals"][side]["weights"] for side in ("before", "after")] == [1_179_648, 133_376]
+    assert [record["totals"][side]["weights"] for side in ("before", "after")] == [
+        1_179_648,
+        133_376,
+    ]
     for metric in ("weights", "macs"):
-        assert sympy.sympify(record["formulas"]["ratio"][metric]) == sympy.sympify("1/Cout + 1/k**2")
+        assert sympy.sympify(record["formulas"]["ratio"][metric]) == sympy.sympify(
+            "1/Cout + 1/k**2"
+        )
     assert "1/Cout + 1/k²" in command("diff", *paths).out
 
 
@@ -34,8 +39,12 @@ def test_the_formula_holds_where_a_symbol_differs_in_value(command):
     values = {names[name]: own["value"] or 1 for name, own in record["symbols"].items()}
     assert record["totals"]["difference"]["params"] == 1_557_611_200 - 124_439_808
     for metric, change in record["totals"]["difference"].items():
-        assert sympy.parse_expr(record["formulas"]["difference"][metric], names).subs(values) == change
-        assert sum(row["after"][metric] - row["before"][metric] for row in record["layers"]) == change
+        assert (
+            sympy.parse_expr(record["formulas"]["difference"][metric], names).subs(values) == change
+        )
+        assert (
+            sum(row["after"][metric] - row["before"][metric] for row in record["layers"]) == change
+        )
 
 
 def chain(*widths):

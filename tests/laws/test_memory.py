@@ -67,7 +67,10 @@ def test_the_largest_context_is_one_that_the_model_allows():
 def test_model_states(options, per_parameter):
     held = symcount.load("tiny_cnn").freeze("fc").memory(train=True, **options).bytes
     counts = (25_578, 5_088, 5_088)
-    parts = (held[part] / n for part, n in zip(("weights", "gradients", "optimizer"), counts, strict=True))
+    parts = (
+        held[part] / n
+        for part, n in zip(("weights", "gradients", "optimizer"), counts, strict=True)
+    )
     assert tuple(parts) == per_parameter
 
 

@@ -12,7 +12,11 @@ ALIKE = ("kv_cache", "decode_macs", "decode_bytes", "activations", "training_flo
 
 @pytest.mark.parametrize(
     ("mask", "options", "positions"),
-    [(None, {}, 0), ("causal", {"causal": True}, 16), ("sliding", {"causal": True, "window": 5}, 5)],
+    [
+        (None, {}, 0),
+        ("causal", {"causal": True}, 16),
+        ("sliding", {"causal": True, "window": 5}, 5),
+    ],
 )
 def test_attention_is_found_however_it_is_spelled(mask, options, positions):
     export = symcount.load(spelled_out_attention(mask=mask)).at(B=3, S=16)

@@ -81,7 +81,10 @@ SQUARE = 5 * 96 * 2048**2
         ({"recompute": "selective"}, 855_638_016),
         ({"tensor_parallel": 8}, 10 * SBD + (24 * SBD + SQUARE) // 8),
         ({"tensor_parallel": 8, "sequence_parallel": True}, 2_868_903_936 // 8),
-        ({"tensor_parallel": 8, "sequence_parallel": True, "recompute": "selective"}, 34 * SBD // 8),
+        (
+            {"tensor_parallel": 8, "sequence_parallel": True, "recompute": "selective"},
+            34 * SBD // 8,
+        ),
         ({"recompute": "full"}, 2 * SBD),
     ],
 )

@@ -91,8 +91,10 @@ def test_a_target_that_cannot_be_met(command):
     done = command("solve", "gpt2", "--for", "d,L", "--target", "params<=1k", "--format", "json")
     smallest = load("gpt2").count(d=64, L=1).params
     assert (done.status, json.loads(done.out)["solutions"]) == (1, [])
-    assert f"nothing meets params ≤ 1,000; the nearest is {smallest:,}, at d = 64, L = 1" in done.err
-    both = load("gpt2").solve("d", ["params>=1B", "macs<=1G"])
+    assert (
+        f"nothing meets params ≤ 1,000; the nearest is {smallest:,}, at d = 64, L = 1" in done.err
+    )
+    both = load("gpt2").solve("d", ["params>=1B", "macs<=100G"])
     assert "at once" in both.problem
 
 
