@@ -64,7 +64,9 @@ class WithoutShrinking:
     def pytest_collection_modifyitems(self, items):
         for item in items:
             chosen = item.function._hypothesis_internal_use_settings
-            item.function._hypothesis_internal_use_settings = type(chosen)(chosen, phases=[Phase.generate])
+            item.function._hypothesis_internal_use_settings = type(chosen)(
+                chosen, phases=[Phase.generate]
+            )
 
 
 def passes():

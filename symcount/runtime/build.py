@@ -58,6 +58,8 @@ class Builder:
         if not isinstance(Ledger(self.rolled, trace(self.rolled.graph)).totals.params, int):
             raise SymcountError("a width or depth has no value; give it one with --set")
         graph, self._copied_from = unroll(self.rolled.graph)
+        for name, what in rigid_symbols(graph).items():
+            raise SymcountError(f"{what} depends on the data, through {name}, and cannot be built")
         overrides = blueprint.overrides._replace(freeze=())
         self.ledger = Ledger(self.rolled._replace(graph=graph), trace(graph), overrides)
         self._weights = Weights(self.ledger, init, seed)

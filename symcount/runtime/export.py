@@ -13,6 +13,7 @@ from onnx import numpy_helper
 
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import byte_size, from_code
+from symcount.readers.onnx.external import data_file
 from symcount.runtime.weights import Array
 
 MAX_INLINE_BYTES = 2**31 - 1  # protobuf's limit on one message
@@ -61,19 +62,9 @@ def point_at(tensor: onnx.TensorProto, location: str, offset: int, length: int) 
         tensor.external_data.add(key=key, value=str(value))
 
 
-def data_file(model_path: Path, location: str) -> Path:
-    """Where an external location really is: in the model's folder, or beside its link's target.
-
-    In a Hugging Face cache the model and its data are both links into one folder of blobs.
-    """
-    if "\0" not in location and not Path(location).is_absolute():
-        real = Path(os.path.realpath(model_path.parent / location))
-        is_inside = real.is_relative_to(model_path.parent.resolve())
-        is_twin_link = (
-            ".." not in Path(location).parts and real.parent == model_path.resolve().parent
-        )
-        if is_inside or is_twin_link:
-            return real
+def file_beside(model_path: Path, location: str) -> Path:
+    if real := data_file(model_path, location):
+        return real
     raise SymcountError(
         f"its external data {location!r} is outside its folder; copy that file beside the model "
         "and save the model again"
@@ -123,7 +114,7 @@ class Export:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, offset = entries.get("location", ""), entries.get("offset", "0")
         if location not in self._files:
-            found = data_file(self.path, location) if self.path else None
+            found = file_beside(self.path, location) if self.path else None
             self._files[location] = found if found and os.path.isfile(found) else None  # noqa: PTH113
         path, length = self._files[location], payload_bytes(tensor)
         if path is None:

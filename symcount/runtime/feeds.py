@@ -23,8 +23,8 @@ _TABLES: Mapping[str, Mapping[int, int]] = {
     "Gather": {1: 0},
     "GatherElements": {1: 0},
     "GatherBlockQuantized": {1: 0},
-    "EmbedLayerNormalization": {0: 2, 1: 3, 8: 4},
-    "QEmbedLayerNormalization": {0: 2, 1: 3},
+    "EmbedLayerNormalization": {0: 2, 1: 4, 8: 3},
+    "QEmbedLayerNormalization": {0: 2, 1: 4},
 }
 _KEEP_VALUES = ("Cast", "Where", "Loop", "Scan")  # besides views
 
@@ -87,7 +87,11 @@ def _integer_range(value: Value, shapes: InputShapes, sizes: Mapping[str, Dim]) 
 def shapes_at(inputs: Mapping[str, Value], sizes: Mapping[str, Dim]) -> InputShapes:
     shapes = {}
     for name, value in inputs.items():
-        if value.tensor is None or value.tensor.dtype not in NAMES[1:]:
+        if (
+            value.tensor is None
+            or value.tensor.dtype not in NAMES[1:]
+            or value.tensor.items is not None
+        ):
             raise SymcountError(f"input {name} is not a tensor, so no values can be made for it")
         shape = [substitute(size, sizes) for size in value.tensor.shape]
         if open_ := [size for size in shape if not isinstance(size, int)]:

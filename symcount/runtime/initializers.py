@@ -129,6 +129,7 @@ def initializers(ledger: Ledger, scheme: str = "auto") -> list[Initializer]:
     found = (
         _initializer(ledger, layer, value, scheme)
         for layer in ledger.layers
+        if layer.cost.params != 0
         for value in layer.parameters
     )
     return [initializer for initializer in found if initializer]

@@ -39,7 +39,7 @@ def open_axes(network: Network) -> list[str]:
 
 def export_of(model: ModelCore) -> Export | None:
     """The ONNX file or message that the model was read from, if it was."""
-    if not model._is_export:
+    if not model.network.is_export:
         return None
     source: Any = model.source
     return Export(Path(source) if isinstance(source, str | os.PathLike) else source)

@@ -43,7 +43,7 @@ def literal(tensor: Tensor) -> onnx.TensorProto:
 
 
 def _declared(name: str, tensor: Tensor | None) -> onnx.ValueInfoProto:
-    if tensor is None or tensor.dtype not in NAMES:
+    if tensor is None or tensor.dtype not in NAMES or tensor.items is not None:
         return onnx.ValueInfoProto(name=name)
     shape = [to_json(size) for size in tensor.shape]
     return helper.make_tensor_value_info(name, NAMES.index(tensor.dtype), shape)
@@ -87,7 +87,9 @@ class _Writer:
         if isinstance(value, Graph):
             nested = proto.attribute.add(name=key, type=kinds.GRAPH).g
             nested.name = key
-            self.graph(nested, value, {})
+            scalars = (Tensor((), "int64"), Tensor((), "bool")) if node.op == "Loop" else ()
+            typed = dict(zip(value.inputs, scalars, strict=False))  # the runtime infers the rest
+            self.graph(nested, value._replace(inputs={**value.inputs, **typed}), {})
             return
         if value is None or (isinstance(value, Stored) and value.tensor.value is None):
             raise SymcountError(f"{node.name} ({node.op}): its {key} cannot be written again")

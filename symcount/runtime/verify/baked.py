@@ -117,9 +117,10 @@ def _culprit(trial: Trial, name: str, point: Point) -> tuple[Step, str] | None:
 
 def _fixed_operand(trial: Trial, step: Step) -> str:
     for value in step.inputs:
-        if value and value.tensor and trial.ledger.roles.origin(value) == Origin.FIXED:
+        is_fixed = value and trial.ledger.roles.origin(value) == Origin.FIXED
+        if value and value.tensor and value.tensor.size != 1 and is_fixed:
             return f"the shape {show_shape(value.tensor.shape)} of its input {value.name}"
-    return "a constant size"
+    return "another input of a constant size"
 
 
 def _is_confirmed(trial: Trial, suspect: _Suspect, name: str, point: Point) -> int | None:

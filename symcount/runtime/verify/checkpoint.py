@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from symcount.errors import SymcountError
-from symcount.runtime.export import data_file
+from symcount.runtime.export import file_beside
 from symcount.runtime.verify.inventory import Entry, Inventory, squeezed
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
@@ -29,7 +29,7 @@ def _shapes(path: Path) -> dict[str, tuple[str, list[int]]]:
     """Each tensor's type and shape."""
     if path.name.endswith(".json"):
         shards = dict.fromkeys(json.loads(path.read_bytes())["weight_map"].values())
-        headers = [_header(data_file(path, shard)) for shard in shards]
+        headers = [_header(file_beside(path, shard)) for shard in shards]
     else:
         headers = [_header(path)]
     return {

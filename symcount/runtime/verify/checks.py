@@ -37,7 +37,7 @@ def _other_inventory(other: ModelCore | Path, first_input: Sequence[tuple[int, .
     if isinstance(other, Path):
         return read_checkpoint(other)
     with other.naming_errors():
-        if other._is_export:
+        if other.network.is_export:
             network = apply(other.network, Settings({}, {}), fill=False).network
             return inventory(Ledger(network, trace(network.graph), other.overrides), network.name)
         plan = blueprint_of(other)
@@ -69,7 +69,7 @@ def _check_against(
     is_same = check_architecture(
         verdict, inventory(trial.ledger, verdict.model), theirs, scan, inputs
     )
-    if isinstance(other, Path) or not other._is_export or not (is_same and runs):
+    if isinstance(other, Path) or not other.network.is_export or not (is_same and runs):
         return
     with other.naming_errors():
         twin = Trial(subject_of(other, Path(mkdtemp(dir=trial.bench.scratch))), trial.bench)

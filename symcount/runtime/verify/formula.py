@@ -96,12 +96,12 @@ def check_lifted(verdict: Verdict, trial: Trial, general: Network, run: Run) -> 
         if runs := check_shapes(inner, small):
             check_totals(inner, small, closed, {**plan.values, **start}, runs[0])
     except SymcountError as error:
-        inner.add("error", "formula", "", str(error), "")
+        inner.skipped.insert(0, str(error))
     for finding in inner.errors[:1]:
         message = f"the lifted formula is not confirmed at {label}: {finding.message}"
         fix = "rely on it only at the exported width and depth"
         verdict.add("warning", "formula", finding.node, message, fix)
-    if inner.ok and inner.runs:
+    if inner.ok and inner.checked:
         verdict.checked.append(f"rebuilt at {label}, it runs with the lifted shapes and totals")
     elif inner.ok:
         verdict.skipped.append(f"the lifted formula: {inner.skipped[0]}")

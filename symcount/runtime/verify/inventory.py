@@ -81,8 +81,7 @@ def _consumers(ledger: Ledger, stored: Value) -> Iterator[Step]:
 def _logical_shape(ledger: Ledger, value: Value, step: Step) -> tuple[int, ...]:
     """A packed matrix has the shape of the product that it takes part in."""
     assert value.tensor is not None
-    shape = squeezed(value.tensor.shape)
-    count = math.prod(shape)
+    count, shape = ledger.elements(value), squeezed(value.tensor.shape)
     if not isinstance(count, int) or step.outcome is None or is_float(value.tensor.dtype):
         return shape
     is_packed = count != math.prod(shape) or step.node.op == "MatMulNBits"

@@ -17,7 +17,9 @@ def _without(entries: Sequence[Entry], gone: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if id(entry) not in identities]
 
 
-def _pairs(left: Sequence[Entry], right: Sequence[Entry], by_role: bool) -> list[tuple[Entry, Entry]]:
+def _pairs(
+    left: Sequence[Entry], right: Sequence[Entry], by_role: bool
+) -> list[tuple[Entry, Entry]]:
     """Entries of one size, in their order."""
 
     def key(entry: Entry) -> object:
@@ -107,9 +109,7 @@ class Matching:
         self.our_reuses = _without(self.our_reuses, (ours for ours, _ in merged))
         self.their_reuses = _without(self.their_reuses, (theirs for _, theirs in split))
         self._settle("equal tensors that are stored once here", [], [b for _, b in merged])
-        self._settle(
-            "shared or tied tensors that are stored twice here", [a for a, _ in split], []
-        )
+        self._settle("shared or tied tensors that are stored twice here", [a for a, _ in split], [])
 
     def _explain_folding(self) -> None:
         """A folded BatchNorm leaves a bias in the layer before it, or a Mul and an Add."""

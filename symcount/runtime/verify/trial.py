@@ -90,9 +90,10 @@ class Trial:
         return [
             value
             for step in self.ledger.trace.steps
-            if step.region is None and not step.node.op.startswith(("Sequence", "Optional"))
+            if step.region is None and step.node.op != "Optional"
             for value in step.outputs
-            if value.name in made and value.tensor and BITS.get(value.tensor.dtype, 0) >= 8
+            if value.name in made and value.tensor and value.tensor.items is None
+            if BITS.get(value.tensor.dtype, 0) >= 8
         ]
 
     @cached_property

@@ -94,6 +94,7 @@ def _check_unused(verdict: Verdict, trial: Trial) -> None:
     for step in reversed(trace.steps):
         if step.region is not None or not alive.isdisjoint(step.outputs):
             alive.update(value for value in step.inputs if value)
+            alive.update(value for _, value in step.held)
     has_nested = any(step.region for step in trace.steps)
     unused = [
         value
