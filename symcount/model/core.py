@@ -119,7 +119,7 @@ class ModelCore:
 
     def general(self) -> Network:
         """The network with all the symbols that it can have."""
-        if not self._is_export:
+        if not self.network.is_export:
             return self.network
         from symcount.lift.attempts import lift
 
@@ -134,20 +134,12 @@ class ModelCore:
                 self._lifts[key] = lift(plain, self.lift_options)
         return self._lifts[key]
 
-    @property
-    def _is_export(self) -> bool:
-        return (
-            self.network.is_export
-            or "onnx" in str(self.source)[-5:]
-            or hasattr(self.source, "graph")
-        )
-
     def sized(self) -> Sized:
         """The network that `count` counts: as it was read, unless the sizes ask for another."""
         try:
             return self._apply(self.network, fill=True)
         except (UnknownNameError, StaticAxisError):
-            if not self._is_export:
+            if not self.network.is_export:
                 raise
         general = self.general()
         sized = self._apply(general, fill=True)
