@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from symcount.analysis.rows import rows
+from symcount.analysis.rows import rows, typical
 from symcount.errors import SymcountError, unknown_name
 from symcount.laws.setup import Setup
 from symcount.laws.vicinity import Vicinity, example_values
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _NO_MATPLOTLIB = (
     'plots need matplotlib: run `pip install matplotlib`, or `pip install ".[plot]"` in a clone'
 )
+_LARGEST_TOTAL = 10**27
 _IN_REPORT = {
     "ledger": "Each layer's output, parameters and MACs",
     "scaling": "How the totals grow with each size",
@@ -66,6 +67,8 @@ class Illustrator:
         if unknown := [name.replace("_", "-") for name in options if name not in known]:
             raise SymcountError(f"the {kind} plot takes no --{unknown[0]}; drop it or add --kind")
         with self.model.naming_errors():
+            if max(map(typical, self.ledger.totals)) > _LARGEST_TOTAL:
+                raise SymcountError("the totals are too large to draw; lower the sizes")
             return drawer(**options)
 
     def for_report(self) -> tuple[dict[str, bytes], list[str]]:

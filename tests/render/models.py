@@ -23,7 +23,7 @@ HOSTILE = [
 def hostile():
     """A chain of 4×4 products, one for each name, with such names on its input and axes too."""
     net = Builder()
-    x = net.input(r"\end{document}</title>输入", r"\input{axis}", "</script>", 4)
+    x = net.input(r"\end{document}</title>输入", r"\input{axis}", "</script>", "W" * 60, 4)
     for name in HOSTILE:
         x = net.MatMul(x, net.weight(4, 4), name=name)
     return net.model(x)

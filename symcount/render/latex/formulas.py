@@ -18,7 +18,7 @@ from symcount.render.latex.escape import breakable, escape
 from symcount.render.latex.layout import Cell
 from symcount.render.latex.ledger import caveats, ledger_table
 from symcount.render.latex.notation import Latex
-from symcount.render.latex.page import Page, comments, display, paragraph
+from symcount.render.latex.page import LONGEST_SYMBOL, Page, comments, display, paragraph
 from symcount.render.latex.tables import Entries, table
 
 _ROLES = {"batch": "batch size", "sequence": "sequence length", "data": "size that the data sets"}
@@ -35,9 +35,13 @@ def meaning_of(info: SymbolInfo) -> str:
 def legend(symbols: Mapping[str, SymbolInfo], notation: Latex, page: Page) -> str:
     if not symbols:
         return ""
+
+    def own_name(name: str) -> str:
+        return f", {breakable(name)}" if len(name) > LONGEST_SYMBOL else ""
+
     values = list(map(value_of, symbols.values()))
     rows: list[Entries] = [
-        [f"${notation.symbol(name)}$", notation.sentence(meaning_of(info))]
+        [f"${notation.symbol(name)}$", notation.sentence(meaning_of(info)) + own_name(name)]
         for name, info in symbols.items()
     ]
     if not any(values):
@@ -63,7 +67,7 @@ def _at_own_values(formulas: Formulas, notation: Latex) -> list[str]:
 
 def as_latex(formulas: Formulas, page: Page, rows: Sequence[Row] = ()) -> str:
     """The equations, their legend and their conditions; with `rows`, a table by layer too."""
-    page.check(formulas.symbols)
+    page = page.for_symbols(formulas.symbols)
     ledger, cells = formulas.ledger, with_layers(formulas, rows)
     notation = page.notation(cells.notation)
     title = breakable(text.short_title(ledger.network.name))
@@ -81,7 +85,7 @@ def as_latex(formulas: Formulas, page: Page, rows: Sequence[Row] = ()) -> str:
 
 def comparison_as_latex(models: Sequence[Formulas], page: Page) -> str:
     symbols = comparison.symbols(models)
-    page.check(symbols)
+    page = page.for_symbols(symbols)
     notation = Latex({name: info.role for name, info in symbols.items()}, page.renamed)
     header, body, align = comparison.grid(models)
     rows: list[Entries] = [

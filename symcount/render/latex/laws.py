@@ -20,8 +20,7 @@ _MOST_LISTED = 16
 
 
 def _notation(symbols: Mapping[str, SymbolInfo], shown: Sequence[Equation], page: Page) -> Latex:
-    page.check(symbols)
-    return abbreviating(Latex(roles_of(symbols), page.renamed), shown)
+    return abbreviating(Latex(roles_of(symbols), page.for_symbols(symbols).renamed), shown)
 
 
 def _amount(notation: Latex, entry: str) -> Cell | str:

@@ -157,7 +157,7 @@ def ledger_table(cells: Cells, rows: Sequence[Row], page: Page, *, totals: bool 
 def as_latex(
     ledger: Ledger, rows: Sequence[Row], page: Page, extra: Sequence[Measured] = ()
 ) -> str:
-    page.check(ledger.symbols)
+    page = page.for_symbols(ledger.symbols)
     cells = Cells(ledger, rows, extra)
     notation = page.notation(cells.notation)
 

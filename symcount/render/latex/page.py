@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from symcount.dims.names import unused_name
 from symcount.dims.notation import Notation
 from symcount.errors import SymcountError, unknown_name
+from symcount.graph import SymbolInfo
 from symcount.render.breaking import broken
 from symcount.render.formulas import Equation
 from symcount.render.latex.escape import CHARACTER_DEFINITION, MATH, comment, escape
@@ -16,6 +18,8 @@ from symcount.render.latex.widths import CHARACTER, math_width
 _PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
 _SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")
 _NEXT_LINE = " \\\\\n"
+LONGEST_SYMBOL = 18  # characters
+_LETTERS = {"batch": "B", "sequence": "S", "resolution": "R", "width": "d", "depth": "L"}
 _NOTEBOOK_LINE = 44.0  # ems
 _LINES_UNBROKEN = 12  # a longer display may run over the end of a page
 
@@ -34,8 +38,18 @@ class Page(NamedTuple):
         """With the roles and the names of a plain notation."""
         return Latex({}, self.renamed).named_like(like)
 
-    def check(self, symbols: Iterable[str]) -> None:
-        known = list(symbols)
+    def for_symbols(self, symbols: Mapping[str, SymbolInfo]) -> "Page":
+        """Checked, and with a letter for each name that is too long to stand in a formula."""
+        self._check(list(symbols))
+        renamed = dict(self.renamed)
+        for name, info in symbols.items():
+            if len(name) > LONGEST_SYMBOL and name not in renamed:
+                letter = _LETTERS.get(info.role, "x")
+                taken = {*symbols, *renamed.values()}
+                renamed[name] = unused_name(letter, taken)
+        return self._replace(renamed=renamed)
+
+    def _check(self, known: Sequence[str]) -> None:
         if self.columns not in (1, 2):
             raise SymcountError(f"a page has 1 or 2 columns, not {self.columns}")
         for name in self.renamed:

@@ -115,7 +115,7 @@ def _label_axis(axis: Axis, vicinity: Vicinity, direction: Direction) -> None:
 def contours(vicinity: Vicinity, names: Sequence[str]) -> Picture:
     directions = vicinity.directions(names)
     if len(directions) < 2 or len(names) > 2 or set(directions[0].names) & set(directions[1].names):
-        raise SymcountError("contours need two sizes that can grow apart, as in --vary d,L")
+        raise SymcountError("contours need two sizes that can grow apart, such as width and depth")
     across, up = directions[:2]
     if not all(vicinity.values[name] for name in (*across.names, *up.names)):
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.rows import Row, typical
 from symcount.dims import prod
+from symcount.errors import SymcountError
 from symcount.render import text
 from symcount.render.cells import Cells
 from symcount.render.plots.picture import BLUE, FAINT, GREY, RED, TITLES, Picture, drawing, short
@@ -66,6 +67,8 @@ def _bars(axes: Axes, cells: Cells, rows: Sequence[Row], metric: str) -> None:
 
 
 def draw(ledger: Ledger, rows: Sequence[Row], footnote: str) -> Picture:
+    if not rows:
+        raise SymcountError("no layer has parameters or MACs, so there is nothing to draw")
     rows, cut = _fitting(rows)
     cells = Cells(ledger, rows)
     repeats = " A row marked × sums its repeats." if any(row.times != 1 for row in rows) else ""
