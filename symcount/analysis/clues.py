@@ -87,6 +87,29 @@ def _gathers_rotations(table: Value) -> bool:
     return False
 
 
+def is_then_rescaled(difference: Step) -> bool:
+    """Whether x − m goes on as a norm does. A flow's layer scales by a learned exp(s) instead."""
+    for after in _next_steps(difference):
+        others = [value for value in after.inputs if value and value.maker is not difference]
+        if after.node.op in ("Mul", "Div") and others:
+            return all(maker.node.op != "Exp" for maker in _makers_through_views(others[0]))
+    return False
+
+
+def scales_centred(step: Step) -> bool:
+    """Whether this is the Mul of (x − mean)·(1/std), and no shift follows as in a learned norm."""
+    centred = any(value and value.maker and value.maker.node.op == "Sub" for value in step.inputs)
+    shifted = any(after.node.op == "Add" for after in _next_steps(step))
+    return step.node.op == "Mul" and centred and not shifted
+
+
+def is_folded_statistic(maker: Step, slot: int) -> bool:
+    """Whether this input is the variance or the mean in γ/√(var + ε) or β − mean·scale."""
+    if maker.node.op == "Sub":
+        return slot == 1 and all(value and varying_axes(value) == 1 for value in maker.inputs)
+    return maker.node.op == "Sqrt"
+
+
 def rescales_integers(step: Step) -> bool:
     """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
     for value in step.inputs if step.node.op == "Mul" else ():

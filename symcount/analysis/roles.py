@@ -20,6 +20,9 @@ __all__ = ["PARAMETER_ROLES", "Origin", "Roles", "Use", "product_before"]
 
 PARAMETER_ROLES = ("weight", "bias")
 _NAMED_AS_LEARNED = re.compile(r"weight|bias|gamma|beta|scale", re.IGNORECASE)
+# What frameworks call a parameter, for a scalar, which no shape tells from a constant.
+_NAMED_AS_PARAMETER = re.compile(r"\.(weight|bias|gamma|beta|alpha|[wb]_\d+)$|logit_(scale|bias)$")
+_NAMED_AS_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
 _NEVER_LEARNED = ("int64", "bool", "string")
 
 
@@ -105,15 +108,20 @@ class Roles:
         return self._claimed[key]
 
     def _record(self, value: Value, use: Use) -> bool:
-        role = _declared_role(value) or (use.is_parameter and self._given_away(value, use.step))
+        role = _declared_role(value) or self._given_away(value, use)
         use = use._replace(role=role or use.role)
         known = self.uses.get(value)
         if known is None or (use.is_parameter and not known.is_parameter):
             self.uses[value] = use
         return use.is_parameter
 
-    def _given_away(self, value: Value, owner: Step | None) -> str:
-        """Why a tensor in a parameter's place is none, if its type or first elements tell."""
+    def _given_away(self, value: Value, use: Use) -> str:
+        """Another role than its place suggests, if a tensor's type, name or first elements tell."""
+        owner = use.step
+        if not use.is_parameter:
+            return _learned_scalar(value, use)
+        if _NAMED_AS_STATISTIC.search(value.name):
+            return "statistic"
         if value.tensor and value.tensor.dtype in _NEVER_LEARNED:
             return "constant"
         sample = value.stored.sample if value.stored else ()
@@ -128,6 +136,13 @@ class Roles:
 
 def _declared_role(value: Value) -> str | None:
     return value.stored.role if value.stored else None
+
+
+def _learned_scalar(value: Value, use: Use) -> str:
+    if use.role != "constant" or use.step is None or clues.varying_axes(value):
+        return ""
+    is_named = clues.is_real(value) and _NAMED_AS_PARAMETER.search(value.name)
+    return "" if not is_named else "bias" if use.step.node.op == "Add" else "weight"
 
 
 def _unpacked(step: Step, place: int | str) -> Dim | None:
@@ -164,8 +179,12 @@ def _role_in_arithmetic(step: Step, slot: int, value: Value, meets: Origin) -> s
         return "mask"
     if op == "Mul" and varying > 1 and clues.is_half_of_a_rotation(step, value):
         return "position table"
-    if op in ("Sub", "Div") and slot == 1:
+    if op == "Sub" and slot == 1:
+        return "statistic" if meets == Origin.INPUT or clues.is_then_rescaled(step) else "bias"
+    if (op == "Div" and slot == 1) or (meets == Origin.INPUT and clues.scales_centred(step)):
         return "statistic"
+    if op == "Div" and varying == 1:  # a bias, brought to the scale of an integer product
+        return "bias"
     if op in ("Add", "Sum"):
         return "bias" if varying == 1 or product_before(step) else "weight"
     return "weight" if op in ("Mul", "Concat", "Where", "Sub") else "constant"
@@ -192,6 +211,10 @@ def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
         return Use("position table", owner)
     if not use.is_parameter:
         return Use(own, owner) if own == QUANTIZATION else use
+    if maker.node.op == "BatchNormalization" and slot > 0:  # it standardizes a weight
+        return Use("constant", owner)
+    if clues.is_folded_statistic(maker, slot):
+        return Use("statistic", owner)
     if own in PARAMETER_ROLES:
         is_slice = maker.node.op == "Gather" and owner and owner.outcome and owner.outcome.macs != 0
         return use if is_slice else Use(own, maker)

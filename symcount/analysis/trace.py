@@ -1,6 +1,6 @@
 """The record of one walk over a graph: every tensor, and every node with what it read and cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from symcount.dims import Dim, Facts
@@ -105,6 +105,19 @@ class Step:
     @property
     def tensors(self) -> list[Tensor | None]:
         return [value.tensor if value else None for value in self.inputs]
+
+
+def held_values(step: Step, rule: Rule) -> Iterator[tuple[str, Value]]:
+    """The tensors that a node has as attributes."""
+    for name, role in rule.held.items():
+        if attribute := step.node.attrs.get(name):
+            if not isinstance(attribute, Stored):
+                dtype = "float32" if isinstance(attribute[0], float) else "int64"
+                attribute = Stored(Tensor((len(attribute),), dtype))
+            stored = attribute._replace(role=role)
+            value = Value(f"{step.node.name}.{name}", stored.tensor, step.region, stored=stored)
+            value.readers.append(step)
+            yield name, value
 
 
 class Trace(NamedTuple):

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 from symcount.analysis.control import CONTROL_FLOW
-from symcount.analysis.trace import Region, Step, Trace, Value, block_of
+from symcount.analysis.recovery import recovered
+from symcount.analysis.trace import Region, Step, Trace, Value, block_of, held_values
 from symcount.dims import Condition, Dim, Facts, data_size, proves_at_least
 from symcount.errors import SizeError, SymcountError
-from symcount.graph import Graph, Node, Stored, Tensor, show_shape
-from symcount.ops import Outcome, Rule, UndeterminedError, find_rule
+from symcount.graph import Graph, Node, Stored, Tensor, show_shape, subgraphs
+from symcount.ops import Outcome, UndeterminedError, find_rule
 
 MAX_STEPS = 3_000_000  # nodes visited, with those of bodies that are walked again
 _MOST_NAMED_ELEMENTS = 8
@@ -144,14 +145,17 @@ class Walker:
         node = step.node
         self.facts.place = node.name
         try:
-            if step.rule is not None:
-                self._hold(step, step.rule)
-                if all(value is None or value.tensor is not None for value in step.inputs):
-                    step.outcome = self.outcome(step)
-            elif control := CONTROL_FLOW.get((node.domain, node.op)):
+            if step.rule is None and (control := CONTROL_FLOW.get((node.domain, node.op))):
                 step.outputs = control(self, step, scope)
-            else:
+                return
+            if node.attrs:
+                self._take_stock(step, scope)
+            if step.rule is None:
                 step.problem = "no rule for this operator"
+            elif all(value is None or value.tensor is not None for value in step.inputs):
+                step.outcome = self.outcome(step)
+            else:
+                step.outcome = recovered(step, self.notes)
         except UndeterminedError as reason:
             step.problem = str(reason)
         except _MALFORMED as error:
@@ -161,25 +165,26 @@ class Walker:
                 "check the input sizes, or export the model again"
             ) from error
 
-    def _hold(self, step: Step, rule: Rule) -> None:
-        """Enter the tensors that a node has as attributes among those that the model stores."""
-        for name, role in rule.held.items():
-            if attribute := step.node.attrs.get(name):
-                if not isinstance(attribute, Stored):
-                    dtype = "float32" if isinstance(attribute[0], float) else "int64"
-                    attribute = Stored(Tensor((len(attribute),), dtype))
-                stored = attribute._replace(role=role)
-                value = Value(f"{step.node.name}.{name}", stored.tensor, step.region, stored=stored)
-                value.readers.append(step)
-                step.held = (*step.held, (name, value))
-                self.stored.append(value)
+    def _take_stock(self, step: Step, scope: Scope) -> None:
+        """Enter what a node stores in its attributes, and in graphs that it runs in its own way."""
+        for graph in subgraphs(step.node):
+            region = Region(scope.region, step.node, 0)
+            unknown = [Value(name, None, region, step) for name in graph.inputs]
+            with self.tolerating(aside=True):
+                self.walk_nested(graph, unknown, scope, region)
+        if step.rule is not None and step.rule.held:
+            step.held = list(held_values(step, step.rule))
+            self.stored += (value for _, value in step.held)
 
     def outcome(self, step: Step) -> Outcome:
         assert step.rule is not None
         node, tensors = step.node, step.tensors
         key = (node.op, node.domain, node.opset, len(node.outputs), *node.attrs.items(), *tensors)
         own = (key, *step.inputs)  # a size from data is the same only for the very same data
-        outcome = self._outcomes.get(key) or self._outcomes.get(own)
+        try:
+            outcome = self._outcomes.get(key) or self._outcomes.get(own)
+        except TypeError:  # an attribute is a graph
+            return step.rule.apply(node, tensors)
         if outcome is None:
             data_sizes = len(self.facts.data_sizes)
             outcome = step.rule.apply(node, tensors)
@@ -197,7 +202,8 @@ class Walker:
         if may_matter and is_few and tensor.items is None and value.name:
             assert isinstance(count, int)
             meaning = f"a value in {value.name}"
-            elements = tuple(data_size(value.name, meaning, None) for _ in range(count))
+            name = value.name.removesuffix("_output_0")
+            elements = tuple(data_size(name, meaning) for _ in range(count))
             value.tensor = Tensor(tensor.shape, tensor.dtype, elements)
 
 

@@ -21,7 +21,7 @@ def matmul(a: Tensor, b: Tensor) -> Result:
 def gemm(
     a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0
 ) -> Result:
-    *rows, inner = require_rank(a, 2)[::-1] if transA else a.shape
+    *rows, inner = (*a.shape[:-2], *a.shape[-2:][::-1]) if transA else a.shape
     depth, columns = require_rank(b, 2)[:: -1 if transB else 1]
     summed = require_equal(inner, depth, "the inner sizes of a matrix product")
     shape = broadcast((*rows, columns), c.shape if c else ())

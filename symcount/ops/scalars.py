@@ -23,6 +23,7 @@ from symcount.dims import (
     symbols_of,
 )
 from symcount.dims.expr import Number, terms_of
+from symcount.dims.facts import current_facts
 from symcount.errors import SizeError
 from symcount.graph import Scalar
 from symcount.graph.dtypes import is_float
@@ -100,6 +101,15 @@ def _at_least(left: Dim, right: Dim) -> int | None:
     return 0 if is_whole(left - right) and proves_at_least(right, left + 1) else None
 
 
+def from_data(*values: Scalar) -> bool:
+    return not symbols_of(*values).isdisjoint(current_facts().data_sizes)
+
+
+def _ordered(left: Dim, right: Dim) -> int | None:
+    """A value from data is a symbol that is taken not to be negative, but it may well be."""
+    return None if left != right and from_data(left, right) else _at_least(left, right)
+
+
 def _sizes_equal(left: Dim, right: Dim) -> int | None:
     if left == right:
         return 1
@@ -119,7 +129,7 @@ def _truncated_remainder(left: Dim, right: Dim) -> Dim:
 
 
 equal = on_either(lambda a, b: int(a == b), _sizes_equal)
-at_least = on_either(lambda a, b: int(a >= b), _at_least)
+at_least = on_either(lambda a, b: int(a >= b), _ordered)
 divide = on_either(lambda a, b: a / b, ratio)
 divide_whole = on_either(lambda a, b: abs(a) // abs(b) * (1 if a * b > 0 else -1), _divide_whole)
 truncated_remainder = on_either(

@@ -2,6 +2,7 @@
 
 from symcount.ops.microsoft import (  # noqa: F401  (importing a family registers its rules)
     attention,
+    blocked,
     experts,
     fused,
     norms,

@@ -20,6 +20,7 @@ _LAYOUTS = {
     "float32": ("f", "float_data"),
     "float64": ("d", "double_data"),
     "float16": ("e", "int32_data"),
+    "bfloat16": ("H", "int32_data"),  # the upper half of a float32
     "int64": ("q", "int64_data"),
     "uint64": ("Q", "uint64_data"),
     "uint32": ("I", "uint64_data"),
@@ -32,7 +33,7 @@ _LAYOUTS = {
 }
 
 
-def _first_elements(proto: Any, dtype: str, count: int, external: ExternalData) -> tuple[Any, ...]:
+def _stored_elements(proto: Any, dtype: str, count: int, external: ExternalData) -> tuple[Any, ...]:
     if dtype not in _LAYOUTS:
         return ()
     code, field = _LAYOUTS[dtype]
@@ -45,6 +46,13 @@ def _first_elements(proto: Any, dtype: str, count: int, external: ExternalData) 
             return tuple(typed)
         raw = struct.pack(f"<{len(typed)}H", *(bits & 0xFFFF for bits in typed))
     return struct.unpack_from(f"<{min(count, len(raw) // struct.calcsize(code))}{code}", raw)
+
+
+def _first_elements(proto: Any, dtype: str, count: int, external: ExternalData) -> tuple[Any, ...]:
+    elements = _stored_elements(proto, dtype, count, external)
+    if dtype != "bfloat16":
+        return elements
+    return tuple(struct.unpack("<f", struct.pack("<I", (n & 0xFFFF) << 16))[0] for n in elements)
 
 
 def _shape(name: str, dims: Any) -> tuple[int, ...]:

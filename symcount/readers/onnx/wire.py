@@ -11,6 +11,7 @@ from symcount.errors import SymcountError
 
 KEPT_BYTES = 16_384  # a field up to this long is copied whole
 SAMPLE_BYTES = 64  # kept from the front of a longer payload
+MAX_BYTES = 2**31
 MAX_DEPTH = 96  # protobuf itself gives up at 100
 
 # For each message, the fields that can hold a tensor, and the message in each.
@@ -71,6 +72,11 @@ def _read_field(stream: BinaryIO, position: int, end: int) -> tuple[int, int, in
 
 
 def _span(stream: BinaryIO, start: int, end: int) -> bytes:
+    if end - start >= MAX_BYTES:
+        raise SymcountError(
+            "the file is too large: protobuf reads at most 2 GiB besides the weights; "
+            "save it with onnx.save(model, path, save_as_external_data=True)"
+        )
     stream.seek(start)
     return stream.read(end - start)
 

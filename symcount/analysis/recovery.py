@@ -1,0 +1,46 @@
+"""Where shapes come back after an operator that has no rule, so that counting can go on."""
+
+from symcount.analysis.trace import Step, Value
+from symcount.graph import Tensor
+from symcount.ops import Outcome
+
+_SKIPS = ("Add", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+_LONGEST_BRANCH = 1000  # nodes between the two ends of a skip connection
+_SKIP_NOTE = (
+    "After an uncounted node, a branch is taken to have the shape of the skip connection "
+    "that it is added to."
+)
+
+
+def recovered(step: Step, notes: list[str]) -> Outcome | None:
+    """The outcome of a node that lacks the shape of an input, if its other inputs tell enough."""
+    assert step.rule is not None
+    tensors = step.tensors
+    if step.node.op == "Reshape" and len(tensors) == 2 and tensors[1] and tensors[1].value:
+        target = tuple(size for size in tensors[1].value if not isinstance(size, float))
+        return None if {0, -1} & set(target) else Outcome((Tensor(target),))
+    if step.node.op not in _SKIPS or len(tensors) < 2:
+        return None
+    skip, branch = step.inputs[:2] if tensors[0] else step.inputs[1::-1]
+    rest_is_known = all(value is None or value.tensor for value in step.inputs[2:])
+    if not (skip and skip.tensor and branch and rest_is_known and _is_skip(skip, branch)):
+        return None
+    if _SKIP_NOTE not in notes:
+        notes.append(_SKIP_NOTE)
+    both = Tensor(skip.tensor.shape, skip.tensor.dtype)
+    return step.rule.apply(step.node, [both, both, *tensors[2:]])
+
+
+def _is_skip(skip: Value, branch: Value) -> bool:
+    """Whether the branch is computed from the skip, or beside it by one fused node."""
+    if skip.stored is not None or skip.tensor is None or skip.tensor.rank < 2:
+        return False
+    seen, pending = {branch}, [branch]
+    while pending and len(seen) < _LONGEST_BRANCH:
+        value = pending.pop(0)
+        if value is skip or (value.maker is not None and value.maker is skip.maker):
+            return True
+        sources = value.maker.inputs if value.maker else ()
+        pending += (source for source in sources if source and source not in seen)
+        seen.update(pending)
+    return False
