@@ -27,9 +27,15 @@ def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
     values: dict[str, Dim] = {name: 0 for name in lengths if name and name not in known}
     attention = next((each for each in flow.attention if each.causal), None)
     if caches and attention:
+        past = next((values.get(name, known.get(name, 0)) for name in lengths if name), 0)
+        taken = {*known, *values, *symbols_of(attention.queries)}
         for name, info in flow.ledger.symbols.items():
-            if info.role == "sequence" and name not in {*known, *symbols_of(attention.keys)}:
-                values[name] = substitute(attention.keys, values)
+            if info.role == "sequence" and name not in taken:
+                values[name] = attention.queries + past
+    for left, relation, right in flow.ledger.conditions:  # a head size that was left open, say
+        pinned = symbol_name(left) if relation == "=" and isinstance(right, int) else None
+        if pinned and pinned not in known:
+            values.setdefault(pinned, right)
     return values
 
 
@@ -89,6 +95,13 @@ def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim])
         how.append(plan.optimizer + " with float32 master weights" * is_mixed)
         how.append(f"{flow.setup.recompute} recomputation".replace("none", "no"))
     yield f"With {', '.join(how)}."
+    ops = {step.node.op for step in flow.steps}
+    is_export = meter.ledger.network.is_export
+    if training and is_export and "Conv" in ops and not any("Normalization" in op for op in ops):
+        yield (
+            "This file has no batch norm. If the exporter folded it away, training the original "
+            "keeps up to twice these activations."
+        )
     if assumed:
         yield f"Taken as {', '.join(f'{name} = {value}' for name, value in assumed.items())}."
     if plan.data_parallel * plan.tensor_parallel * plan.pipeline_parallel > 1:

@@ -115,6 +115,8 @@ class _Autograd:
 
     def _visit(self, work: Work) -> None:
         step, op, result = work.step, work.step.node.op, work.outputs[0]
+        if self._is_unfused_gelu(step):
+            self.add(step, 3 * self.flow.bytes(result))  # x/2, the tanh, and 1 plus that
         if work.attention:
             self._attention(work.attention)
         elif op in _KEEP_NOTHING:
@@ -140,6 +142,12 @@ class _Autograd:
             self.keep(step, *work.inputs[: 1 if op == "Where" else None])
             if op == "MaxPool":
                 self.add(step, byte_size(tensor_of(result).size, "int64"))
+
+    def _is_unfused_gelu(self, step: Step) -> bool:
+        """The "gelu_new" of transformers, which is written in Python one operation at a time."""
+        is_spelled = step.node.op == "Tanh" and "Pow" in self.chain(step.outputs[0]).ops
+        is_unfused = is_spelled or "_unfused" in step.node.attrs
+        return is_unfused and self.flow.setup.convention != "megatron"
 
     def _joins_a_branch(self, work: Work) -> bool:
         """Whether this adds a learned branch, or positions, to a transformer's residual stream."""
