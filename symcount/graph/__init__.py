@@ -7,13 +7,16 @@ from symcount.graph.nodes import (
     Node,
     Repeat,
     SymbolInfo,
+    map_stored,
     names_read,
     subgraphs,
+    with_subgraphs,
 )
 from symcount.graph.resize import bind, map_sizes
 from symcount.graph.tensor import Scalar, Shape, Stored, Tensor, show_shape
 
 __all__ = [
     "OPSET", "Graph", "Network", "Node", "Repeat", "Scalar", "Shape", "Stored", "SymbolInfo",
-    "Tensor", "bind", "map_sizes", "names_read", "show_shape", "subgraphs",
+    "Tensor", "bind", "map_sizes", "map_stored", "names_read", "show_shape", "subgraphs",
+    "with_subgraphs",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """Nodes, graphs and whole networks. None of them is changed once it is made."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -81,6 +81,24 @@ def subgraphs(node: Node) -> Iterator[Graph]:
             yield attribute
         elif isinstance(attribute, Repeat):
             yield from attribute.bodies
+
+
+def with_subgraphs(node: Node, change: Callable[[Graph], Graph]) -> Node:
+    def changed(attribute: object) -> object:
+        if isinstance(attribute, Repeat):
+            return attribute._replace(bodies=tuple(map(change, attribute.bodies)))
+        return change(attribute) if isinstance(attribute, Graph) else attribute
+
+    if not any(subgraphs(node)):
+        return node
+    return node._replace(attrs={name: changed(value) for name, value in node.attrs.items()})
+
+
+def map_stored(graph: Graph, change: Callable[[Stored], Stored]) -> Graph:
+    """The graph with every stored tensor changed, in its nested graphs too."""
+    nodes = (with_subgraphs(node, lambda inner: map_stored(inner, change)) for node in graph.nodes)
+    stored = {name: change(entry) for name, entry in graph.stored.items()}
+    return graph._replace(nodes=tuple(nodes), stored=stored)
 
 
 def names_read(node: Node) -> list[str]:

@@ -1,5 +1,6 @@
 """How each size is used, gathered during the walk, for deciding afterwards what grows."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from symcount.analysis.trace import Step, Value
@@ -42,6 +43,12 @@ class Evidence:
         self.on_trunk: set[Dim] = set()
         self.halving: list[Node] = []  # layers that halve the channels of a stage that grows
         self.has_groups = False
+
+    def enter(self, inputs: Iterable[Value]) -> None:
+        """A graph's inputs are features, unless a loop carries a weight in."""
+        for value in inputs:
+            is_learned = not self.learned.isdisjoint((value, *value.sources))
+            (self.learned if is_learned else self.features).add(value)
 
     def observe(self, step: Step) -> None:
         if step.rule and step.rule.kind == "shape":

@@ -11,7 +11,16 @@ from symcount.analysis.ledger import Ledger
 from symcount.analysis.roles import PARAMETER_ROLES, Origin
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, symbols_of
-from symcount.graph import Graph, Node, Stored, Tensor, names_read, subgraphs
+from symcount.graph import (
+    Graph,
+    Node,
+    Stored,
+    Tensor,
+    map_stored,
+    names_read,
+    subgraphs,
+    with_subgraphs,
+)
 
 
 class Folded(NamedTuple):
@@ -32,18 +41,19 @@ class _Folder:
         self.macs: dict[str, Dim] = {}
         self.learned: set[str] = set()
         self.trunk: set[str] = set()
+        self._roles = {id(value.stored): use.role for value, use in ledger.uses.items()}
         self._aliases: dict[str, str] = {}
         self._behind_a_cost: set[str] = set()
         self._joins: dict[tuple[object, ...], str] = {}
 
-    def store(self, value: Value) -> None:
-        assert value.stored is not None
-        use = self.ledger.uses.get(value)
-        role = use.role if use else "constant"
-        self.stored[value.name] = value.stored._replace(role=role)
-        self.tensors[value.name] = value.tensor
-        if role in PARAMETER_ROLES:
-            self.learned.add(value.name)
+    def declared(self, stored: Stored) -> Stored:
+        """With the role that it has in the export, which folding could otherwise hide."""
+        return stored._replace(role=self._roles.get(id(stored), "constant"))
+
+    def store(self, name: str, stored: Stored) -> None:
+        self.stored[name], self.tensors[name] = self.declared(stored), stored.tensor
+        if self.stored[name].role in PARAMETER_ROLES:
+            self.learned.add(name)
 
     def visit(self, step: Step, is_costly: bool) -> None:
         inputs = tuple(self._aliases.get(name, name) for name in step.node.inputs)
@@ -68,6 +78,7 @@ class _Folder:
                 assert value.tensor is not None
                 self.stored[value.name] = Stored(value.tensor, "constant")
             return
+        node = with_subgraphs(node, lambda graph: map_stored(graph, self.declared))
         self.nodes += self._with_aliases_restored(self._chained(node))
 
     def _changes_nothing(self, step: Step) -> bool:
@@ -126,9 +137,8 @@ def pruned(graph: Graph, keep: Iterable[str] = ()) -> Graph:
 
 def fold(ledger: Ledger) -> Folded:
     folder = _Folder(ledger)
-    for value in ledger.trace.stored:
-        if value.region is None:
-            folder.store(value)
+    for name, stored in ledger.network.graph.stored.items():
+        folder.store(name, stored)
     costly: list[str] = []  # a node that runs counts, whether or not its result is read
     for layer in ledger.layers:
         if layer.step.region is None:

@@ -8,7 +8,15 @@ from symcount.analysis.patterns import node_matcher
 from symcount.dims import Condition, Dim, Expr, Facts, is_whole, substitute, symbol, symbols_of
 from symcount.dims.conditions import tidy, wholeness
 from symcount.dims.expr import content
-from symcount.graph import Graph, Network, Node, Repeat, Stored, SymbolInfo, Tensor, map_sizes
+from symcount.graph import (
+    Graph,
+    Network,
+    Stored,
+    SymbolInfo,
+    Tensor,
+    map_sizes,
+    map_stored,
+)
 from symcount.lift import assumptions
 from symcount.lift.naming import Naming, stage_title
 from symcount.lift.options import LiftOptions
@@ -46,23 +54,10 @@ def _with_unknown_axes(solver: Solver, network: Network, reach: Reach) -> dict[s
     }
 
 
-def _without_stale_elements(graph: Graph) -> Graph:
+def _without_stale_elements(stored: Stored) -> Stored:
     """A constant whose shape has become symbolic no longer has the elements that were exported."""
-
-    def stored(entry: Stored) -> Stored:
-        is_stale = any(isinstance(size, Expr) for size in entry.tensor.shape)
-        return entry._replace(tensor=entry.tensor._replace(value=None)) if is_stale else entry
-
-    def attribute(value: object) -> object:
-        if isinstance(value, Repeat):
-            return value._replace(bodies=tuple(map(_without_stale_elements, value.bodies)))
-        return _without_stale_elements(value) if isinstance(value, Graph) else value
-
-    def node(old: Node) -> Node:
-        return old._replace(attrs={key: attribute(value) for key, value in old.attrs.items()})
-
-    entries = {name: stored(entry) for name, entry in graph.stored.items()}
-    return graph._replace(nodes=tuple(map(node, graph.nodes)), stored=entries)
+    is_stale = bool(symbols_of(*stored.tensor.shape))
+    return stored._replace(tensor=stored.tensor._replace(value=None)) if is_stale else stored
 
 
 def _whole_if(size: Dim, symbols: Mapping[str, SymbolInfo]) -> Condition:
@@ -86,7 +81,7 @@ def _in_final_symbols(graph: Graph, naming: Naming) -> tuple[Graph, list[Conditi
             conditions.append(_whole_if(result, naming.symbols))
         return result
 
-    lifted = _without_stale_elements(map_sizes(graph, replace))
+    lifted = map_stored(map_sizes(graph, replace), _without_stale_elements)
     return lifted, [c for c in conditions if c.symbols <= naming.symbols.keys()]
 
 

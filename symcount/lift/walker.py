@@ -1,13 +1,12 @@
 """The ordinary walk, over a graph whose baked numbers turn into unknowns as it reaches them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from symcount.analysis.roles import PARAMETER_ROLES
 from symcount.analysis.trace import Step, Value
 from symcount.analysis.walk import Scope, Walker
 from symcount.dims import Dim, Facts, symbol
-from symcount.graph import Graph, Node, Repeat, Shape, Stored, Tensor, subgraphs
+from symcount.graph import Graph, Node, Shape, Stored, Tensor, with_subgraphs
 from symcount.lift.baked import REWRITES, Changes, Rewriter, Site
 from symcount.lift.evidence import Evidence
 from symcount.lift.folding import pruned
@@ -29,9 +28,7 @@ class LiftingWalker(Walker):
         self._building: list[tuple[list[Node], dict[str, Stored]]] = []
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
-        self.evidence.features.update(
-            v for v in inputs if v not in self.evidence.learned and not v.stored
-        )
+        self.evidence.enter(inputs)
         self._building.append(([], {}))
         results = super().walk(graph, inputs, scope)
         nodes, stored = self._building.pop()
@@ -42,9 +39,7 @@ class LiftingWalker(Walker):
 
     def store(self, name: str, stored: Stored, scope: Scope) -> None:
         """A small constant stays as it is until it is used: each use may mean something else."""
-        is_learned = stored.role in PARAMETER_ROLES or (
-            stored.role is None and stored.tensor.value is None
-        )
+        is_learned = stored.role in PARAMETER_ROLES
         if is_learned or stored.tensor.value is None:
             stored = self._with_unknown_axes(stored, Kind.STORED if is_learned else Kind.CONSTANT)
         self._add(name, stored, scope)
@@ -75,21 +70,13 @@ class LiftingWalker(Walker):
         self.evidence.observe(step)
         if node.op == "Repeat" and len(self.evidence.head_sizes) > attention and step.tensors[0]:
             self.evidence.model_widths += step.tensors[0].shape[::-1]
-        if any(subgraphs(node)):
-            node = node._replace(attrs={k: self._nested(v) for k, v in node.attrs.items()})
-        self._building[-1][0].append(node)
+        lifted = with_subgraphs(node, lambda graph: self.lifted.get(id(graph), graph))
+        self._building[-1][0].append(lifted)
         return step
 
     def outcome(self, step: Step) -> Outcome:
         assert step.rule is not None
         return step.rule.apply(step.node, step.tensors)
-
-    def _nested(self, attribute: Any) -> Any:
-        if isinstance(attribute, Repeat):
-            return attribute._replace(bodies=tuple(map(self._nested, attribute.bodies)))
-        return (
-            self.lifted.get(id(attribute), attribute) if isinstance(attribute, Graph) else attribute
-        )
 
     def _tensors(self, node: Node, scope: Scope) -> list[Tensor | None]:
         """The node's inputs, brought up to date with the bindings so far."""
@@ -107,16 +94,10 @@ class LiftingWalker(Walker):
         inputs = list(node.inputs)
         for slot, name in enumerate(inputs):
             stored = scope[name].stored if name and slot not in rule.operands else None
-            if (
-                stored
-                and stored.tensor.value
-                and stored.tensor.size != 1
-                and not self.solver.free(*stored.tensor.shape)
-            ):
+            is_small = stored and stored.tensor.value and stored.role not in PARAMETER_ROLES
+            if stored and is_small and stored.tensor.size != 1:
                 own = self._with_unknown_axes(stored, Kind.CONSTANT)
-                if stored.role is not None:  # else it may be a parameter, to be counted once
-                    name = f"{name}@{node.outputs[0]}"
-                inputs[slot] = self._add(name, own, scope)
+                inputs[slot] = self._add(f"{name}@{node.outputs[0]}", own, scope)
         return node._replace(inputs=tuple(inputs))
 
     def _as_exported(self, tensor: Tensor | None) -> Tensor | None:
