@@ -7,8 +7,8 @@ value and how the JSON Schema describes it, and each default makes the key optio
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
-from symcount.dims import Condition, Dim, as_number, from_number, is_whole, prod
-from symcount.dims.expr import atoms_of, content, from_atom, terms_of
+from symcount.dims import Dim, as_number, is_whole
+from symcount.dims.conditions import wholeness
 from symcount.errors import SymcountError, unknown_name
 from symcount.readers.spec.builder import Path, Ref
 from symcount.readers.spec.site import Site
@@ -22,15 +22,6 @@ class Kind:
         self.read = read
         self.schema = schema
         self.bare = bare  # whether a name without `$` is looked up, as in an expression
-
-
-def wholeness(size: Dim) -> Condition:
-    """That a size is a whole number, said as a division: d/h gives "h divides d"."""
-    powers = [dict(monomial) for monomial in terms_of(size)]
-    below = ((atom, -min(power.get(atom, 0) for power in powers)) for atom in atoms_of(size))
-    divisor = prod(from_atom(atom, n) for atom, n in below if n > 0)
-    divisor *= from_number(content(size).denominator)
-    return Condition(divisor, "divides", size * divisor)
 
 
 def whole_size(value: Value, at: Site, least: int) -> Dim:

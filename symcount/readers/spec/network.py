@@ -65,7 +65,7 @@ def _names(document: Document, symbols: dict[str, Symbol]) -> Names:
     for name, declared in symbols.items():
         with _at("symbols"):
             _check_identifier(name)
-        size = symbol(name, least=1 if declared.whole else 0, whole=declared.whole)
+        size = symbol(name, whole=declared.whole)
         values[name] = Value(size, names)
     for name, raw in document.options.items():
         with _at("options"):

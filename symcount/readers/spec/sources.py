@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from symcount.errors import SymcountError, unknown_name
 from symcount.readers.json_file import read_json
 from symcount.readers.spec.document import Block, Document, Number, Symbol, validated
-from symcount.readers.spec.library import FOLDER, built_in
+from symcount.readers.spec.library import FOLDER, named
 
 MAX_CHAIN = 32  # of specs that extend or import one another
 
@@ -30,10 +30,8 @@ def _store_of(folder: Path) -> Path:
 
 def _locate(reference: str, folder: Path, root: Path) -> Path:
     if not reference.lower().endswith(".json"):
-        if reference not in (names := built_in()):
-            raise unknown_name("built-in spec", reference, names)
-        return names[reference]
-    if "\0" in reference or not reference.isprintable():
+        return named(reference)
+    if not reference.isprintable():
         raise SymcountError("this is not a file name")
     path = Path(os.path.normpath(folder / reference))
     real = Path(os.path.realpath(path))
@@ -80,7 +78,7 @@ def joined(data: object, folder: Path) -> Document:
 
     def follow(reference: str, here: Path, chain: tuple[Path, ...]) -> Document:
         try:
-            path = _locate(reference, here, FOLDER if here.is_relative_to(FOLDER) else root)
+            path = _locate(reference, here, root)
             if path in chain:
                 raise SymcountError("it extends or imports itself; break the cycle")
             if len(chain) >= MAX_CHAIN:

@@ -2,7 +2,8 @@
 
 from functools import reduce
 
-from symcount.errors import SymcountError
+from symcount.errors import SizeError, SymcountError
+from symcount.graph import show_shape
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Axis, Branches, Layers, Several, layer
 from symcount.readers.spec.lowering import run
@@ -19,7 +20,13 @@ def _joined(at: Site, op: str, parts: list[Ref]) -> Ref:
     layouts = {part.channels_last for part in parts if part.rank > 2} - {None}
     if len(layouts) > 1:
         raise SymcountError("one branch has its channels first and another last; convert one")
-    result = reduce(lambda left, right: at.emit(op, left, right), parts)
+    try:
+        if len({part.rank for part in parts}) > 1:  # broadcasting would pair the wrong axes
+            raise SizeError
+        result = reduce(lambda left, right: at.emit(op, left, right), parts)
+    except SizeError:
+        shapes = " and ".join(show_shape(part.shape) for part in parts)
+        raise SizeError(f"its branches give {shapes}; make them agree") from None
     return result._replace(channels_last=layouts.pop()) if layouts else result
 
 

@@ -2,7 +2,7 @@
 
 from symcount.dims import Condition, ratio, require_equal
 from symcount.errors import SymcountError
-from symcount.graph import Shape
+from symcount.graph import Shape, show_shape
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import EarlierLayer, Flag, Layers, Size, layer
 from symcount.readers.spec.lowering import run
@@ -29,6 +29,11 @@ def linear(
 ) -> Ref:
     """A dense layer on the last axis. With `tie`, its weight is that layer's, transposed."""
     require_floats(x)
+    if x.rank > 2 and x.channels_last is False:
+        raise SymcountError(
+            f"linear acts on the last axis, but the channels are first in {show_shape(x.shape)}; "
+            "put flatten, global_avg_pool or channels_last before it"
+        )
     if tie is None:
         weight = _routed(at, "weight", (x.shape[-1], features))
     else:
