@@ -65,6 +65,8 @@ MISTAKES = {
         ROW, linear(2, **{"if": "d > 8"}), symbols={"d": 3}
     ),
     "did you mean '$act'?": spec(ROW, "b", blocks={"b": block("act", act="relu")}),
+    "breaks the condition d ≥ 9": spec(ROW, linear("d - 8"), symbols={"d": 3}),
+    "breaks the condition L ≤ 8": spec(IMAGE, repeat("L", conv(4, 2)), symbols={"L": 9}),
     "version 2 spec": {"symcount": 2},
     "neither a spec nor a Hugging Face config": {"layers": []},
     "unknown built-in spec 'resnet5O'": {"symcount": 1, "extends": "resnet5O"},

@@ -52,7 +52,12 @@ BOTTLENECK = {"type": "bottleneck", "hidden": 128, "norm": False, "residual": Fa
         ([1, 256, 8, 8], SEPARABLE, 133_376, 134_144),
         ([1, 256, 8, 8], BOTTLENECK, 245_760, 246_528),
         ([1, 256, 8, 8], {"type": "squeeze_excite", "reduction": 16}, 8_192, 8_464),
-        ([1, 3, 32, 32], {"type": "patch_embedding", "features": 768, "patch": 16}, 589_824, 590_592),
+        (
+            [1, 3, 32, 32],
+            {"type": "patch_embedding", "features": 768, "patch": 16},
+            589_824,
+            590_592,
+        ),
     ],
 )
 def test_single_layers(shape, layer, weights, with_biases):

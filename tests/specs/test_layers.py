@@ -37,7 +37,11 @@ ON_IMAGES = [
     {"type": "inverted_residual", "channels": 4, "se": True},
     {"type": "multiply", "branches": [[conv(3, 1)], [conv(3, 3, padding=1)]]},
     ["tokens", {"type": "class_token", "count": 2}, "positions", "select"],
-    ["flatten", {"type": "reshape", "shape": [0, 4, -1]}, {"type": "transpose", "order": [0, 2, 1]}],
+    [
+        "flatten",
+        {"type": "reshape", "shape": [0, 4, -1]},
+        {"type": "transpose", "order": [0, 2, 1]},
+    ],
 ]
 ON_TOKENS = [
     {"type": "rnn", "features": 5, "bias": False},

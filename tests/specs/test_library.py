@@ -57,7 +57,16 @@ def test_published_totals(name):
         ("mobilenet_v2", {"alpha": 0.5}, 1_968_680, 97_131_840),
         ("mobilenet_v2", {"alpha": 1.4}, 6_108_776, 582_195_824),
         ("vit_b_16", {"H": 384, "W": 384}, 86_859_496, 55_484_350_464),
-#PINNED
+        ("alexnet", {"B": 2, "H": 131, "W": 97}, 61_100_840, 402_485_248),
+        ("googlenet", {"B": 2, "H": 131, "W": 97}, 6_624_904, 743_998_208),
+        ("resnet50", {"B": 2, "H": 131, "W": 97}, 25_557_032, 2_567_865_088),
+        ("densenet121", {"B": 2, "H": 131, "W": 97}, 7_978_856, 1_434_313_472),
+        ("efficientnet_b0", {"B": 2, "H": 131, "W": 97}, 5_288_548, 259_176_000),
+        ("convnext_tiny", {"B": 2, "H": 131, "W": 97}, 28_589_128, 2_183_460_864),
+        ("swin_t", {"B": 2, "H": 131, "W": 97}, 28_288_354, 3_044_487_168),
+        ("mobilenet_v3_large", {"alpha": 0.35}, 997_064, 35_278_408),
+        ("mobilenet_v3_small", {"alpha": 1.25}, 3_644_912, 88_155_944),
+        ("mobilenet_v3_large", {"last": 512, "t": 0.75}, 3_247_128, 151_872_696),
     ],
 )
 def test_other_sizes_as_in_pytorch(name, sizes, params, macs):
@@ -122,7 +131,9 @@ SMALL = {
 def test_built_models_run_at_other_input_sizes(name):
     model = symcount.load(name).at(SMALL[name])
     dynamic = {"B": 2, "H": 67, "W": 85, "S": 7}.items()
-    sizes = {key: n for key, n in dynamic if key in model.network.symbols and key not in SMALL[name]}
+    sizes = {
+        key: n for key, n in dynamic if key in model.network.symbols and key not in SMALL[name]
+    }
     check_in_runtime(model, **sizes)
 
 

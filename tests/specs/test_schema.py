@@ -42,7 +42,9 @@ def test_the_schema_marks_mistakes(document):
 
 
 def test_the_reference_has_every_type_and_key(command):
-    rows = [line for line in (DOCS / "specs.md").read_text("utf-8").splitlines() if line[:3] == "| `"]
+    rows = [
+        line for line in (DOCS / "specs.md").read_text("utf-8").splitlines() if line[:3] == "| `"
+    ]
     listed = command("specs", "--layers").out
     for entry in layer_types():
         own = " ".join(row for row in rows if f"`{entry.name}`" in row.split("|")[1])

@@ -1,6 +1,6 @@
 """Hugging Face configs. A config only binds the symbols and options of a built-in spec."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -91,5 +91,15 @@ def as_spec(keys: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
+    if not keys.get("architectures"):
+        yield "The config names no architecture, so the model was counted without a task's head."
+    if keys.get("num_nextn_predict_layers"):
+        yield "The layers for multi-token prediction, which inference does not run, are left out."
+    dtype = keys.get("dtype") or keys.get("torch_dtype") or "float32"
+    if dtype != "float32" or keys.get("quantization_config"):
+        yield "Stored bytes are those of float32 weights, whatever the checkpoint's own type."
+
+
 def read_config(keys: Mapping[str, Any], name: str) -> Network:
-    return read_spec(as_spec(keys), name, Path())
+    return read_spec(as_spec(keys), name, Path())._replace(notes=tuple(_notes(keys)))

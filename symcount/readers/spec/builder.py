@@ -17,7 +17,7 @@ Path = tuple[str, ...]
 
 
 class LimitError(SymcountError):
-    """A spec past a limit. The whole way to the place would fill a screen, so it is left out."""
+    """A spec past a limit, which no other way of lowering it can mend."""
 
 
 class Ref(NamedTuple):
@@ -83,7 +83,7 @@ class Builder:
     def require(self, condition: Condition) -> None:
         if condition.holds({}) is False:
             raise SymcountError(f"the sizes break the condition {condition}")
-        if condition.symbols and condition.symbols.isdisjoint(self.counters):
+        if condition.symbols:
             self.conditions.append(condition)
 
     def constant(self, tensor: Tensor) -> Ref:

@@ -7,8 +7,9 @@ value and how the JSON Schema describes it, and each default makes the key optio
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
-from symcount.dims import Dim, as_number, is_whole
+from symcount.dims import Condition, Dim, as_number, is_whole
 from symcount.dims.conditions import wholeness
+from symcount.dims.expr import terms_of
 from symcount.errors import SymcountError, unknown_name
 from symcount.readers.spec.builder import Path, Ref
 from symcount.readers.spec.site import Site
@@ -32,6 +33,8 @@ def whole_size(value: Value, at: Site, least: int) -> Dim:
         raise SymcountError(f"expected a whole number, {least} or more, not {written}{size}")
     if not is_whole(size):
         at.graph.require(wholeness(size))
+    if number is None and any(factor < 0 for factor in terms_of(size).values()):
+        at.graph.require(Condition(size, "≥", least))
     return size
 
 

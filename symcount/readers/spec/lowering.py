@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from symcount.errors import SymcountError, unknown_name
-from symcount.readers.spec.builder import LimitError, Ref
+from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.document import Block
 from symcount.readers.spec.kinds import FLAG, LAYERS, NAME, Kind, LayerType, earlier, listed, word
 from symcount.readers.spec.site import Site
@@ -14,6 +14,7 @@ from symcount.readers.spec.values import Names, Value
 
 COMMON_KEYS = {"name": NAME, "from": NAME, "if": FLAG, "frozen": FLAG, "share": NAME, "note": NAME}
 BLOCK_INPUT = "input"
+_LONGEST_MESSAGE = 250
 Keys = dict[str, Value]
 
 
@@ -33,8 +34,8 @@ def run(layers: Value, at: Site, x: Ref, key: str = "layers", *, is_body: bool =
         try:
             x = _lower(entry, at, x, is_body and len(entries) == 1)
         except SymcountError as error:
-            if isinstance(error, LimitError) and at.depth:
-                raise
+            if at.depth and len(str(error)) > _LONGEST_MESSAGE:  # leave out the places between
+                raise error if str(error).startswith("…") else error.at("…") from None
             kind = entry.raw.get("type") if isinstance(entry.raw, dict) else entry.raw
             label = f" ({kind[:40]})" if isinstance(kind, str) else ""
             raise error.at(f"{key}[{position}]{label}") from None

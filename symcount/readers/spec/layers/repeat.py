@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from symcount.dims import Condition, Dim, proves_at_least, substitute
+from symcount.dims import Condition, Dim, Facts, substitute
 from symcount.dims.names import unused_name
+from symcount.dims.substitution import coefficients
 from symcount.dims.sums import index_symbol
 from symcount.errors import SymcountError
 from symcount.graph import Repeat, Shape, show_shape
@@ -37,6 +38,7 @@ class _Body(NamedTuple):
     graph: Builder
     entering: Ref
     leaving: Ref
+    by_block: list[Condition]  # those that depend on the block's number
 
 
 def _grown(x: Ref, growth: Shape, blocks: Dim) -> Ref:
@@ -64,15 +66,26 @@ class _Region:
             self.bodies = []
             return
         self.bodies += map(self._body, range(1, blocks.period))
-        if not all(_fits(body, self.growth) for body in self.bodies):
+        if not all(_fits(body, self.growth) and self._is_linear(body) for body in self.bodies):
             self.bodies = []
+
+    def _is_linear(self, body: _Body) -> bool:
+        """Whether what the first and last blocks need is enough for those between them."""
+        margins = (coefficients(c.left - c.right, self.counter) for c in body.by_block)
+        are_lines = all(margin is not None and set(margin) <= {0, 1} for margin in margins)
+        return are_lines and all(c.relation in ("≥", "≤") for c in body.by_block)
 
     def _body(self, phase: int) -> _Body:
         at = self.at._replace(graph=Builder(self.at.graph, self.counter))
         at = at.inside(str(phase)) if self.blocks.period > 1 else at
-        index = index_symbol(self.counter)
+        index, counters = index_symbol(self.counter), at.graph.counters
         x = _grown(self.x, self.growth, index)._replace(name=f"{at.name}/input")
-        return _Body(at.graph, x, self.blocks.lower(at, x, index + self.first, phase + self.first))
+        facts = Facts()  # of its own, as this body may be thrown away
+        with facts.in_force():
+            leaving = self.blocks.lower(at, x, index + self.first, phase + self.first)
+        needed = [*at.graph.conditions, *(c for c in facts.conditions if c.symbols & counters)]
+        at.graph.conditions = [c for c in needed if self.counter not in c.symbols]
+        return _Body(at.graph, x, leaving, [c for c in needed if self.counter in c.symbols])
 
     def _grow(self) -> bool:
         leaving = self.bodies[0].leaving
@@ -90,6 +103,9 @@ class _Region:
 
     def emit(self, times: Dim, shared: bool) -> Ref:
         bodies = tuple(b.graph.close(b.entering, b.leaving, shared=shared) for b in self.bodies)
+        for condition in (condition for body in self.bodies for condition in body.by_block):
+            for end in (0, times - 1):
+                self.at.graph.require(condition.at({self.counter: end}))
         growth = (self.growth,) if any(step != 0 for step in self.growth) else ()
         at, region = self.at, Repeat(times, bodies, self.counter, growth)
         name = f"{at.name}:0"
@@ -125,7 +141,7 @@ def repeat(
     while times != first:
         region = _Region(blocks, at, x, first)
         if region.bodies:
-            if first or not proves_at_least(times, 1):  # a depth may be set to 0
+            if first:
                 at.graph.require(Condition(times, "≥", first))
             return region.emit(times - first, shared)
         before, x = x, blocks.lower(at.inside(str(first)), x, first, first)
