@@ -127,6 +127,20 @@ def test_renaming_reaches_every_place(latex, tmp_path):
     assert latex_faults(out, tmp_path) == []
 
 
+def test_a_very_long_symbol_is_given_a_letter(tmp_path):
+    name = "number_of_channels_in_the_hidden_layer"
+    spec = {
+        "symcount": 1,
+        "symbols": {name: {"role": "width", "value": 8}},
+        "inputs": {"x": ["B", 5]},
+        "layers": [{"type": "linear", "features": name}],
+    }
+    out = symcount.load(spec).formula().latex(standalone=True, columns=2)
+    assert r"\text{params} &= 6\,d" in out
+    assert "hidden" in out
+    assert latex_faults(out, tmp_path) == []
+
+
 def test_repeated_blocks_are_folded(latex):
     assert r"\textit{layers} ${\times}12$" in latex("count", "gpt2")
     symbolic = latex("formula", "gpt2", "--layers")

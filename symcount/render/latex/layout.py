@@ -77,12 +77,12 @@ def _shared_out(least: Sequence[float], natural: Sequence[float], room: float) -
     return widths
 
 
-def layout(rows: Iterable[Sequence[Cell]], line: float) -> Layout | None:
+def layout(rows: Iterable[Sequence[Cell]], line: float, *, small: bool) -> Layout | None:
     """`None` if there are too many columns for a line of so many ems."""
     columns = list(map(set, zip(*rows, strict=True)))
     natural = [max(width(cell.whole) for cell in column) for column in columns]
     gaps = GAP * (len(natural) - 1)
-    for size, factor in _SIZES:
+    for size, factor in _SIZES[-2:] if small else _SIZES:
         if sum(natural) + gaps <= line * factor:
             return Layout(size, natural, natural)
     pieces = (max(map(Cell.widest_piece, column)) + _HANGING + 0.4 for column in columns)

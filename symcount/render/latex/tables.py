@@ -1,5 +1,6 @@
 """booktabs tables that keep inside the page, whatever their cells hold."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,9 @@ from symcount.render.latex.layout import GAP, Cell, Layout, layout
 from symcount.render.latex.page import Page
 
 _BOTH_COLUMNS = 43.0  # ems
-_FLOAT_LINES = 34  # a table with more runs over pages
+_TALL = 24  # lines; a table with more is set small
+_MOST_LINES = 34  # in a float; a table with more runs over pages
+_MOST_LINES_ACROSS = 48  # two-column pages have smaller type
 RULE = r"\midrule"
 SPACE = r"\addlinespace"
 
@@ -26,21 +29,24 @@ def _cells(row: Entries) -> list[Cell]:
     return [Cell(cell, cell) if isinstance(cell, str) else cell for cell in row]
 
 
-def _source(line: Line, fitted: Layout) -> tuple[str, int]:
+def _source(line: Line, fitted: Layout) -> tuple[str, float]:
+    """A line's LaTeX, and its height in rows."""
     if isinstance(line, str):
-        return line, 0
+        return line, 0.5
     if isinstance(line, Heading):
         return rf"\multicolumn{{{len(fitted.widths)}}}{{@{{}}l}}{{{line.source}}} \\*", 1
     return fitted.source(_cells(line))
 
 
-def _pages(rows: Sequence[tuple[str, int]]) -> list[list[str]]:
+def _pages(lines: Sequence[tuple[str, float]], most: int) -> list[list[str]]:
+    """Of about equal height. A page ends on a row, never on a heading, a rule or a space."""
+    total = sum(height for _, height in lines)
+    each = total / (math.ceil(total / most) or 1)
     pages: list[list[str]] = [[]]
-    filled = 0
-    for source, height in rows:
-        if filled + height > _FLOAT_LINES and filled:
+    filled = 0.0
+    for source, height in lines:
+        if filled >= each * len(pages) and pages[-1][-1].endswith(r"\\"):
             pages.append([])
-            filled = 0
         pages[-1].append(source)
         filled += height
     return pages
@@ -50,12 +56,13 @@ def table(header: Entries, lines: Sequence[Line], align: str, page: Page, captio
     """With a caption it floats, or runs over pages; without one it stays where it is put."""
     spans_columns = page.columns == 2 and bool(caption)
     rows = (_cells(line) for line in (header, *lines) if isinstance(line, list))
-    fitted = layout(rows, _BOTH_COLUMNS if spans_columns else page.line)
+    fitted = layout(rows, _BOTH_COLUMNS if spans_columns else page.line, small=len(lines) > _TALL)
     if fitted is None:
         return _in_halves(header, lines, align, page, caption)
     setup = rf"{fitted.size}\setlength{{\tabcolsep}}{{{GAP / 2}em}}"
     titles = _source(header, fitted)[0]
-    pages = _pages([_source(line, fitted) for line in lines])
+    most = _MOST_LINES_ACROSS if spans_columns else _MOST_LINES
+    pages = _pages([_source(line, fitted) for line in lines], most)
     if len(pages) > 1 and caption and not spans_columns:
         columns = fitted.preamble(align, fixed=True)  # or it would take two runs of LaTeX
         return _long(setup, columns, titles, [row for rows in pages for row in rows], caption)

@@ -2,9 +2,11 @@
 // A number is a pair of BigInts, [numerator, denominator], in lowest terms.
 
 const LARGEST_EXPONENT = 4096n;
+const THOUSANDS = new Intl.NumberFormat("en-US");
 
 function fraction(above, below = 1n) {
   if (below === 0n) throw new RangeError("a size is divided by zero");
+  if (below === 1n) return [above, below];
   let [a, b] = [above, below];
   while (b !== 0n) [a, b] = [b, a % b];
   const common = (a < 0n) === (below < 0n) ? a : -a;
@@ -77,6 +79,6 @@ function evaluator(program, values) {
 }
 
 function written([above, below], separators = true) {
-  const digits = separators ? above.toLocaleString("en-US") : String(above);
+  const digits = separators ? THOUSANDS.format(above) : String(above);
   return below === 1n ? digits : `${digits}/${below}`;
 }

@@ -101,7 +101,7 @@ class LedgerTable {
   }
 
   moreRow(parent, depth) {
-    const label = `Show more (${(parent.inside.length - parent.limit).toLocaleString("en-US")} left)`;
+    const label = `Show more (${THOUSANDS.format(parent.inside.length - parent.limit)} left)`;
     const cell = Object.assign(element("th", "more"), { colSpan: 4 });
     cell.style.setProperty("--depth", depth);
     const focused = () => (parent.more.isConnected ? parent.more : this.table.parentElement);
