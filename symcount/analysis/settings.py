@@ -27,6 +27,7 @@ from symcount.graph import Network, SymbolInfo, Tensor, bind, show_shape
 
 Setting: TypeAlias = SupportsIndex | float | Fraction | str | Expr
 ShapeSetting: TypeAlias = str | Sequence[SupportsIndex]
+MAX_SIZE = 2**63  # ONNX holds a size in an int64
 
 
 class Settings(NamedTuple):
@@ -71,6 +72,8 @@ def as_size(name: str, given: Setting, symbols: Mapping[str, SymbolInfo]) -> Dim
     except SymcountError as error:
         raise error.at(name) from None
     number, info = as_number(size), symbols[name]
+    if number is not None and abs(number) >= MAX_SIZE:
+        raise SizeError(f"{name} is past the limit of 2^63; give a smaller size")
     if number is not None:
         may_be_zero = info.role not in ("batch", "resolution", "width")
         if number < 0 or (number == 0 and not may_be_zero):
@@ -90,7 +93,7 @@ def as_shape(name: str, given: ShapeSetting) -> tuple[int, ...]:
             shape = tuple(map(operator.index, given))
     except (TypeError, ValueError):
         shape = (-1,)
-    if any(not 0 <= size < 2**63 for size in shape):
+    if any(not 0 <= size < MAX_SIZE for size in shape):
         raise SymcountError(f"input {name}: {given!r} is not a shape; write one like 1x3x224x224")
     return shape
 

@@ -39,9 +39,11 @@ def about_widths(naming: Naming, widths: Widths, options: LiftOptions) -> Iterat
     names = {name for name, info in naming.symbols.items() if info.role == "width"}
     growing = [f"{number} = {size}" for size, number in sizes.items() if symbols_of(size) & names]
     if not growing:
-        yield "No width was found: no learned layer feeds another."
+        yield "No width was found that could grow."
     elif not options.separate_widths:
         yield f"These widths grow together: {_listed(growing)} (--separate-widths, --keep-width)."
+    if stuck := [node_title(node) for node in widths.stuck]:
+        yield f"Not lifted, as the graph ties them to a number: the widths of {_listed(stuck)}."
     if widths.heads and options.fixed_heads:
         yield "The head size grows and the number of heads stays."
     elif widths.heads:

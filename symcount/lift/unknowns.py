@@ -183,8 +183,20 @@ class Solver(Facts):
             open_ = [name for name in names if self.kinds[name] not in (Kind.INPUT, Kind.KERNEL)]
             if not open_:
                 return None  # a demand on the input's size, which the formula will state
-            self.pin(symbol(max(open_, key=lambda name: self.kinds[name])))
+            if not self._clear_a_rounding(left - right, open_):
+                self.pin(symbol(max(open_, key=lambda name: self.kinds[name])))
         return None
+
+    def _clear_a_rounding(self, size: Dim, names: list[str]) -> bool:
+        """Keep a width that fills whole blocks a multiple of the block, so that it can be solved."""
+        for atom in atoms_of(size):
+            if isinstance(atom, Call) and atom.function == "floor":
+                step = content(atom.args[0]).denominator
+                for name in atom.symbols.intersection(names):
+                    if step > 1 and self.numbers[name] % step == 0:
+                        self.bind(name, step * self.fresh(self.numbers[name] // step, Kind.FACTOR))
+                        return True
+        return False
 
     def _solution(self, name: str, left: Dim, right: Dim) -> _Solution | None:
         line = coefficients(left - right, name)

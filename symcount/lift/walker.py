@@ -30,8 +30,10 @@ class LiftingWalker(Walker):
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
         self.evidence.enter(inputs)
         self._building.append(([], {}))
-        results = super().walk(graph, inputs, scope)
-        nodes, stored = self._building.pop()
+        try:
+            results = super().walk(graph, inputs, scope)
+        finally:
+            nodes, stored = self._building.pop()
         every_result = (name for node in nodes for name in node.outputs if name)
         built = graph._replace(nodes=tuple(nodes), stored=stored)
         self.lifted[id(graph)] = pruned(built, keep=every_result)
@@ -56,7 +58,8 @@ class LiftingWalker(Walker):
         return stored._replace(tensor=stored.tensor._replace(shape=shape))
 
     def visit(self, node: Node, scope: Scope) -> Step:
-        if rule := find_rule(node):
+        is_shaped = all(scope[name].tensor is not None for name in filter(None, node.inputs))
+        if is_shaped and (rule := find_rule(node)):
             node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
             node = self._with_batch_restored(node, scope)
         elif repeat := node.attrs.get("repeat"):
@@ -89,7 +92,10 @@ class LiftingWalker(Walker):
     def _with_own_constants(self, node: Node, rule: Rule, scope: Scope) -> Node:
         """Copies, with unknown axes, of the small constants that the node uses as tensors."""
         tensors = [tensor for tensor in self._tensors(node, scope) if tensor]
-        if all(isinstance(tensor, Tensor) and tensor.value is not None for tensor in tensors):
+        has_weights = any(
+            scope[name] in self.evidence.learned for name in filter(None, node.inputs)
+        )
+        if not has_weights and all(tensor.value is not None for tensor in tensors):
             return node  # shape arithmetic, which needs its numbers
         inputs = list(node.inputs)
         for slot, name in enumerate(inputs):

@@ -5,7 +5,7 @@ Reshape has made it a product, such as heads times head size, exactly one factor
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from symcount.dims import Dim
@@ -21,6 +21,7 @@ class Widths(NamedTuple):
     growing: dict[str, Node]  # each with the first layer that produces it, in graph order
     heads: set[str]  # the unknowns that count heads, whether they grow or not
     head_sizes: set[str]
+    stuck: Sequence[Node] = ()  # layers whose width an equation has bound to a number
 
 
 def _bare(solver: Solver, sizes: list[Dim]) -> set[str]:
@@ -113,4 +114,6 @@ def find_widths(
     for names, node in widths:
         for name in sorted(chooser.growing.intersection(names)):
             first.setdefault(name, node)
-    return Widths(first, chooser.heads, chooser.head_sizes)
+    summed = set(evidence.summed)
+    stuck = [n for size, n in evidence.produced if size in summed and not solver.free(size)]
+    return Widths(first, chooser.heads, chooser.head_sizes, stuck)
