@@ -17,10 +17,10 @@ from tests.specs.tools import spec
 RUNS = int(os.environ.get("SYMCOUNT_FUZZ_RUNS", "300"))
 SEED = int(os.environ.get("SYMCOUNT_FUZZ_SEED", "0"))
 ODD_VALUES = [
-    None, True, False, 0, 1, 2, 3, -1, 0.5, 10**18, 10**400, float("nan"), float("inf"), "", " ", "d",
+    None, True, False, 0, 1, 2, 3, -1, 0.5, 10**18, 10**400, float("nan"), float("inf"), "", " ",
     "L", "B", "S", "Cin", "$d", "$", "x", "input", "same", "1/0", "d/7", "L - 9", "2**L", "9**9**9",
-    "size(7)", "not", "d < 3", "a.b", "\0", "\ud800", "int64", "channels_last", [], [[]], [0], [1, 2, 3],
-    {}, {"type": "relu"}, {"a": []}, {"a": [1, 2]},
+    "d", "size(7)", "not", "d < 3", "a.b", "\0", "\ud800", "int64", "channels_last",
+    [], [[]], [0], [1, 2, 3], {}, {"type": "relu"}, {"a": []}, {"a": [1, 2]},
 ]  # fmt: skip
 TYPES = [entry.name for entry in layer_types()]
 KEYS = sorted({key for entry in layer_types() for key in entry.keys})

@@ -133,3 +133,7 @@ def test_channel_rounding_is_mobilenets(value):
     symbols = {"x": {"value": value, "whole": False}}
     ledger = count([1, 1], linear("round_channels(x)"), symbols=symbols)
     assert ledger.outputs["output"] == (1, rounded)
+
+
+def test_a_spec_may_have_its_own_cin():
+    assert count([1, "Cin"], linear(2), linear("Cin"), symbols={"Cin": 5}).params == 12 + 15

@@ -71,7 +71,8 @@ def _like_roberta(classes: list[str], vocabulary: int) -> Family:
 
 
 def _feed_forward(config: Config) -> str:
-    return text(config, "feed_forward_proj", "relu")
+    name = text(config, "feed_forward_proj", "relu")
+    return "gated-gelu_new" if name == "gated-gelu" else name
 
 
 _T5 = {

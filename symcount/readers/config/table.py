@@ -17,8 +17,8 @@ _ACTIVATIONS = {
     "swish": "silu",
     "linear": "identity",
     **dict.fromkeys(("gelu_python", "gelu_10", "quick_gelu"), "gelu"),
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate"), "gelu_tanh"),
-    **dict.fromkeys(("gelu_pytorch_tanh", "gelu_python_tanh"), "gelu_tanh"),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate", "gelu_python_tanh"), "gelu_new"),
+    "gelu_pytorch_tanh": "gelu_tanh",
     "relu2": "relu2",
 }
 Reader: TypeAlias = Callable[["Config"], Any]

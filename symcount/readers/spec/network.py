@@ -16,7 +16,7 @@ from symcount.readers.spec.kinds import whole_size
 from symcount.readers.spec.lowering import COMMON_KEYS, checked_name, run
 from symcount.readers.spec.site import Site
 from symcount.readers.spec.sources import joined
-from symcount.readers.spec.values import INPUT_WIDTH, Names, Value
+from symcount.readers.spec.values import Names, Value
 
 
 @contextmanager
@@ -55,8 +55,10 @@ def _declared_symbols(document: Document) -> dict[str, Symbol]:
 
 
 def _check_identifier(name: str) -> None:
-    if not is_identifier(name) or name == INPUT_WIDTH:
-        raise SymcountError(f"{name!r} cannot be a name; use ASCII letters, digits and _")
+    if not is_identifier(name):
+        raise SymcountError(
+            f"{name!r} cannot be a name; use ASCII letters, digits and _, and no keyword"
+        )
 
 
 def _names(document: Document, symbols: dict[str, Symbol]) -> Names:

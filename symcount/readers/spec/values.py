@@ -58,15 +58,15 @@ class _Sizes(Mapping[str, Dim]):
         self._names = names
 
     def __getitem__(self, name: str) -> Dim:
-        if name == INPUT_WIDTH:
+        if name == INPUT_WIDTH and name not in self._names.values:
             return self._names.input().shape[self._names.input().channel_axis]
         return self._names.values[name].number
 
     def __iter__(self) -> Iterator[str]:
-        return iter((*self._names.values, INPUT_WIDTH))
+        return iter(dict.fromkeys((*self._names.values, INPUT_WIDTH)))
 
     def __len__(self) -> int:
-        return len(self._names.values) + 1
+        return sum(1 for _ in self)
 
 
 def described(raw: object) -> str:
