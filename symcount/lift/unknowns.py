@@ -188,7 +188,7 @@ class Solver(Facts):
         return None
 
     def _clear_a_rounding(self, size: Dim, names: list[str]) -> bool:
-        """Keep a width that fills whole blocks a multiple of the block, so that it can be solved."""
+        """Keep a width that fills whole blocks a multiple of the block: then it can be solved."""
         for atom in atoms_of(size):
             if isinstance(atom, Call) and atom.function == "floor":
                 step = content(atom.args[0]).denominator
