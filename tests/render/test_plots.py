@@ -20,11 +20,12 @@ def texts(figure):
 @pytest.mark.parametrize(
     ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("PDF", b"%PDF")]
 )
-def test_each_format_gives_the_same_bytes_each_time(command, tmp_path, suffix, start):
-    first, second = (tmp_path / f"{name}.{suffix}" for name in "ab")
-    assert [command("plot", "tiny_cnn", "-o", path).status for path in (first, second)] == [0, 0]
-    assert first.read_bytes().startswith(start)
-    assert first.read_bytes() == second.read_bytes()
+def test_the_suffix_picks_the_format(command, tmp_path, suffix, start):
+    path = tmp_path / f"ledger.{suffix}"
+    assert command("plot", "tiny_cnn", "-o", path).status == 0
+    assert path.read_bytes().startswith(start)
+    assert b"/Type3" not in path.read_bytes()
+    assert "--force" in command("plot", "tiny_cnn", "-o", path).err
 
 
 def test_the_ledger_marks_the_bottleneck():

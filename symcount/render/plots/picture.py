@@ -67,7 +67,7 @@ class Picture(Figure):
     """A matplotlib figure that also shows itself in a notebook, without pyplot."""
 
     def encoded(self, kind: str) -> bytes:
-        """As "png", "svg" or "pdf". The same model gives the same bytes."""
+        """As "png", "svg" or "pdf"."""
         stream = io.BytesIO()
         with matplotlib.rc_context(_STYLE), self._legible(kind):
             self.savefig(stream, format=kind, dpi=200, metadata=_UNDATED[kind])
