@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from symcount.analysis.trace import Region, Step, Value
 from symcount.analysis.truth import scalar
-from symcount.dims import Dim, proves_at_least, require_equal, symbols_of
+from symcount.dims import Dim, require_equal, symbols_of
 from symcount.graph import Graph, Node, Shape, Tensor
 from symcount.ops.sequences import any_item, uniform
 
@@ -73,8 +73,10 @@ class Carried:
         if result.rank != wanted.rank:
             return False
         for made, size in zip(result.shape, wanted.shape, strict=True):
-            is_ordered = proves_at_least(made, size) or proves_at_least(size, made)
-            if not agree(made, size) and (is_ordered or symbols_of(index) & symbols_of(made)):
+            # Two unrelated axes, such as the batch of two inputs, must be one; others have changed.
+            own = symbols_of(size, index)
+            are_unrelated = symbols_of(size) and symbols_of(made) and not own & symbols_of(made)
+            if not agree(made, size) and not are_unrelated:
                 return False
             require_equal(size, made, "a loop's carried sizes")
         return True

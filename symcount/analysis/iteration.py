@@ -88,7 +88,7 @@ class Iteration:
 
     def _attempt(self) -> list[Value] | None:
         """The results of any one run, if they are what the next was taken to get."""
-        run, undo = index_symbol(self.index), self.walker.checkpoint()
+        run, undo = index_symbol(self.index), self.walker.checkpoint(self.index)
         entering = [one.value(one.name, run, self.region, self.step) for one in self.carried]
         for value in entering:
             self.walker.name_elements(value)
@@ -103,7 +103,7 @@ class Iteration:
         return None
 
     def _any_run(self, most: Dim | None) -> list[Value] | None:
-        highest, undo = self.walker.facts.highest, self.walker.checkpoint()
+        highest, undo = self.walker.facts.highest, self.walker.checkpoint(self.index)
         if most is not None:
             highest[self.index] = most - 1
         try:

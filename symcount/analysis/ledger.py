@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from symcount.analysis.clues import plain_op
 from symcount.analysis.patterns import matching
 from symcount.analysis.roles import PARAMETER_ROLES, Origin, Roles, Use, product_before
-from symcount.analysis.trace import Step, Trace, Value, over_copies, over_runs
+from symcount.analysis.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
 from symcount.dims import Condition, Dim, Expr, symbols_of, total
 from symcount.dims.conditions import tidy
 from symcount.graph import Network, Shape, SymbolInfo
@@ -113,7 +113,11 @@ class Ledger:
     ) -> None:
         self.network = network
         self.trace = trace
-        self.notes = [*notes, *trace.notes, *_on_blank_weights(trace)]  # what was assumed about sizes
+        self.notes = [
+            *notes,
+            *trace.notes,
+            *_on_blank_weights(trace),
+        ]  # what was assumed about sizes
         self.roles = Roles(trace, network.producer)
         self.inputs, self.outputs = _shapes(trace.inputs), _shapes(trace.outputs)
         overrides = overrides or Overrides()
@@ -227,13 +231,9 @@ class Ledger:
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        needed = list(self.trace.facts.conditions)
-        regions = dict.fromkeys(step.region for step in self.trace.steps)
-        for region in regions:  # what a loop needs at any run, it needs at its first and last
-            if region and region.index != region.counter:
-                ends = (0, region.times - 1)
-                needed = [c.at({region.index: run}) for c in needed for run in ends]
-                needed = [condition for condition in dict.fromkeys(needed) if condition.symbols]
+        regions = {step.node.name: step.region for step in self.trace.steps if step.region}
+        placed = self.trace.facts.conditions.items()
+        needed = (end for c, place in placed for end in at_both_ends(c, regions.get(place)))
         return tidy((*self.network.conditions, *needed))
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Dim, Facts
+from symcount.dims import Condition, Dim, Facts
 from symcount.dims.sums import sum_over
 from symcount.graph import Node, Stored, Tensor
 from symcount.ops import Outcome, Rule
@@ -60,6 +60,16 @@ def over_copies(size: Dim, region: Region | None) -> Dim:
             size = sum_over(size, region.counter, region.times, region.phase, region.period)
         region = region.parent
     return size
+
+
+def at_both_ends(condition: Condition, region: Region | None) -> list[Condition]:
+    """What a body needs at any run, it needs at its first and its last."""
+    if region is None:
+        return [condition] if condition.symbols else []
+    if region.index not in condition.symbols:
+        return at_both_ends(condition, region.parent)
+    ends = (condition.at({region.index: run}) for run in (0, region.times - 1))
+    return [outer for end in ends for outer in at_both_ends(end, region.parent)]
 
 
 class Value:

@@ -89,8 +89,8 @@ class Walker:
             return True
         return proves_at_least(left, right) and proves_at_least(right, left)
 
-    def checkpoint(self) -> Callable[[], None]:
-        """A function that forgets every node that is visited from now on."""
+    def checkpoint(self, index: str) -> Callable[[], None]:
+        """A function that forgets the nodes visited from now on, and what they ask of `index`."""
         steps, notes, named = len(self.steps), len(self.notes), len(self.facts.data_sizes)
 
         def undo() -> None:
@@ -99,6 +99,8 @@ class Walker:
                 value.readers = [step for step in value.readers if step not in forgotten]
             del self.steps[steps:], self.notes[notes:]
             self._outcomes.clear()
+            for condition in [c for c in self.facts.conditions if index in c.symbols]:
+                del self.facts.conditions[condition]
             while len(self.facts.data_sizes) > named:
                 self.facts.data_sizes.popitem()
 

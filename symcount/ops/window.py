@@ -70,7 +70,9 @@ class Window(NamedTuple):
         result = []
         for axis, extra in zip(self.axes(size), output_padding or (0,) * len(size), strict=True):
             full = axis.stride * (axis.size - 1) + extra + axis.reach
-            made = axis.size * axis.stride if self.keeps_size else full - axis.before - axis.after
+            made = full - axis.before - axis.after
+            if self.keeps_size:  # the runtime crops, but never pads
+                made = smaller_of(axis.size * axis.stride, full)
             require_at_least(made, 1, lambda: "the padding leaves no output; pad less")
             result.append(made)
         return tuple(result)

@@ -100,7 +100,9 @@ class _GraphReader:
             node = self.node(proto, position, frame)
             if node.op == "Constant" and len(node.attrs) == len(node.outputs) == 1:
                 tensor = constant(*next(iter(node.attrs.items())))
-                if frame.calls and not proto.attribute[0].ref_attr_name:
+                if frame.calls and frame.calls[-1] not in self.functions:
+                    stored[node.outputs[0]] = tensor._replace(role=NOT_IN_FILE)
+                elif frame.calls and not proto.attribute[0].ref_attr_name:
                     yield self.shared_constant(node, tensor, proto.output[0], frame)
                 else:
                     stored[node.outputs[0]] = tensor
@@ -128,8 +130,7 @@ class _GraphReader:
     def shared_constant(self, node: Node, tensor: Stored, inner: str, frame: _Frame) -> Node:
         key = (frame.calls[-1], inner, tensor)
         name = self._shared_names.setdefault(key, f"{frame.prefix}{inner}@stored")
-        is_in_file = frame.calls[-1] in self.functions
-        self.shared[name] = tensor if is_in_file else tensor._replace(role=NOT_IN_FILE)
+        self.shared[name] = tensor
         return node._replace(op="Identity", inputs=(name,), attrs={})
 
     def function(self, node: Node, proto: Any) -> Any:

@@ -1,0 +1,139 @@
+"""Loop, Scan and If. Shapes are ONNX Runtime's; MACs are those of the runs that it makes."""
+
+import numpy as np
+import onnx
+import pytest
+
+import symcount
+from tests.ops.observed import check, count
+
+STORED = {"w": (4, 4), "v": (4, 4), "stack": (3, 4, 4), "k": (4, 4, 3)}
+CONSTANTS = "int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 three = {3}, bool yes = {1}"
+LENGTH = "shape = Shape(x)  n = Gather(shape, zero)"
+
+
+def model(nodes, inputs="float[seq, 4] x", opset=20):
+    """A graph with the output y, which may read any of the weights in `STORED`."""
+    parsed = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}]>'
+        f"test ({inputs}) => (y) <{CONSTANTS}, int64[1] first = {{0}}> {{ {nodes} }}"
+    )
+    for name, shape in STORED.items():
+        weight = np.full(shape, 0.01, np.float32)
+        parsed.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    return parsed
+
+
+def body(nodes, carried="h", results="g", again="go"):
+    keeps_going = "go = Identity(c)" if again == "go" else ""
+    signature = f"(int64 i, bool c, {carried}) => ({again}, {results})"
+    return f"<body = body {signature} {{ {keeps_going} {nodes} }}>"
+
+
+def branches(then, otherwise):
+    return f"<then_branch = a () => (t) {{ {then} }}, else_branch = b () => (e) {{ {otherwise} }}>"
+
+
+def test_a_loop_pays_for_each_run_and_holds_its_weights_once():
+    loop = body("g = MatMul(h, w)  s = MatMul(g, v)", results="g, s")
+    check(model(f'last, y = Loop(three, "", x) {loop}'), x=(5, 4), params=32, macs=3 * 5 * 32)
+
+
+def test_a_trip_count_that_is_a_size_and_a_slice_at_the_run():
+    row = "a = Unsqueeze(i, first) b = Add(a, one) r = Slice(x, a, b) s = MatMul(r, w)"
+    loop = body(f"g = Identity(h) {row}", results="g, s")
+    check(model(f"{LENGTH} last, y = Loop(n, yes, x) {loop}"), x=(7, 4), macs=7 * 16)
+
+
+@pytest.mark.parametrize(("length", "runs"), [(1, 1), (6, 3), (7, 4)])
+def test_a_while_loop_with_a_carried_counter_and_a_carried_weight(length, runs):
+    step = "j2 = Add(j, two) more = Less(j2, n) u2 = Identity(u) g = MatMul(h, u)"
+    loop = body(step, "int64 j, u, h", "j2, u2, g", "more")
+    graph = model(f'{LENGTH} start = Less(zero, n) a, b, y = Loop("", start, zero, w, x) {loop}')
+    check(graph, x=(length, 4), params=16, macs=runs * length * 16)
+
+
+def test_a_carried_tensor_that_grows():
+    loop = body("p = MatMul(h, w) g = Concat<axis = 0>(p, x)")
+    graph = model(f"{LENGTH} y = Loop(n, yes, x) {loop}")
+    check(graph, x=(5, 4), params=16, macs=16 * (5 + 10 + 15 + 20 + 25))
+
+
+def test_a_list_that_is_appended_to():
+    loop = body("r = Gather(x, i) p = MatMul(r, w) g = SequenceInsert(h, p)")
+    graph = model(
+        f"{LENGTH} none = SequenceEmpty() all = Loop(n, yes, none) {loop}"
+        "y = ConcatFromSequence<axis = 0, new_axis = 1>(all)"
+    )
+    check(graph, x=(6, 4), macs=6 * 16)
+
+
+def test_a_loop_that_halves_its_input_is_followed_run_by_run():
+    loop = body("g = Conv<strides = [2], pads = [1, 1]>(h, k)")
+    graph = model(f"y = Loop(three, yes, x) {loop}", "float[1, 4, seq] x")
+    check(graph, x=(1, 4, 20), params=48, macs=48 * (10 + 5 + 3))
+
+
+def test_a_loop_that_the_data_ends_has_a_symbol_to_set():
+    step = "g = MatMul(h, w) m = ReduceMax<keepdims = 0>(g) e = Cast<to = 9>(m)"
+    loaded = symcount.load(model(f"y = Loop(three, yes, x) {body(step, again='e')}"))
+    assert loaded.count(S=5).symbols["trips"].role == "data"
+    assert loaded.count(S=5, trips=2).macs == 2 * 5 * 16
+
+
+def test_a_scan_over_stacked_weights():
+    scan = "<num_scan_inputs = 1, body = b (h, u) => (g, s) { g = MatMul(h, u) s = Relu(g) }"
+    graph = model(f"last, y = Scan(x, stack) {scan}, scan_output_axes = [1]>")
+    check(graph, x=(5, 4), params=48, macs=5 * 48)
+
+
+def test_a_scan_of_opset_8_has_a_batch():
+    scan = "<num_scan_inputs = 1, body = b (float[4] r) => (float[4] s) { s = MatMul(r, w) }>"
+    graph = model(f'y = Scan("", x) {scan}', "float[batch, seq, 4] x", opset=8)
+    check(graph, x=(2, 5, 4), macs=10 * 16)
+
+
+@pytest.mark.parametrize(("length", "macs"), [(3, 3 * 32), (4, 4 * 16)])
+def test_an_if_on_a_size_costs_the_branch_that_runs_and_holds_both(length, macs):
+    choice = branches("t = MatMul(x, w)", "p = MatMul(x, v) e = MatMul(p, v)")
+    graph = model(f"{LENGTH} long = Greater(n, three) y = If(long) {choice}")
+    check(graph, x=(length, 4), params=32, macs=macs)
+
+
+def test_a_branch_that_does_not_run_may_not_fit_its_input():
+    choice = branches("t = Squeeze(x, first)", "e = Identity(x)")
+    check(model(f"{LENGTH} single = Equal(n, one) y = If(single) {choice}"), x=(3, 4))
+
+
+def test_an_if_on_data_reports_both_branches_and_totals_the_dearer():
+    choice = branches("t = MatMul(x, w)", "p = MatMul(x, v) e = MatMul(p, v)")
+    loaded = symcount.load(model(f"y = If(fast) {choice}", "float[5, 4] x, bool fast"))
+    ledger = loaded.count()
+    assert (ledger.params, ledger.macs) == (32, 160)
+    assert "then branch costs 80 MACs and its else branch 160" in ledger.notes[-1]
+    assert loaded.count(fast=1).macs == 80
+
+
+def test_a_weight_that_an_if_chooses_is_a_parameter():
+    choice = branches("t = Identity(w)", "e = Transpose(v)")
+    graph = model(f"u = If(which) {choice} y = MatMul(x, u)", "float[5, 4] x, bool which")
+    assert count(graph).params == 32
+
+
+def test_sizes_from_data_are_named_shared_and_set():
+    graph = model(
+        "a = NonZero(x) b = NonZero(x) c = Concat<axis = 0>(a, b)"
+        "f = Cast<to = 1>(c) y = MatMul(w, f)"
+    )
+    ledger = count(graph, x=(5, 4))
+    assert [name for name, s in ledger.symbols.items() if s.role == "data"] == ["nonzero"]
+    assert symcount.load(graph).count(S=5, nonzero=7).macs == 7 * 16
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_predicted_duration_has_one_name_at_every_batch(batch):
+    graph = model(
+        "d = Cast<to = 7>(x) frames = ReduceMax<keepdims = 0>(d) y = Range(zero, frames, one)",
+        "float[batch] x",
+    )
+    assert symcount.load(graph).count(inputs={"x": [batch]}, frames=9).outputs == {"y": (9,)}

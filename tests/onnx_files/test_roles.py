@@ -1,0 +1,176 @@
+"""What counts as a parameter. `Builder.weight` hands out exactly what a framework would learn."""
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import symcount
+from tests.graphs import Builder
+from tests.ops.observed import INT64, count
+
+
+def fixed(net, *shape):
+    return net.constant(np.random.default_rng(1).uniform(0.5, 1, shape), np.float32)
+
+
+def named(net, name, *shape):
+    net.initializers.append(numpy_helper.from_array(np.full(shape, 0.3, np.float32), name))
+    return name
+
+
+def tied_and_cast(net, x):
+    w = net.weight(4, 4)
+    return net.MatMul(net.MatMul(x, net.Cast(w, to=1)), net.Transpose(net.Identity(w)))
+
+
+def batch_norm(net, x):
+    return net.BatchNormalization(x, net.weight(4), net.weight(4), fixed(net, 4), fixed(net, 4))
+
+
+def batch_norm_spelled_out(net, x):
+    scale = net.Mul(net.Reciprocal(net.Sqrt(net.Add(fixed(net, 4), 1e-5))), net.weight(4))
+    return net.Add(net.Mul(net.Sub(x, fixed(net, 4)), scale), net.weight(4))
+
+
+def frozen_batch_norm(net, x):
+    scale = net.Div(net.weight(4), net.Sqrt(net.Add(fixed(net, 4), 1e-5)))
+    return net.Add(net.Mul(x, scale), net.Sub(net.weight(4), net.Mul(fixed(net, 4), scale)))
+
+
+def weight_norm(net, x):
+    v = net.weight(4, 4)
+    return net.MatMul(x, net.Mul(net.Div(v, net.ReduceL2(v, [0])), net.weight(1, 4)))
+
+
+def weight_standardization(net, x):
+    fillers = [fixed(net, 4) for _ in range(4)]
+    return net.MatMul(x, net.BatchNormalization(net.weight(1, 4, 4), *fillers))
+
+
+def flow_layer(net, x):
+    return net.Mul(net.Sub(x, net.weight(4)), net.Exp(net.Neg(net.weight(4))))
+
+
+def causal_mask(net, x):
+    return net.Softmax(net.Add(net.MatMul(x, net.Transpose(x, perm=[0, 2, 1])), fixed(net, 4, 4)))
+
+
+def bias_by_head(net, x):
+    return net.Softmax(
+        net.Add(net.MatMul(x, net.Transpose(x, perm=[0, 2, 1])), net.weight(2, 4, 4))
+    )
+
+
+def rotary_tables(net, x):
+    return net.Add(net.Mul(x, fixed(net, 4, 4)), net.Mul(net.Neg(x), fixed(net, 4, 4)))
+
+
+def computed_positions(net, x):
+    return net.Add(x, net.Sin(net.Mul(fixed(net, 4, 1), fixed(net, 4))))
+
+
+def class_token_and_positions(net, x):
+    token = net.Expand(net.weight(1, 1, 4), [2, 1, 1])
+    return net.Add(net.Concat(token, x, axis=1), net.weight(1, 5, 4))
+
+
+def scalars_and_layer_scale(net, x):
+    return net.Mul(net.Clip(net.Add(net.Mul(x, 0.5), 3.0), 0.0, 6.0), net.weight(4))
+
+
+def bias_of_one_output(net, x):
+    return net.Add(net.MatMul(x, net.weight(4, 1)), net.weight(1))
+
+
+def scalar_named_as_a_parameter(net, x):
+    net.learned += 1
+    return net.Mul(net.Mul(x, named(net, "block.gamma", 1)), named(net, "normalizer"))
+
+
+def read_only_for_its_shape(net, x):
+    return net.Expand(x, net.Shape(fixed(net, 4, 4)))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *(tied_and_cast, batch_norm, batch_norm_spelled_out, frozen_batch_norm, weight_norm),
+        *(weight_standardization, flow_layer, causal_mask, bias_by_head, rotary_tables),
+        *(computed_positions, class_token_and_positions, scalars_and_layer_scale),
+        *(bias_of_one_output, scalar_named_as_a_parameter, read_only_for_its_shape),
+    ],
+)
+def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):
+    net = Builder()
+    fixed(net, 9)  # unused
+    model = net.model(layer(net, net.MatMul(net.input("x", 2, 4, 4), net.weight(4, 4))))
+    ledger = count(model)
+    assert ledger.params == net.learned
+    stored = sum(numpy_helper.to_array(tensor).size for tensor in model.graph.initializer)
+    assert ledger.params + sum(group.elements for group in ledger.excluded) == stored
+
+
+@pytest.mark.parametrize("op", ["Div", "Mul"])
+def test_the_normalization_of_an_input_is_not_learned(op):
+    net = Builder()
+    x = net.node(op, net.Sub(net.input("x", 2, 4), fixed(net, 4)), fixed(net, 4))
+    assert count(net.model(net.MatMul(x, net.weight(4, 3)))).params == 12
+
+
+def test_an_embedding_is_learned_but_a_table_of_indices_is_not():
+    net = Builder()
+    ids = net.Gather(np.arange(10), net.input("ids", 2, 3, dtype=INT64))
+    assert count(net.model(net.Gather(net.weight(10, 4), ids))).params == 40
+
+
+def test_the_ones_and_zeros_that_pytorch_gives_a_plain_norm_are_not_learned():
+    net = Builder()
+    model = net.model(net.InstanceNormalization(net.input("x", 1, 3, 5), [1.0] * 3, [0.0] * 3))
+    model.producer_name = "pytorch"
+    assert count(model).params == 0
+
+
+def test_weights_that_were_taken_out_of_the_file_are_noted():
+    net = Builder()
+    ledger = count(net.model(net.Conv(net.input("x", 1, 3, 5), net.ConstantOfShape([2, 3, 1]))))
+    assert (ledger.params, ledger.macs) == (0, 30)
+    assert "does not store" in ledger.notes[0]
+
+
+def residual_block_around(op):
+    net = Builder()
+    x = net.MatMul(net.input("x", 2, 4), net.weight(4, 4))
+    branch = net.MatMul(net.node(op, x, fixed(net, 7), domain="acme"), net.weight(4, 4))
+    return net.model(net.Add(net.MatMul(net.Add(x, branch), net.weight(4, 3)), net.weight(3)))
+
+
+def test_an_unknown_operator_is_named_and_counting_resumes_at_the_skip_connection():
+    ledger = count(residual_block_around("Mystery"))
+    assert [entry.op for entry in ledger.uncounted] == ["acme.Mystery"]
+    assert (ledger.params, ledger.macs) == (16 + 16 + 15, 2 * 16 + 2 * 12)
+    assert ("read by an unknown operator", 7) in [(e.reason, e.elements) for e in ledger.excluded]
+    assert "skip connection" in ledger.notes[0]
+
+
+def test_a_bias_does_not_stand_in_for_an_unknown_shape():
+    net = Builder()
+    y = net.Add(net.Mystery(net.input("x", 2, 4), domain="acme"), net.weight(1, 4))
+    assert count(net.model(y)).outputs == {y: None}
+
+
+def test_the_weights_inside_an_unknown_operator_count():
+    inner, net = Builder(), Builder()
+    decoder = inner.model(inner.MatMul(inner.input("h", 2, 4), inner.weight(4, 3))).graph
+    net.nodes.append(helper.make_node("Search", ["x"], ["y"], domain="acme", decoder=decoder))
+    net.input("x", 2, 4)
+    assert count(net.model("y")).params == 12
+
+
+def test_a_custom_rule():
+    @symcount.rule("Taps", domain="acme", weights=1)
+    def taps(x, w):
+        return symcount.Result(x.shape, macs=x.size * w.size, summed=w.size)
+
+    ledger = count(residual_block_around("Taps"))
+    assert not ledger.uncounted
+    assert (ledger.params, ledger.macs) == (47 + 7, 2 * (16 + 28 + 16 + 12))
