@@ -21,7 +21,7 @@ def read(source: Any) -> Network:
 
         return read_proto(source)
     if isinstance(source, Mapping):
-        return _from_json(dict(source), "config" if "model_type" in source else "spec", Path())
+        return _from_json(source, "config" if "model_type" in source else "spec", Path())
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise SymcountError(f"cannot load a {kind}; give a path, a name, a dict or a ModelProto")
@@ -92,12 +92,12 @@ def _holds_json(path: Path) -> bool:
         raise SymcountError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def _from_json(source: Path | dict[str, Any], name: str, folder: Path) -> Network:
-    from symcount.readers.json_file import read_json
+def _from_json(source: Path | Mapping[Any, Any], name: str, folder: Path) -> Network:
+    from symcount.readers.json_file import as_json, read_json
     from symcount.readers.spec.network import read_spec
 
     try:
-        data = read_json(source) if isinstance(source, Path) else source
+        data = read_json(source) if isinstance(source, Path) else as_json(source)
         if isinstance(data, dict) and "model_type" in data:
             from symcount.readers.config import read_config
 

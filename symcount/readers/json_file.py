@@ -1,6 +1,8 @@
 """Reading a JSON file, with errors that name the line."""
 
 import json
+import operator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ MAX_BYTES = 16 * 2**20
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise SymcountError(f"the key {key!r} is given twice in one object; keep one")
+        found[key] = value
     return found
 
 
@@ -23,6 +26,8 @@ def _reason(error: json.JSONDecodeError) -> str:
         return "the file ends too early" if error.doc.strip() else "the file is empty"
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one"
+    if rest.startswith("```"):
+        return "remove the Markdown fence around it"
     if rest[0] in "'“”‘’":
         return 'JSON needs straight double quotes (")'
     if rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
@@ -46,3 +51,11 @@ def read_json(path: Path) -> Any:
         raise SymcountError("its text is not UTF-8; save it as UTF-8") from None
     except (RecursionError, ValueError):
         raise SymcountError("its JSON nests too deeply, or has too long a number") from None
+
+
+def as_json(source: Mapping[Any, Any]) -> Any:
+    """A Python dict as its file would read: tuples as lists, and NumPy's integers as plain ones."""
+    try:
+        return json.loads(json.dumps(dict(source), default=operator.index))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SymcountError(f"it must hold only what JSON can: {error}") from None

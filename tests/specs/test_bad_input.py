@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import symcount
@@ -67,6 +68,11 @@ MISTAKES = {
     "did you mean '$act'?": spec(ROW, "b", blocks={"b": block("act", act="relu")}),
     "breaks the condition d ≥ 9": spec(ROW, linear("d - 8"), symbols={"d": 3}),
     "breaks the condition L ≤ 8": spec(IMAGE, repeat("L", conv(4, 2)), symbols={"L": 9}),
+    "condition L ≥ 1": spec(ROW, repeat("L", linear(4), shared=True), symbols={"L": 0}),
+    "200,000 list entries": spec(ROW, {"type": "add", "with": ["x"] * 200_001}),
+    "symbols: it may have 1,000": spec(ROW, "relu", symbols={f"s{n}": 1 for n in range(1001)}),
+    'write "symcount": 1': {"symcount": "1"},
+    "half of a character": {"symcount": 1, "layers": "\ud800"},
     "version 2 spec": {"symcount": 2},
     "neither a spec nor a Hugging Face config": {"layers": []},
     "unknown built-in spec 'resnet5O'": {"symcount": 1, "extends": "resnet5O"},
@@ -154,3 +160,17 @@ def test_a_hugging_face_cache_folder_of_links_works(tmp_path):
         (snapshot / name).symlink_to(f"../../blobs/{number}")
     assert symcount.load(snapshot / "net.json").count().params == 10
     assert symcount.load(snapshot).count().params == 124_439_808
+
+
+def test_a_nan_where_nothing_reads_it_is_harmless(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2", "attn_pdrop": NaN}')
+    assert symcount.load(tmp_path).count().params == 124_439_808
+
+
+def test_dicts_as_python_programs_make_them():
+    assert symcount.load(spec(("B", 3, 8, 8), conv(np.int64(2), (3, 1)))).count().params == 20
+    endless = {}
+    endless["type"] = endless
+    for layer in (endless, linear({2})):
+        with pytest.raises(symcount.SymcountError, match="only what JSON can"):
+            symcount.load(spec(ROW, layer))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import NamedTuple
 
 from symcount.dims import Condition, Dim, symbols_of
@@ -11,7 +11,7 @@ from symcount.errors import SymcountError
 from symcount.graph import Graph, Node, Shape, Stored, Tensor, show_shape
 from symcount.ops import UndeterminedError, find_rule
 
-MAX_LAYERS = 20_000  # lowered in all, a repeated block once
+LIMITS = {"layers": 20_000, "list entries": 200_000}  # read in all, a repeated block once
 MAX_NESTING = 48
 Path = tuple[str, ...]
 
@@ -58,7 +58,7 @@ class Builder:
         self.conditions: list[Condition] = []
         self.counters: frozenset[str] = outer.counters | {counter} if outer else frozenset()
         self.symbols: set[str] = outer.symbols if outer else set()
-        self.serial: Iterator[int] = outer.serial if outer else count(1)
+        self._spent: Counter[str] = outer._spent if outer else Counter()
         self._constants: dict[Tensor, str] = outer._constants if outer else {}
         self._ordinals: dict[str, int] = {}
 
@@ -68,12 +68,18 @@ class Builder:
             yield builder
             builder = builder.outer
 
-    def spend(self, depth: int) -> None:
+    def enter(self, depth: int) -> None:
         """Account for one more layer."""
         if depth > MAX_NESTING:
             raise LimitError(f"layers nest over {MAX_NESTING} deep; does a block use itself?")
-        if next(self.serial) > MAX_LAYERS:
-            raise LimitError(f'blocks expand to over {MAX_LAYERS:,} layers; use "repeat" for depth')
+        self.spend("layers", 1)
+
+    def spend(self, what: str, amount: int) -> None:
+        self._spent[what] += amount
+        if self._spent[what] > LIMITS[what]:
+            raise LimitError(
+                f'blocks expand to over {LIMITS[what]:,} {what}; use "repeat" for depth'
+            )
 
     def ordinal(self, key: str) -> int:
         """How many times `key` has been asked for, this time included."""

@@ -9,7 +9,9 @@ from msgspec import Meta, Struct
 from symcount.errors import SymcountError, unknown_name
 
 VERSION = 1
+MAX_ENTRIES = 1000  # of one section
 Number = int | float | str
+Axes = Annotated[list[Number], Meta(max_length=32)]
 Layout = Literal["channels_first", "channels_last"]
 Role = Literal["batch", "resolution", "sequence", "width", "depth", "fixed"]
 
@@ -26,7 +28,7 @@ class Symbol(Struct, forbid_unknown_fields=True):
 class Input(Struct, forbid_unknown_fields=True):
     """An input tensor. Its first axis is the batch."""
 
-    shape: list[Number]
+    shape: Axes
     dtype: Literal["float32", "int32", "int64"] = "float32"
     layout: Layout | None = None
 
@@ -35,7 +37,9 @@ class Block(Struct, forbid_unknown_fields=True):
     """Layers under a name, which is then a layer type."""
 
     layers: list[Any]
-    args: Annotated[dict[str, Any], Meta(description="defaults; null if required")] = {}
+    args: Annotated[
+        dict[str, Any], Meta(description="defaults; null if required", max_length=100)
+    ] = {}
     description: str = ""
 
 
@@ -51,7 +55,7 @@ class Document(Struct, forbid_unknown_fields=True):
     options: Annotated[dict[str, Any], Meta(description="switches, fixed on loading")] = {}
     conditions: Annotated[list[str], Meta(description="limits on symbols: S <= P")] = []
     layout: Layout | None = None
-    inputs: dict[str, Input | list[Number]] = {}
+    inputs: dict[str, Input | Axes] = {}
     blocks: dict[str, Block] = {}
     layers: list[Any] = []
     outputs: Annotated[dict[str, str], Meta(description="each output's layer")] = {}
@@ -59,7 +63,7 @@ class Document(Struct, forbid_unknown_fields=True):
 
 _SECTIONS: dict[str, Any] = {
     "symbols": Symbol | Number,
-    "inputs": Input | list[Number],
+    "inputs": Input | Axes,
     "blocks": Block,
 }
 _CHOICES = {"role": Role, "layout": Layout}
@@ -72,6 +76,8 @@ def _converted(data: object, kind: Any, place: str) -> Any:
         problem, _, path = str(error).partition(" - at `$")
         place = (place + path.rstrip("`")).lstrip(".")
         raise _reworded(problem, kind, place).at(place or "the top level") from None
+    except UnicodeEncodeError:
+        raise SymcountError("a \\u escape in it is half of a character; remove it") from None
 
 
 def _reworded(problem: str, kind: Any, place: str) -> SymcountError:
@@ -90,11 +96,16 @@ def validated(data: object) -> Document:
             'neither a spec nor a Hugging Face config; a spec starts {"symcount": 1, and a '
             'config has a "model_type"'
         )
-    if type(data["symcount"]) is int and data["symcount"] > VERSION:
+    if type(data["symcount"]) is not int:
+        raise SymcountError(f'"symcount" is the version of the format; write "symcount": {VERSION}')
+    if data["symcount"] > VERSION:
         raise SymcountError(
             f"this is a version {data['symcount']} spec, and this symcount reads up to "
             f"version {VERSION}; upgrade symcount"
         )
+    for section, entries in data.items():
+        if section != "layers" and isinstance(entries, list | dict) and len(entries) > MAX_ENTRIES:
+            raise SymcountError(f"{section}: it may have {MAX_ENTRIES:,} entries at most")
     for section, kind in _SECTIONS.items():  # one by one, as msgspec's paths leave out the keys
         if isinstance(entries := data.get(section), dict):
             for name, entry in entries.items():

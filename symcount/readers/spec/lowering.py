@@ -62,6 +62,7 @@ def _read(keys: Keys, key: str, kind: Kind, at: Site) -> Any:
         return None
     try:
         value = keys[key].resolved(bare=kind.bare)
+        at.graph.spend("list entries", len(value.raw) if isinstance(value.raw, list | dict) else 0)
         return None if value.raw is False and kind is not FLAG else kind.read(value, at)
     except SymcountError as error:
         raise error.at(key) from None
@@ -81,11 +82,11 @@ def _definition(kind: Value) -> tuple[Block, Names] | LayerType:
     if name in standard_blocks():
         return standard_blocks()[name], Names({}, {}, {})
     known = (*names.blocks, *LAYERS, *standard_blocks(), *(f"${arg}" for arg in names.values))
-    raise unknown_name("layer type", name, known)
+    raise SymcountError(f"{unknown_name('layer type', name, known)} (see symcount specs --layers)")
 
 
 def _lower(entry: Value, outer: Site, x: Ref, is_whole_body: bool) -> Ref:
-    outer.graph.spend(outer.depth)
+    outer.graph.enter(outer.depth)
     keys = _on(_keys(entry), outer, x)
     kind = keys.pop("type")
     if kind.raw is False or _read(keys, "if", FLAG, outer) is False:
@@ -141,6 +142,7 @@ def _apply(definition: LayerType, keys: Keys, at: Site, x: Ref) -> Ref:
 
 def _expand(block: Block, names: Names, keys: Keys, at: Site, x: Ref) -> Ref:
     _check_keys(keys, block.args)
+    at.graph.spend("list entries", len(block.args))
     names = names._replace(x=x, path=at.path)
     for name, default in block.args.items():
         if name not in keys and default is None:

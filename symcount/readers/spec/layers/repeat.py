@@ -141,8 +141,8 @@ def repeat(
     while times != first:
         region = _Region(blocks, at, x, first)
         if region.bodies:
-            if first:
-                at.graph.require(Condition(times, "≥", first))
+            if first or shared:  # weights that are outside the region need a block to use them
+                at.graph.require(Condition(times, "≥", first + shared))
             return region.emit(times - first, shared)
         before, x = x, blocks.lower(at.inside(str(first)), x, first, first)
         if shared or (first and not isinstance(times, int)):
