@@ -116,6 +116,12 @@ def _merged(run: list[_Module]) -> _Module:
     return _Module(name, layers, first.depth, first.copies * len(run))
 
 
+def _stretch(parts: list[_Module]) -> _Module:
+    """Neighbours that have nothing else in common, as one row that is not opened further."""
+    layers = [layer for part in parts for layer in part.layers]
+    return _Module(f"{parts[0].name} to {parts[-1].name}", layers, None, parts[0].copies)
+
+
 def _folded(parts: list[_Module]) -> list[_Module]:
     """Numbered neighbours that cost the same become one; if too many are left, all twins do."""
 
@@ -129,7 +135,10 @@ def _folded(parts: list[_Module]) -> list[_Module]:
     twins: dict[Hashable, list[_Module]] = {}
     for part in parts:
         twins.setdefault((part.depth, part.signature()), []).append(part)
-    return [_merged(run) for run in twins.values()]
+    if len(twins) <= 2 * _SCREENFUL:
+        return [_merged(run) for run in twins.values()]
+    length = -(-len(parts) // _SCREENFUL)
+    return [_stretch(parts[start : start + length]) for start in range(0, len(parts), length)]
 
 
 def _is_one_layer(module: _Module, parts: list[_Module]) -> bool:

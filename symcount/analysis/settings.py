@@ -72,7 +72,7 @@ def as_size(name: str, given: Setting, symbols: Mapping[str, SymbolInfo]) -> Dim
     except SymcountError as error:
         raise error.at(name) from None
     number, info = as_number(size), symbols[name]
-    if number is not None and abs(number) >= MAX_SIZE:
+    if number is not None and number >= MAX_SIZE:
         raise SizeError(f"{name} is past the limit of 2^63; give a smaller size")
     if number is not None:
         may_be_zero = info.role not in ("batch", "resolution", "width")
