@@ -57,7 +57,8 @@ def nested(leaves, back_to_width):
             layer("residual", layers=layers),
             layer(("add", "multiply"), branches=branches),
             row(layer("concat", branches=branches), back_to_width),
-            layer("repeat", times=st.sampled_from(["L", "L + 1", 2]), layers=layers, shared=flags),
+            layer("repeat", times=st.sampled_from(["L", "L + 1", 2]), layers=layers),
+            layer("repeat", times=st.sampled_from(["L + 1", 2]), layers=layers, shared=True),
             row(layer("repeat", times="L", layers=growing.map(lambda one: [one])), back_to_width),
         )
 
