@@ -96,7 +96,7 @@ def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim])
         how.append(f"{flow.setup.recompute} recomputation".replace("none", "no"))
     yield f"With {', '.join(how)}."
     ops = {step.node.op for step in flow.steps}
-    is_export = meter.ledger.network.is_export
+    is_export = bool(meter.ledger.network.producer)
     if training and is_export and "Conv" in ops and not any("Normalization" in op for op in ops):
         yield (
             "This file has no batch norm. If the exporter folded it away, training the original "
@@ -120,7 +120,7 @@ def memory(
     """`meter` must be of a ledger that is symbolic in its batch and sequence; `sizes` sets them."""
     flow, symbols = meter.flow, meter.ledger.symbols
     assumed = _empty_past(flow, sizes)
-    parts = (footprint.training if training else footprint.serving)(meter, plan)
+    parts = (footprint.training if training else footprint.serving)(flow, plan)
     device = device_named(device_name) if device_name else None
     if reserve is None:
         reserve = _RESERVE if device and device.bandwidth else 0

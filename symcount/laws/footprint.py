@@ -10,12 +10,12 @@ from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, byte_size, is_float
 from symcount.laws.flow import Flow
-from symcount.laws.lifetimes import greatest, in_extreme_blocks
+from symcount.laws.lifetimes import greatest, in_extreme_blocks, peak
 from symcount.laws.links import block_around, tensor_of
-from symcount.laws.metrics import Meter
 from symcount.laws.saved import Kept, kept_tensors
 from symcount.laws.serving import cache_share, cached_attention
 from symcount.laws.setup import one_of
+from symcount.laws.traffic import weight_bytes
 
 
 class Optimizer(NamedTuple):
@@ -85,9 +85,9 @@ def _on_one_device(flow: Flow, plan: Plan, size_of: Callable[[Layer], Dim]) -> D
     return ceiling(total(sizes))
 
 
-def _held(meter: Meter, plan: Plan) -> dict[str, Dim]:
-    flow, uses = meter.flow, meter.ledger.uses
-    sizes = {layer.step: size for layer, size in meter.shares("weight_bytes") if layer}
+def _held(flow: Flow, plan: Plan) -> dict[str, Dim]:
+    uses = flow.ledger.uses
+    sizes = {layer.step: size for layer, size in weight_bytes(flow) if layer}
     others = (value for value, use in uses.items() if use.role not in PARAMETER_ROLES)
     buffers = (value for value in others if uses[value].role not in ("constant", "index"))
     return {
@@ -98,16 +98,15 @@ def _held(meter: Meter, plan: Plan) -> dict[str, Dim]:
     }
 
 
-def serving(meter: Meter, plan: Plan) -> dict[str, Dim]:
-    flow = meter.flow
+def serving(flow: Flow, plan: Plan) -> dict[str, Dim]:
     cache = total(
         ratio(cache_share(flow, attention).size, minimum(plan.tensor_parallel, attention.kv_heads))
         for attention in cached_attention(flow)
     )
     return {
-        **_held(meter, plan),
+        **_held(flow, plan),
         "kv_cache": ratio(cache, plan.pipeline_parallel),
-        "activations": meter.size("peak_activations"),
+        "activations": peak(flow),
     }
 
 
@@ -125,13 +124,13 @@ def _largest_block(sizes: Iterable[tuple[Step, Dim]]) -> Dim:
     return greatest(map(total, blocks.values()))
 
 
-def _workspace(meter: Meter, plan: Plan, remade: list[Kept]) -> Dim:
+def _workspace(flow: Flow, plan: Plan, remade: list[Kept]) -> Dim:
     """What the backward pass needs for a while: first for the loss, then for one block."""
-    flow, devices = meter.flow, plan.tensor_parallel
+    devices = plan.tensor_parallel
     logits = tensor_of(next(iter(flow.ledger.trace.outputs.values()), None))
     for_loss = flow.setup.bytes(logits) + _LOSS_COPIES * byte_size(logits.size, "float32")
     one_block = _largest_block((kept.step, _split(kept, plan)) for kept in remade)
-    gradients = ratio(meter.size("peak_activations"), devices)
+    gradients = ratio(peak(flow), devices)
     size = greatest((ratio(for_loss, devices), gradients + one_block))
     if plan.zero == 3:  # a block's weights are gathered, and its gradients made whole
         layers = flow.ledger.layers
@@ -140,8 +139,8 @@ def _workspace(meter: Meter, plan: Plan, remade: list[Kept]) -> Dim:
     return size
 
 
-def training(meter: Meter, plan: Plan) -> dict[str, Dim]:
-    flow, optimizer = meter.flow, OPTIMIZERS[plan.optimizer]
+def training(flow: Flow, plan: Plan) -> dict[str, Dim]:
+    optimizer = OPTIMIZERS[plan.optimizer]
     trainable = _on_one_device(flow, plan, lambda layer: layer.cost.trainable)
     dtype = real_type(flow)
     master = 32 if plan.master_weights and BITS[dtype] < 32 else 0
@@ -149,9 +148,9 @@ def training(meter: Meter, plan: Plan) -> dict[str, Dim]:
     lasting, remade = kept_tensors(flow)
     activations = total(flow.share(kept.step, _split(kept, plan)).size for kept in lasting)
     return {
-        **_held(meter, plan),
+        **_held(flow, plan),
         "gradients": plan.sharded(byte_size(trainable, dtype), 2),
         "optimizer": plan.sharded(ceil_div(trainable * bits, 8), 1),
         "activations": activations,
-        "workspace": _workspace(meter, plan, remade),
+        "workspace": _workspace(flow, plan, remade),
     }

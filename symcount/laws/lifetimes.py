@@ -101,5 +101,9 @@ def _in_use(flow: Flow) -> Iterator[Dim]:
             yield from in_extreme_blocks(live + passing, work.step.region)
 
 
+def peak(flow: Flow) -> Dim:
+    return greatest(_in_use(flow))
+
+
 def peak_activations(flow: Flow) -> Iterator[Share]:
-    yield Share(None, greatest(_in_use(flow)))
+    yield Share(None, peak(flow))

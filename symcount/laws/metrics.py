@@ -9,7 +9,16 @@ from symcount.dims import Dim, ratio, total
 from symcount.dims.expr import terms_of
 from symcount.dims.forms import Form, Part, Term
 from symcount.errors import unknown_name
-from symcount.laws import arithmetic, lifetimes, receptive, saved, serving, traffic, training
+from symcount.laws import (
+    arithmetic,
+    footprint,
+    lifetimes,
+    receptive,
+    saved,
+    serving,
+    traffic,
+    training,
+)
 from symcount.laws.conventions import PAPERS
 from symcount.laws.flow import Flow, Share
 from symcount.laws.setup import Setup
@@ -43,6 +52,10 @@ def _peak_memory(flow: Flow) -> Iterator[Share]:
         yield Share(None, _sum(count(flow)))
 
 
+def _training_memory(flow: Flow) -> Iterator[Share]:
+    return (Share(None, size) for size in footprint.training(flow, footprint.Plan()).values())
+
+
 METRICS = {
     metric.name: metric
     for metric in (
@@ -61,6 +74,7 @@ METRICS = {
         Metric("peak_activations", "peak activations", "bytes", lifetimes.peak_activations, False),
         Metric("peak_memory", "peak memory", "bytes", _peak_memory, False),
         Metric("saved_activations", "saved activations", "bytes", saved.saved_activations),
+        Metric("training_memory", "training memory", "bytes", _training_memory, False),
         Metric("kv_cache", "KV cache", "bytes", serving.kv_cache),
         Metric("decode_macs", "decode MACs", "count", serving.decode_macs),
         Metric("decode_bytes", "decode bytes", "bytes", serving.decode_bytes),

@@ -28,14 +28,17 @@ def _value_that_keeps(tie: Dim, name: str, old: Dim | None) -> int | None:
 
 
 def with_new_symbols(network: Network, sizes: Mapping[str, Setting]) -> Network:
-    """A name that the model lacks becomes a symbol, like the first one that is tied to it."""
+    """A name that the model lacks becomes a symbol, like the first one that is tied to it.
+
+    Not so l for L: that is more likely a slip, and is reported as an unknown symbol.
+    """
     symbols = dict(network.symbols)
-    taken = {name.lower() for own, s in symbols.items() for name in (own, s.alias)}
+    taken = {name for own, s in symbols.items() for name in (own, s.alias)}
+    slips = {name.lower() for name, info in symbols.items() if info.role != "fixed"}
     for tied, given in sizes.items():
         for name in _NAME.findall(given) if isinstance(given, str) else ():
-            if is_identifier(name) and name.lower() not in taken:  # else a slip, to be reported
-                taken.add(name.lower())
-                symbols[name] = SymbolInfo("width")
+            if is_identifier(name) and name not in taken and name.lower() not in slips:
+                taken.add(name)
                 own = symbol_named(tied, symbols)
                 symbols[name] = SymbolInfo(symbols[own].role, None, f"sets {own}", whole=True)
     for tied, given in sizes.items():

@@ -49,6 +49,12 @@ def test_the_largest_sizes_fit_and_the_next_do_not(train):
         assert (memory(**{name: most}).fits, memory(**{name: most + 1}).fits) == (True, False)
 
 
+def test_memory_can_be_a_budget():
+    gpt = symcount.load("gpt2")
+    best = gpt.solve("B", "training_memory<=24GiB", dtype="bf16").solutions[0]
+    assert best.set["B"] == gpt.memory("24GiB", train=True, dtype="bf16").largest["B"] > 1
+
+
 def test_the_largest_context_is_one_that_the_model_allows():
     assert symcount.load("gpt2").memory("80GiB").largest["S"] == 1024
     assert symcount.load("llama3_70b").memory("t4").largest == {"B": 0, "S": 0}
