@@ -167,7 +167,8 @@ def lower(document: Document, name: str) -> Network:
     tensors = {key: ref.tensor for key, ref in inputs.items() if key in read}
     graph = Graph(tuple(at.graph.nodes), tensors, outputs, at.graph.stored)
     symbols = _in_use(symbols, graph)
-    conditions = dict.fromkeys(c for c in at.graph.conditions if c.symbols <= symbols.keys())
+    latest_first = reversed(at.graph.conditions)  # the deepest layer asks the most of the input
+    conditions = dict.fromkeys(c for c in latest_first if c.symbols <= symbols.keys())
     return Network(name, graph, symbols, tuple(conditions))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import json
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from symcount.dims import Condition, Dim, Expr, ceiling, floor, maximum, proves_at_least, ratio
@@ -22,6 +22,7 @@ from symcount.readers.spec.document import Block
 INPUT_WIDTH = "Cin"
 
 
+@lru_cache(maxsize=1024)
 def round_channels(size: Dim, multiple: Dim = 8) -> Dim:
     """The nearest multiple, but never a tenth less: MobileNet's rule."""
     nearest = floor(ratio(size, multiple) + ratio(1, 2))

@@ -1,6 +1,6 @@
 """Linear layers, alone and as the experts of a mixture."""
 
-from symcount.dims import Condition, ratio, require_equal
+from symcount.dims import ratio, require_equal
 from symcount.errors import SymcountError
 from symcount.graph import Shape, show_shape
 from symcount.readers.spec.builder import Ref
@@ -58,7 +58,6 @@ def experts(
     """A mixture: `count` copies of `layers`, of which a router picks `active` for each token."""
     if at.routing:
         raise SymcountError("an expert cannot be a mixture itself")
-    at.graph.require(Condition(active, "≤", count))
     scores = linear(at.inside("router"), x, features=count, bias=router_bias)
     inputs = (at.emit("Softmax", scores, axis=-1), at.graph.integers(active))
     gates, chosen = at.emit_all("TopK", inputs, 2, at.node_name("TopK"))

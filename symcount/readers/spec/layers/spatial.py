@@ -2,8 +2,10 @@
 
 from typing import Annotated, Any
 
-from symcount.errors import SymcountError
+from symcount.dims import Condition, proves_at_least
+from symcount.errors import SizeError, SymcountError
 from symcount.graph import Shape, Tensor, show_shape
+from symcount.ops.window import Window
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Counts, Earlier, Flag, Padding, Size, Sizes, choice, layer
 from symcount.readers.spec.layers.dense import require_floats
@@ -80,6 +82,17 @@ def conv(
     return like(at, at.main(op, y, weight, *offset, **attrs), x)
 
 
+def _require_room(at: Site, x: Ref, kernel: Shape, pads: Shape) -> None:
+    """ONNX Runtime pools an input that is smaller than the kernel; PyTorch and formulas do not."""
+    for axis in Window(kernel, pads=pads).axes(x.shape[2:]):
+        padded = axis.size + axis.before + axis.after
+        if proves_at_least(axis.reach - 1, padded):
+            sizes = show_shape(x.shape[2:])
+            raise SizeError(f"kernel {axis.reach} does not fit the {sizes} input; add padding")
+        if not proves_at_least(padded, axis.reach):
+            at.graph.require(Condition(padded, "≥", axis.reach))
+
+
 def _register_pool(name: str, op: str, description: str, **attrs: int) -> None:
     @layer(name, f"{description} The stride is the kernel's size unless given.")
     def pool(
@@ -93,6 +106,8 @@ def _register_pool(name: str, op: str, description: str, **attrs: int) -> None:
     ) -> Ref:
         y = image(at, x)
         window = _window(y, kernel, stride or kernel, padding)
+        if "pads" in window and not ceil:
+            _require_room(at, y, window["kernel_shape"], window["pads"])
         return like(at, at.main(op, y, **window, **attrs, ceil_mode=int(ceil)), x)
 
 
