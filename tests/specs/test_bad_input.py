@@ -76,6 +76,7 @@ MISTAKES = {
     "kernel 2 does not fit the 1×4": spec([1, 3, 1, 4], {"type": "max_pool", "kernel": 2}),
     "H = 9 breaks the condition H ≥ 32": {"symcount": 1, "extends": "vgg16", "symbols": {"H": 9}},
     "condition L1 ≥ 1": {"symcount": 1, "extends": "resnet50", "symbols": {"L1": 0}},
+    "'Dense'; did you mean 'linear'?": spec(ROW, "Dense"),
     "version 2 spec": {"symcount": 2},
     "neither a spec nor a Hugging Face config": {"layers": []},
     "unknown built-in spec 'resnet5O'": {"symcount": 1, "extends": "resnet5O"},

@@ -137,3 +137,9 @@ def test_channel_rounding_is_mobilenets(value):
 
 def test_a_spec_may_have_its_own_cin():
     assert count([1, "Cin"], linear(2), linear("Cin"), symbols={"Cin": 5}).params == 12 + 15
+
+
+def test_a_stage_between_two_free_widths_projects_once():
+    stage = {"type": "stage", "blocks": 3, "block": {"type": "basic_block", "channels": "c"}}
+    ledger = count([1, "d", 8, 8], stage, symbols={"d": 2, "c": 5})
+    assert ledger.params == 9 * 2 * 5 + 5 * 9 * 25 + 2 * 5 + 7 * 2 * 5

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from symcount.dims import Condition, Dim, as_number, is_whole
 from symcount.dims.conditions import wholeness
-from symcount.dims.expr import terms_of
+from symcount.dims.expr import from_terms, terms_of
 from symcount.errors import SymcountError, unknown_name
 from symcount.readers.spec.builder import Path, Ref
 from symcount.readers.spec.site import Site
@@ -33,8 +33,11 @@ def whole_size(value: Value, at: Site, least: int) -> Dim:
         raise SymcountError(f"expected a whole number, {least} or more, not {written}{size}")
     if not is_whole(size):
         at.graph.require(wholeness(size))
-    if number is None and any(factor < 0 for factor in terms_of(size).values()):
-        at.graph.require(Condition(size, "≥", least))
+    subtracted = from_terms(
+        {term: -factor for term, factor in terms_of(size).items() if factor < 0}
+    )
+    if number is None and subtracted != 0:
+        at.graph.require(Condition(size + subtracted, "≥", least + subtracted))
     return size
 
 

@@ -15,6 +15,8 @@ from symcount.readers.spec.values import Names, Value
 COMMON_KEYS = {"name": NAME, "from": NAME, "if": FLAG, "frozen": FLAG, "share": NAME, "note": NAME}
 BLOCK_INPUT = "input"
 _LONGEST_MESSAGE = 250
+# What other frameworks call a type, where spelling would not suggest it.
+_ELSEWHERE = {"dense": "linear", "fc": "linear", "bn": "batch_norm", "swish": "silu"}
 Keys = dict[str, Value]
 
 
@@ -82,6 +84,8 @@ def _definition(kind: Value) -> tuple[Block, Names] | LayerType:
     if name in standard_blocks():
         return standard_blocks()[name], Names({}, {}, {})
     known = (*names.blocks, *LAYERS, *standard_blocks(), *(f"${arg}" for arg in names.values))
+    if ours := _ELSEWHERE.get(name.lower()):
+        raise SymcountError(f"unknown layer type {name!r}; did you mean {ours!r}?")
     raise SymcountError(f"{unknown_name('layer type', name, known)} (see symcount specs --layers)")
 
 
