@@ -43,6 +43,7 @@ class Attention(NamedTuple):
     cached: Dim  # elements for each key position, over the batch
     causal: bool
     window: Dim | None
+    stored_mask: bool
 
     @property
     def last(self) -> Step:
@@ -95,6 +96,7 @@ def _fused(step: Step, read: MaskReader) -> Attention:
         cached=batch * (latent or kv_heads * (head + value_head)),
         causal=bool(is_causal or past or step.node.op == "GroupQueryAttention"),
         window=hidden.window if window == -1 else window,
+        stored_mask=hidden.stored,
     )
 
 
@@ -156,6 +158,7 @@ def _spelled_out(path: list[Step], read: MaskReader) -> Attention:
         cached=cached,
         causal=any(mask.causal for mask in masks) or _extends_an_input(operands[1]),
         window=next((mask.window for mask in masks if mask.window), None),
+        stored_mask=any(mask.stored for mask in masks),
     )
 
 

@@ -12,7 +12,7 @@ from symcount.laws.links import tensor_of
 from symcount.laws.metrics import Meter
 from symcount.laws.quantities import quantity
 from symcount.laws.results import Memory, Roofline
-from symcount.laws.serving import cache_tensors
+from symcount.laws.serving import cache_notes, cache_tensors
 
 GROWING = ("batch", "sequence")
 _RESERVE = 2**30  # on a GPU, for the driver's context and the libraries' own buffers
@@ -106,7 +106,7 @@ def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim])
         yield f"Taken as {', '.join(f'{name} = {value}' for name, value in assumed.items())}."
     if plan.data_parallel * plan.tensor_parallel * plan.pipeline_parallel > 1:
         yield "The figures are for the fullest device, and the batch is what it works on at once."
-    yield from meter.notes
+    yield from dict.fromkeys(meter.notes + ([] if training else cache_notes(flow)))
 
 
 def memory(

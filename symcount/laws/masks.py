@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.trace import Step, Value
-from symcount.dims import Dim
+from symcount.dims import Dim, prod
 from symcount.laws.links import tensor_of, upstream
 
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
@@ -13,6 +13,7 @@ _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 class Mask(NamedTuple):
     causal: bool = False
     window: Dim | None = None  # how many positions back a query sees, its own included
+    stored: bool = False  # so that no more of it is known than its first elements
 
 
 def _compares_positions(step: Step) -> bool:
@@ -41,24 +42,23 @@ def _is_stored_triangle(value: Value, ledger: Ledger) -> bool:
     use, tensor = ledger.uses.get(value), tensor_of(value)
     if use is None or value.stored is None or use.role not in ("mask", "constant"):
         return False
-    if (
-        tensor.rank < 2
-        or tensor.shape[-1] == 1
-        or tensor.size != tensor.shape[-1] * tensor.shape[-1]
-    ):
+    if tensor.rank < 2 or tensor.shape[-1] == 1 or tensor.shape[-2] != tensor.shape[-1]:
         return False
     first = tensor.value or value.stored.sample
-    return tensor.shape[-2] == tensor.shape[-1] and (len(first) < 2 or first[0] != first[1])
+    if len(first) > 1:
+        return first[0] != first[1]
+    batch = tensor_of(next(iter(ledger.trace.inputs.values()), None)).shape[:1]
+    return prod(tensor.shape[:-2]) in (1, *batch)  # not one for each window of an image
 
 
 def read_mask(mask: Value, ledger: Ledger) -> Mask:
-    causal, window = False, None
+    causal, window, stored = False, None, False
     for value in upstream(mask, through_products=False):
         maker = value.maker
         if maker is None:
-            causal |= _is_stored_triangle(value, ledger)
+            stored |= _is_stored_triangle(value, ledger)
         elif _compares_positions(maker):
             causal, window = True, _window(maker) or window
         elif maker.node.op == "Trilu":
             causal = True
-    return Mask(causal, window)
+    return Mask(causal or stored, window, stored)

@@ -82,6 +82,7 @@ METRICS = {
         Metric("stride", "stride", "ratio", receptive.stride, False),
     )
 }
+_WITH_CACHE = ("kv_cache", "decode_macs", "decode_bytes", "peak_memory")
 _ALIASES = {"parameters": "params", "memory": "peak_memory", "cache": "kv_cache"}
 
 
@@ -105,7 +106,9 @@ class Meter:
     @property
     def notes(self) -> list[str]:
         convention = self.flow.setup.convention
-        return [PAPERS[convention].leaves_out] if convention else []
+        notes = [PAPERS[convention].leaves_out] if convention else []
+        has_cache = not self._shares.keys().isdisjoint(_WITH_CACHE)
+        return notes + (serving.cache_notes(self.flow) if has_cache else [])
 
     def shares(self, name: str) -> list[Share]:
         """The parts that are not zero. A layer may have several."""

@@ -22,6 +22,14 @@ def cached_attention(flow: Flow) -> list[Attention]:
     ]
 
 
+def cache_notes(flow: Flow) -> list[str]:
+    if not any(attention.stored_mask for attention in flow.attention):
+        return []
+    return [
+        "Attention's masks are constants in this file, and were taken as causal, with no window."
+    ]
+
+
 def _positions(attention: Attention) -> Dim:
     return minimum(attention.keys, attention.window) if attention.window else attention.keys
 

@@ -50,7 +50,9 @@ def spelled_out_attention(*, mask, width=64, heads=4, kv_heads=2, window=5):
 
     q, k, v = projected(heads), copied(projected(kv_heads)), copied(projected(kv_heads))
     scores = net.Mul(net.MatMul(q, net.Transpose(k, perm=[0, 1, 3, 2])), 0.25)
-    if mask:
+    if isinstance(mask, np.ndarray):
+        scores = net.Add(scores, net.Where(net.constant(mask), 0.0, -1e30))
+    elif mask:
         keys = net.Range(0, net.Gather(net.Shape(tokens), 1), 1)
         queries = net.Unsqueeze(keys, [1])
         seen = net.LessOrEqual(keys, queries)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import sympy
 
@@ -27,6 +28,16 @@ def test_attention_is_found_however_it_is_spelled(mask, options, positions):
     for attention in ("fused", "eager"):
         saved = (m.metric("saved_activations", attention=attention) for m in (export, fused))
         assert len(set(saved)) == 1
+
+
+def test_a_stored_mask_is_read_and_said_to_be():
+    everything = np.ones((3, 1, 16, 16), bool)
+    encoder, decoder = (
+        symcount.load(spelled_out_attention(mask=mask)).at(B=3, S=16).meter()
+        for mask in (everything, np.tril(everything))
+    )
+    assert (encoder.size("kv_cache"), decoder.size("kv_cache")) == (0, 3 * 16 * 2 * 2 * 16 * 4)
+    assert (len(encoder.notes), len(decoder.notes)) == (0, 1)
 
 
 def test_an_encoder_has_no_cache_and_cross_attention_has_one():
