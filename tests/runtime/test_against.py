@@ -155,3 +155,10 @@ def test_an_export_with_other_weights_is_compared_in_architecture_alone():
     other = symcount.load(decoder()).to_onnx(seed=1)
     verdict = symcount.load(exported(decoder())).verify(against=other)
     assert verdict.ok and "other weights" in verdict.skipped[0]
+
+
+def test_positions_looked_up_at_a_static_length_are_explained(tmp_path):
+    spec = decoder(head="own")
+    spec["layers"].insert(1, {"type": "positions", "rows": 20})
+    static = optimized(symcount.load(spec).at(B=1, S=6).to_onnx(), tmp_path / "static.onnx")
+    assert reconciled(static, spec)["position tables looked up at export"] == (20 - 6) * 8

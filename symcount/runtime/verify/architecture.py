@@ -157,7 +157,7 @@ def _compare_graphs(
 
 
 def _quantization(inventory: Inventory) -> list[tuple[str, int]]:
-    values = (entry.value for entry in inventory.entries)
+    values = (entry.value for entry in inventory.entries if entry.is_matrix)
     dtypes = {v.tensor.dtype for v in values if v and v.tensor and not is_float(v.tensor.dtype)}
     reason = f"weights quantized to {' and '.join(sorted(dtypes))}, whose scales are not counted"
     return [(reason, 0)] if dtypes else []

@@ -54,6 +54,14 @@ def _share_axes(left: Sequence[Entry], right: Sequence[Entry]) -> bool:
     return all(not sizes.isdisjoint(entry.shape) for entry in left)
 
 
+def _is_looked_up(result: Entry, table: Entry, lengths: Sequence[int]) -> bool:
+    """The first rows of a table of positions, or a bias for each head from one of offsets."""
+    if len(result.shape) == 3:
+        return result.shape[1] == result.shape[2] and table.shape[1:] == result.shape[:1]
+    is_longer = table.shape[1:] == result.shape[1:] and table.shape[0] > result.shape[0]
+    return is_longer and result.shape[0] in lengths
+
+
 class Matching:
     """`ours` and `theirs` are what is left unexplained; `adjustments` lead from our total to
     theirs.
@@ -72,7 +80,8 @@ class Matching:
         self._pair_in_place()
         self._pair(by_role=True)
         self._explain_folding()
-        self._explain_cut_tables()
+        self._explain_lookups()
+        self._explain_parallel_norms()
         self._explain_fusion(_matrices)
         self._explain_fusion(_vectors)
         self._explain_dropped_biases()
@@ -133,20 +142,31 @@ class Matching:
             hosts |= Counter(entry.shape[0] for entry in kernels)
         return _take(norms, hosts + hosts)
 
-    def _explain_cut_tables(self) -> None:
-        """With a static length, an exporter looks the positions up and keeps only those rows."""
+    def _explain_lookups(self) -> None:
+        """At static sizes an exporter looks positions up in their table, and keeps the result."""
         ledger = self._inventories[0].ledger
         lengths = squeezed([n for s in ledger.inputs.values() for n in s or ()] if ledger else ())
-        for ours in _matrices(self.ours):
-            if ours.op == "Add" and ours.shape[0] in lengths:
-                longer = (
-                    theirs
-                    for theirs in _matrices(self.theirs)
-                    if theirs.shape[1:] == ours.shape[1:] and theirs.shape[0] > ours.shape[0]
-                    if theirs.op in ("", "Gather", "Add")
-                )
-                if table := next(longer, None):
-                    self._settle("positions past the exported length", [ours], [table])
+        folded: list[Entry] = []
+        tables = [entry for entry in _matrices(self.theirs) if entry.op in ("", "Gather", "Add")]
+        unused = list(tables)
+        for ours in (entry for entry in _matrices(self.ours) if entry.op == "Add"):
+            table = next((t for t in unused if _is_looked_up(ours, t, lengths)), None)
+            is_blank_bias = len(ours.shape) == 3 and set(ours.shape[1:]) <= set(lengths)
+            if table or is_blank_bias:
+                folded.append(ours)
+                unused = _without(unused, [table] if table else [])
+        self._settle("position tables looked up at export", folded, _without(tables, unused))
+
+    def _explain_parallel_norms(self) -> None:
+        """Two norms of one input become one node while their weights are equal."""
+        ours, theirs = self._inventories
+        if theirs.ledger and self.merged and _drops_zero_biases(ours):
+            norms = (one for one in theirs.ledger.layers if "Norm" in one.step.node.op)
+            by_input = {one.step.inputs[0]: one.name for one in reversed(list(norms))}
+            firsts = set(by_input.values())
+            twins = (e for e in theirs.entries if "Norm" in e.op and e.node not in firsts)
+            gone = _take(_vectors(self.theirs), Counter(entry.size for entry in twins))
+            self._settle("equal norms of one input, which run once here", [], gone)
 
     def _explain_fusion(self, kind: Callable[[Iterable[Entry]], list[Entry]]) -> None:
         """The same elements in fewer tensors: q, k and v in one, or all experts stacked."""
