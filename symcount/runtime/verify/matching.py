@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from symcount.runtime.verify.inventory import Entry, Inventory, squeezed
 
-_FOLDING = ("Conv", "Gemm", "MatMul")
+_PRODUCTS = ("Conv", "Gemm", "MatMul")
 
 
 def total_size(entries: Iterable[Entry]) -> int:
@@ -138,7 +138,7 @@ class Matching:
         is_silent = _drops_zero_biases(other)  # a fresh BatchNorm folds to a bias of zeros
         hosts = Counter(entry.size for entry in _vectors(other.entries))
         if is_silent:
-            kernels = (entry for entry in _matrices(other.entries) if entry.op in _FOLDING)
+            kernels = (entry for entry in _matrices(other.entries) if entry.op in _PRODUCTS)
             hosts |= Counter(entry.shape[0] for entry in kernels)
         return _take(norms, hosts + hosts)
 
@@ -147,7 +147,7 @@ class Matching:
         ledger = self._inventories[0].ledger
         lengths = squeezed([n for s in ledger.inputs.values() for n in s or ()] if ledger else ())
         folded: list[Entry] = []
-        tables = [entry for entry in _matrices(self.theirs) if entry.op in ("", "Gather", "Add")]
+        tables = [entry for entry in _matrices(self.theirs) if entry.op not in _PRODUCTS]
         unused = list(tables)
         for ours in (entry for entry in _matrices(self.ours) if entry.op == "Add"):
             table = next((t for t in unused if _is_looked_up(ours, t, lengths)), None)
