@@ -37,14 +37,12 @@ class Ref(NamedTuple):
 
     @property
     def channel_axis(self) -> int:
-        if self.rank < 2:
-            raise SymcountError("the input has no channels; its axes must be batch and features")
         if self.channels_last is None:
             raise SymcountError(
                 f"which axis of {show_shape(self.shape)} has the channels? Give the input a "
                 '"layout": "channels_first" or "channels_last"'
             )
-        return self.rank - 1 if self.channels_last else 1
+        return self.rank - 1 if self.channels_last or self.rank < 3 else 1
 
 
 class Builder:

@@ -31,6 +31,8 @@ def whole_size(value: Value, at: Site, least: int) -> Dim:
     if number is not None and (number < least or number.denominator != 1):
         written = f"{value.raw} = " if isinstance(value.raw, str) else ""
         raise SymcountError(f"expected a whole number, {least} or more, not {written}{size}")
+    if number is not None and number >= 2**63:
+        raise SymcountError("a size must be under 2^63, as in ONNX")
     if not is_whole(size):
         at.graph.require(wholeness(size))
     subtracted = from_terms(

@@ -141,6 +141,8 @@ def _apply(definition: LayerType, keys: Keys, at: Site, x: Ref) -> Ref:
             arguments[parameter] = value
         elif parameter not in definition.defaults:
             raise SymcountError(f"the key {key!r} is missing; add it")
+    if x.rank < 2:
+        raise SymcountError("its input has only a batch axis; a layer needs at least one more")
     return definition.function(at, x, **arguments)
 
 

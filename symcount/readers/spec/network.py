@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from symcount.dims import Condition, Expr, Facts, as_number, is_whole, symbol, symbols_of
+from symcount.dims.expr import terms_of
 from symcount.dims.names import is_identifier
 from symcount.errors import SymcountError
 from symcount.graph import Graph, Network, Node, SymbolInfo, Tensor, map_sizes, names_read
@@ -87,13 +88,18 @@ def _names(document: Document, symbols: dict[str, Symbol]) -> Names:
 def _symbol_info(name: str, declared: Symbol, names: Names, graph: Builder) -> SymbolInfo:
     value = None if declared.value is None else Value(declared.value, names).number
     number = None if value is None else as_number(value)
+    may_be_zero = declared.role in ("depth", "fixed")
     if number is not None:
-        if number < 0 or (number == 0 and declared.role not in ("depth", "fixed")):
+        if number < 0 or (number == 0 and not may_be_zero):
             raise SymcountError(f"the value must be positive, not {value}")
         if declared.whole and number.denominator != 1:
             raise SymcountError(f'{declared.value} is not a whole number; add "whole": false')
-    elif value is not None and declared.whole and not is_whole(value):
-        graph.require(Condition(1, "divides", names.values[name].number))
+    elif value is not None:
+        size = names.values[name].number
+        if declared.whole and not is_whole(value):
+            graph.require(Condition(1, "divides", size))
+        if any(factor < 0 for factor in terms_of(value).values()):
+            graph.require(Condition(size, "≥", int(declared.whole and not may_be_zero)))
     return SymbolInfo(declared.role, value, declared.meaning, whole=declared.whole)
 
 
