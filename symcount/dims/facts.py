@@ -4,7 +4,7 @@ A rule calls the functions below. They answer from the `Facts` in force, which t
 graph sets; lifting puts in a subclass that solves for baked numbers instead.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -42,7 +42,7 @@ class Facts:
         self.highest: dict[str, Dim] = {}  # of the indices of loops
         self._least: dict[str, int] = {}
         self._prover = Prover(self._least)
-        self._proofs: dict[Expr, bool] = {}
+        self._proofs: dict[Hashable, bool] = {}
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
@@ -56,11 +56,12 @@ class Facts:
         margin = larger - smaller
         if not isinstance(margin, Expr):
             return margin >= 0
-        if margin not in self._proofs:
+        key = (margin, *self.highest.items())
+        if key not in self._proofs:
             tops = {n: top - symbol(n, least=0) for n, top in self.highest.items()}
             from_either_end = dict.fromkeys((margin, substitute(margin, tops)))
-            self._proofs[margin] = any(map(self._prover.nonnegative, from_either_end))
-        return self._proofs[margin]
+            self._proofs[key] = any(map(self._prover.nonnegative, from_either_end))
+        return self._proofs[key]
 
     def assume(self, condition: Condition) -> None:
         if condition in self.conditions:
@@ -70,7 +71,7 @@ class Facts:
         if limit and limit.relation == "≥" and isinstance(limit.right, int):
             (name,) = limit.symbols
             self._least[name] = max(limit.right, self._least.get(name, 0))
-            self._proofs = {margin: True for margin, proved in self._proofs.items() if proved}
+            self._proofs = {key: True for key, proved in self._proofs.items() if proved}
 
     def equal(self, left: Dim, right: Dim, what: str) -> Dim:
         differ = as_number(left - right) is not None
