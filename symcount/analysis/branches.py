@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from symcount.analysis.trace import Region, Step, Value, over_runs
+from symcount.analysis.trace import Region, Step, Value, indices_of, over_runs
 from symcount.analysis.truth import Test, step_function, tests_of
 from symcount.dims import (
     Dim,
@@ -17,10 +17,11 @@ from symcount.dims import (
     symbols_of,
     total,
 )
+from symcount.dims.conditions import is_rising
 from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.ops import Outcome
-from symcount.ops.scalars import at_small_sizes
+from symcount.ops.scalars import at_small_sizes, from_data
 from symcount.ops.sequences import ABSENT
 
 if TYPE_CHECKING:
@@ -45,14 +46,15 @@ def _walk(walker: Walker, step: Step, scope: Scope, name: str, *, may_run: bool)
     return _Branch(region, results, macs, errors[0] if errors else None)
 
 
-def _truth(test: Test) -> Dim:
+def _truth(test: Test, region: Region | None) -> Dim:
     """1 or 0 as a formula. An open size is taken to differ from the one that is asked about."""
     if test.holds == "positive":
         return step_function(test.margin)
     if test.margin == 0:
         return int(test.holds == "zero")
     for margin in (test.margin, -test.margin):
-        if proves_at_least(margin, 0):
+        is_open_size = is_rising(margin) and symbols_of(margin).isdisjoint(indices_of(region))
+        if is_open_size and proves_at_least(margin, 0):
             require_at_least(margin, 1, lambda: "the branch depends on a size")
             return int(test.holds == "nonzero")
     differs = step_function(larger_of(test.margin, -test.margin))
@@ -74,6 +76,8 @@ def _either(step: Step, name: str, results: Sequence[Value], truth: Dim | None) 
             return a
         if truth is not None:
             return b + truth * (a - b)
+        if 0 in (a, b) and from_data(a, b):  # a shortcut for when nothing was selected
+            return a + b
         return data_size(f"{name}_{axis}", f"axis {axis} of {name}, from either branch")
 
     sizes = enumerate(zip(first.shape, second.shape, strict=True))
@@ -94,9 +98,9 @@ def _total_the_dearer(walker: Walker, step: Step, then: _Branch, otherwise: _Bra
 
 def if_(walker: Walker, step: Step, scope: Scope) -> list[Value]:
     tests = tests_of(step.inputs[0])
-    from_data = symbols_of(*(test.margin for test in tests or ())) & walker.facts.data_sizes.keys()
-    walker.deciding |= from_data
-    truth = prod(map(_truth, tests)) if tests and not from_data else None
+    deciding = symbols_of(*(test.margin for test in tests or ())) & walker.facts.data_sizes.keys()
+    walker.deciding |= deciding
+    truth = prod(_truth(test, scope.region) for test in tests) if tests and not deciding else None
     branches = [
         _walk(walker, step, scope, name, may_run=truth != never)
         for never, name in enumerate(_BRANCHES)

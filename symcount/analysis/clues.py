@@ -43,9 +43,19 @@ def _makers_through_views(value: Value | None) -> Iterator[Step]:
         value = maker.inputs[0] if _is_view(maker) and maker.inputs else None
 
 
-def is_table(value: Value) -> bool:
-    """Whether a Gather from this is an embedding: of floats, or of quantized rows."""
+def is_arithmetic(step: Step) -> bool:
+    return step.node.op in ("Add", "Sub", "Mul", "Div", "Concat", "Where")
+
+
+def is_table(value: Value, *, computed: bool) -> bool:
+    """Whether a Gather from this is an embedding: of floats, or of quantized rows.
+
+    With `computed` indices it may instead pick a detector's anchors: boxes, or laid out by nodes.
+    """
     tensor = value.tensor
+    is_stored = all(map(_is_view, _makers_through_views(value)))
+    if computed and (not is_stored or (tensor and tensor.shape[-1:] == (4,))):
+        return False
     if tensor is None or is_real(value):
         return not _gathers_rotations(value)
     return is_integer(tensor.dtype) and BITS[tensor.dtype] <= 8 and tensor.rank > 1

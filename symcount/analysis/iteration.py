@@ -11,13 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from symcount.analysis.carried import Carried, Wiring
-from symcount.analysis.trace import Region, Step, Value, depth_of
+from symcount.analysis.trace import Region, Step, Value, indices_of
 from symcount.analysis.truth import scalar
-from symcount.dims import Dim, substitute
+from symcount.dims import Dim, substitute, symbols_of
 from symcount.dims.sums import index_symbol
 from symcount.errors import SizeError
 from symcount.graph import Graph, Tensor
 from symcount.ops import Outcome, UndeterminedError
+from symcount.ops.scalars import from_data
 from symcount.ops.shapes import axis_in
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 MAX_FOLLOWED_RUNS = 1000
 # A body's inputs, from the number of the run and the carried values.
 Arguments = Callable[[Dim, Region, list[Value]], list[Value]]
+Count = Callable[[list[Value]], Dim]  # the number of runs, from the results of any one
 
 
 def stacked(tensor: Tensor | None, runs: Dim, axis: int = 0) -> Tensor | None:
@@ -46,7 +48,7 @@ class Iteration:
     ) -> None:
         self.walker, self.step, self.scope, self.arguments = walker, step, scope, arguments
         self.body: Graph = step.node.attrs["body"]
-        self.index = f"run{depth_of(scope.region) + 1}"
+        self.index = f"run{len(indices_of(scope.region)) + 1}"
         self.region = Region(scope.region, step.node, 1, index=self.index)
         self.has_condition = step.node.op == "Loop"  # its first result, and its second input
         entering = list(self.body.inputs)[2 * self.has_condition :]
@@ -54,14 +56,11 @@ class Iteration:
         wiring = Wiring(self.body, scope)
         self.carried = [Carried(first, new, old, wiring) for first, new, old in ends if first]
 
-    def outputs(
-        self, most: Dim | None, count: Callable[[list[Value]], Dim], axes: Sequence[int] = ()
-    ) -> list[Value]:
-        """The node's outputs. `count` gives the number of runs from the results of any one."""
+    def outputs(self, most: Dim | None, count: Count, axes: Sequence[int] = ()) -> list[Value]:
         step, outer, names = self.step, self.scope.region, self.step.node.outputs
         runs: Dim
-        if (results := self._any_run(most)) is not None:
-            runs = self.region.times = count(results)
+        if (results := self._any_run(most, count)) is not None:
+            runs = self.region.times
             named = zip(self.carried, names, strict=False)
             outputs = [carried.value(name, runs, outer, step) for carried, name in named]
         else:
@@ -86,13 +85,29 @@ class Iteration:
         first = {self.index: 0}
         return tensor and tensor._replace(shape=tuple(substitute(n, first) for n in tensor.shape))
 
-    def _attempt(self) -> list[Value] | None:
-        """The results of any one run, if they are what the next was taken to get."""
-        run, undo = index_symbol(self.index), self.walker.checkpoint(self.index)
+    def _one_run(self, count: Count) -> list[Value]:
+        """Walk the body at any run. If its sizes need a limit on the run, learn that first."""
+        walker, run = self.walker, index_symbol(self.index)
+        undo, first = walker.checkpoint(self.index), len(walker.steps)
         entering = [one.value(one.name, run, self.region, self.step) for one in self.carried]
         for value in entering:
-            self.walker.name_elements(value)
+            walker.name_elements(value)
         results = self._walk(run, self.region, entering)
+        self.region.times = count(results)
+        made = (value.tensor for step in walker.steps[first:] for value in step.outputs)
+        last = self.region.times - 1
+        if from_data(last) or walker.facts.highest.get(self.index) == last:
+            return results
+        if not any(tensor and self.index in symbols_of(*tensor.shape) for tensor in made):
+            return results
+        undo()
+        walker.facts.highest[self.index] = last
+        return self._one_run(lambda _: last + 1)
+
+    def _attempt(self, count: Count) -> list[Value] | None:
+        """The results of any one run, if they are what the next was taken to get."""
+        run, undo = index_symbol(self.index), self.walker.checkpoint(self.index)
+        results = self._one_run(count)
         pairs = zip(self.carried, self._handed_on(results), strict=True)
         changed = [(one, v) for one, v in pairs if not one.holds(self.walker.agree, v.tensor, run)]
         if not changed:
@@ -102,14 +117,14 @@ class Iteration:
             one.learn(self._at_first(value.tensor))
         return None
 
-    def _any_run(self, most: Dim | None) -> list[Value] | None:
+    def _any_run(self, most: Dim | None, count: Count) -> list[Value] | None:
         highest, undo = self.walker.facts.highest, self.walker.checkpoint(self.index)
         if most is not None:
             highest[self.index] = most - 1
         try:
-            results = self._attempt()
+            results = self._attempt(count)
             try:
-                return results if results is not None else self._attempt()
+                return results if results is not None else self._attempt(count)
             except SizeError:  # the growth was not by equal steps
                 undo()
                 return None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from symcount.analysis.caveats import caveats
 from symcount.analysis.clues import plain_op
 from symcount.analysis.patterns import matching
 from symcount.analysis.roles import PARAMETER_ROLES, Origin, Roles, Use, product_before
@@ -94,15 +95,6 @@ def _shapes(values: Mapping[str, Value]) -> dict[str, Shape | None]:
     return {name: value.tensor.shape if value.tensor else None for name, value in values.items()}
 
 
-def _on_blank_weights(trace: Trace) -> list[str]:
-    """A note for a file whose weights were taken out, leaving nodes that make blank ones."""
-    layers = (s for s in trace.steps if s.outcome and s.outcome.macs != 0 and s.rule)
-    weights = (s.inputs[1] for s in layers if s.node.op in ("Conv", "Gemm"))
-    blank = sum(bool(w and w.maker and w.maker.node.op == "ConstantOfShape") for w in weights)
-    note = f"{blank} layers have weights that the file does not store, so they are not counted."
-    return [note] if blank else []
-
-
 class Ledger:
     def __init__(
         self,
@@ -116,7 +108,7 @@ class Ledger:
         self.notes = [
             *notes,
             *trace.notes,
-            *_on_blank_weights(trace),
+            *caveats(trace),
         ]  # what was assumed about sizes
         self.roles = Roles(trace, network.producer)
         self.inputs, self.outputs = _shapes(trace.inputs), _shapes(trace.outputs)

@@ -129,6 +129,8 @@ class Roles:
             return ""
         if sample[:4] == (0, 1, 0, 1) and clues.is_real(value):  # sin 0 and cos 0, interleaved
             return "position table"
+        if clues.is_real(value) and _is_grid(sample) and clues.is_arithmetic(owner):
+            return "constant"
         # PyTorch hands ones and zeros to a norm that has no scale or shift of its own.
         is_norm = owner.node.op.endswith("Normalization")
         return "constant" if is_norm and self._from_pytorch and set(sample) in ({0}, {1}) else ""
@@ -136,6 +138,11 @@ class Roles:
 
 def _declared_role(value: Value) -> str | None:
     return value.stored.role if value.stored else None
+
+
+def _is_grid(sample: tuple[float, ...]) -> bool:
+    """Halves and whole numbers past 1, as a detector's anchors and strides. No training gives such."""
+    return all(2 * element % 1 == 0 for element in sample) and max(map(abs, sample)) > 1
 
 
 def _learned_scalar(value: Value, use: Use) -> str:
@@ -158,7 +165,7 @@ def _role(step: Step, slot: int, value: Value, meets: Origin) -> str:
         return "bias" if clues.is_real(value) and clues.differs_by_head(value) else "mask"
     if role not in PARAMETER_ROLES:
         return role or _role_in_arithmetic(step, slot, value, meets)
-    if step.node.op == "Gather" and not clues.is_table(value):
+    if step.node.op == "Gather" and not clues.is_table(value, computed=meets == Origin.LEARNED):
         return "index"
     is_outer_product = step.node.op == "MatMul" and step.outcome and step.outcome.summed == 1
     return "position table" if is_outer_product and meets == Origin.INDICES else role
@@ -222,6 +229,6 @@ def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
         return Use(own, owner)
     result = maker.outputs[0].tensor
     is_scalar = source.tensor and source.tensor.size == 1
-    if maker.rule.kind == "elementwise" and is_scalar and not (result and result.size == 1):
+    if is_scalar and not (result and result.size == 1):
         return Use("constant", owner)
     return use

@@ -36,8 +36,9 @@ class Region:
         self.index = index or counter  # the symbol for which run this is, if sizes may use it
 
 
-def depth_of(region: Region | None) -> int:
-    return 0 if region is None else 1 + depth_of(region.parent)
+def indices_of(region: Region | None) -> list[str]:
+    """The index of this region and of each around it."""
+    return [] if region is None else [region.index, *indices_of(region.parent)]
 
 
 def block_of(region: Region | None) -> Region | None:

@@ -26,7 +26,7 @@ def _register(ops: str, step: Callable[..., Scalar | None] | None = None) -> Non
         result = Tensor(reduced(x.shape, chosen, keepdims), x.dtype)
         if step is None or not x.value or result.size != 1:
             return result
-        if ops != "ReduceProd" and scalars.from_data(*x.value):
+        if ops in ("ReduceMax", "ReduceSum") and scalars.from_data(*x.value):
             return result  # to get one name of its own, whatever the batch
         value = reduce(step, x.value)  # type: ignore[arg-type]
         return result._replace(value=(value,))

@@ -89,7 +89,7 @@ def split_to_sequence(
 ) -> Tensor:
     axis = axis_in(x.rank, axis)
     size = x.shape[axis]
-    if split is None:
+    if split is None or (split.rank == 0 and split.value == (1,)):  # as the runtime has it
         shape = (*x.shape[:axis], *[1] * bool(keepdims), *x.shape[axis + 1 :])
         return uniform(size, Tensor(shape, x.dtype))
     if split.value is None:

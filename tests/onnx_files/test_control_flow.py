@@ -137,3 +137,15 @@ def test_a_predicted_duration_has_one_name_at_every_batch(batch):
         "float[batch] x",
     )
     assert symcount.load(graph).count(inputs={"x": [batch]}, frames=9).outputs == {"y": (9,)}
+
+
+def test_a_while_loop_slices_at_its_counter():
+    row = "a = Unsqueeze(j, first) b = Add(a, one) r = Slice(x, a, b) s = MatMul(r, w)"
+    loop = body(f"{row} k2 = Add(j, two) more = Less(k2, n)", "int64 j", "k2, s", "more")
+    check(model(f'{LENGTH} last, y = Loop("", yes, zero) {loop}'), x=(7, 4), macs=4 * 16)
+
+
+def test_an_if_that_runs_at_every_other_run():
+    choice = branches("t = MatMul(h, w)", "e = Identity(h)")
+    loop = body(f"odd = Mod(i, two) even = Equal(odd, zero) g = If(even) {choice}")
+    check(model(f"{LENGTH} y = Loop(n, yes, x) {loop}"), x=(5, 4), macs=3 * 5 * 16)

@@ -87,6 +87,18 @@ def scalar_named_as_a_parameter(net, x):
     return net.Mul(net.Mul(x, named(net, "block.gamma", 1)), named(net, "normalizer"))
 
 
+def anchor_grid_and_strides(net, x):
+    return net.Mul(net.Add(x, [0.5, 1.5, 2.5, 3.5]), [8.0, 8.0, 16.0, 32.0])
+
+
+def anchors_picked_by_score(net, x):
+    return net.Gather(fixed(net, 9, 4), net.ArgMax(x))
+
+
+def zero_state_expanded_from_a_scalar(net, x):
+    return net.Add(x, net.MatMul(net.Expand(0.0, net.Shape(x)), net.weight(4, 4)))
+
+
 def read_only_for_its_shape(net, x):
     return net.Expand(x, net.Shape(fixed(net, 4, 4)))
 
@@ -98,6 +110,7 @@ def read_only_for_its_shape(net, x):
         *(weight_standardization, flow_layer, causal_mask, bias_by_head, rotary_tables),
         *(computed_positions, class_token_and_positions, scalars_and_layer_scale),
         *(bias_of_one_output, scalar_named_as_a_parameter, read_only_for_its_shape),
+        *(anchor_grid_and_strides, anchors_picked_by_score, zero_state_expanded_from_a_scalar),
     ],
 )
 def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):

@@ -9,31 +9,35 @@ from symcount.ops.registry import Result, rule
 from symcount.ops.resampling import global_pool, pool
 from symcount.ops.shapes import channels_first, with_size
 
-_BLOCKED = "com.microsoft.nchwc"
+BLOCKED = "com.microsoft.nchwc"
 
-rule("MaxPool", "AveragePool", domain=_BLOCKED)(pool)
-rule("GlobalMaxPool", "GlobalAveragePool", domain=_BLOCKED)(global_pool)
+rule("MaxPool", "AveragePool", domain=BLOCKED)(pool)
+rule("GlobalMaxPool", "GlobalAveragePool", domain=BLOCKED)(global_pool)
 
 
-@rule("ReorderInput", domain=_BLOCKED, kind="view")
+@rule("ReorderInput", domain=BLOCKED, kind="view")
 def into_blocks(x: Tensor, *, channels_last: int = 0) -> Result:
     """The size of a block depends on the processor, so the padding is left to the next Conv."""
     return Result(channels_first(x).shape if channels_last else x.shape)
 
 
-@rule("ReorderOutput", domain=_BLOCKED, kind="view", sizes=["channels"])
+@rule("ReorderOutput", domain=BLOCKED, kind="view", sizes=["channels"])
 def out_of_blocks(x: Tensor, *, channels: Dim, channels_last: int = 0) -> Result:
     batch, _, *size = x.shape
     return Result((batch, *size, channels) if channels_last else (batch, channels, *size))
 
 
-@rule("Conv", domain=_BLOCKED, weights=1, biases=2)
-def blocked_conv(x: Tensor, w: Tensor, *rest: Tensor | None, group: Dim = 1, **attrs: Any) -> Result:
+@rule("Conv", domain=BLOCKED, weights=1, biases=2)
+def blocked_conv(
+    x: Tensor, w: Tensor, *rest: Tensor | None, group: Dim = 1, **attrs: Any
+) -> Result:
     padded = w.shape[1] * group
     require_at_least(padded, x.shape[1], lambda: "the input has more channels than the filters")
-    return fused_conv(x._replace(shape=with_size(x.shape, 1, padded)), w, *rest, group=group, **attrs)
+    return fused_conv(
+        x._replace(shape=with_size(x.shape, 1, padded)), w, *rest, group=group, **attrs
+    )
 
 
-@rule("Upsample", domain=_BLOCKED)
+@rule("Upsample", domain=BLOCKED)
 def blocked_upsample(x: Tensor, *, scales: Shape) -> Result:
     return Result(tuple(size * scale for size, scale in zip(x.shape, scales, strict=True)))

@@ -35,6 +35,10 @@ def spatial_names(rank: int, channels_last: bool) -> dict[int, str]:
     return dict(enumerate(names, 1 if channels_last else 2))
 
 
+def _is_telling(axis: _Axis) -> bool:
+    return bool(axis.label) and not _SAYS_NO_MORE.fullmatch(axis.label)
+
+
 def _role(axis: _Axis, sizes: list[int | str], dtype: str) -> tuple[str, str]:
     """The role of an axis and its usual symbol: from its name, failing that from its place."""
     named = ((_BATCH, "batch", "B"), (_HEIGHT, "resolution", "H"), (_WIDTH, "resolution", "W"))
@@ -44,11 +48,13 @@ def _role(axis: _Axis, sizes: list[int | str], dtype: str) -> tuple[str, str]:
             return role, usual
     if axis.position == 0 and len(sizes) > 1:
         return "batch", "B"
+    if _MAY_BE_EMPTY.fullmatch(axis.input):  # a cache is no image
+        is_head_size = axis.label and axis.position == len(sizes) - 1 == 3
+        return ("fixed", identifier(axis.label)) if is_head_size else ("sequence", "S")
     channels_last = isinstance(sizes[-1], int) and all(isinstance(n, str) for n in sizes[1:2])
     spatial = spatial_names(len(sizes), channels_last) if is_float(dtype) else {}
-    if axis.position in spatial:
-        return "resolution", spatial[axis.position]
-    return "sequence", "S"
+    role = "resolution" if axis.position in spatial else "sequence"
+    return role, identifier(axis.label) if _is_telling(axis) else spatial.get(axis.position, "S")
 
 
 def _tensor_type(declared: Any) -> tuple[Any, bool]:
@@ -103,8 +109,7 @@ def read_inputs(infos: list[Any]) -> tuple[dict[str, Tensor | None], dict[str, S
     symbols: dict[str, SymbolInfo] = {}
     found: dict[str, Dim] = {}
     for key, (axis, role, usual) in free.items():
-        telling = axis.label and not _SAYS_NO_MORE.fullmatch(axis.label)
-        name = identifier(axis.label) if telling and usuals.count(usual) > 1 else usual
+        name = identifier(axis.label) if _is_telling(axis) and usuals.count(usual) > 1 else usual
         name = unused_name(f"{name}_in" if _MODEL_SYMBOLS.fullmatch(name) else name, symbols)
         meaning = f"axis {axis.position} of {axis.input}"
         symbols[name] = SymbolInfo(role, None, meaning, axis.label)
