@@ -34,7 +34,7 @@ def _length(sizes: Sequence[Dim], step: Step) -> Dim:
 def _scan(walker: Walker, step: Step, scope: Scope, given: list[Value]) -> list[Value]:
     attrs = step.node.attrs
     states = len(given) - attrs["num_scan_inputs"]
-    axes = attrs.get("scan_input_axes") or [0] * attrs["num_scan_inputs"]
+    axes = attrs.get("scan_input_axes") or [0] * len(given[states:])
     scanned = list(zip(given[states:], axes, strict=True))
     length = _length([v.tensor.shape[axis] for v, axis in scanned if v.tensor], step)
 

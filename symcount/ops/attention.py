@@ -102,6 +102,7 @@ def linear_attention(
     kv_num_heads: Dim,
     v_num_heads: Dim = 0,
     update_rule: str = "gated_delta",
+    state_window: int = 0,
 ) -> Result:
     """Each token writes the state and reads it with its query; the delta rule also with its key."""
     state_heads = v_num_heads or kv_num_heads
@@ -110,12 +111,13 @@ def linear_attention(
     require_shape(v, (batch, length, state_heads * value_head), "the sizes of queries and values")
     divide_exactly(require_rank(k, 3)[2], head, "key heads")
     state = (batch, state_heads, head, value_head)
-    require_shape(past, state, "the sizes of the state")
+    kept = (state_window, *state) if state_window else state
+    require_shape(past, kept, "the sizes of the state")
     readers = larger_of(heads, state_heads)
     passes = readers + state_heads * (2 if "delta" in update_rule else 1)
     return Result(
         (batch, length, readers * value_head),
-        state,
+        kept,
         (batch, length, *state[1:]),
         macs=batch * length * passes * head * value_head,
         summed=head,

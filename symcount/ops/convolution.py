@@ -4,7 +4,7 @@ from typing import Any
 
 from symcount.dims import Dim, divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
-from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.registry import MICROSOFT, Result, UndeterminedError, rule
 from symcount.ops.shapes import require_rank, require_shape
 from symcount.ops.window import Window
 
@@ -64,8 +64,16 @@ def deform_conv(
 @rule("CausalConvWithState", weights=1, biases=2, others={3: "initial state"})
 @rule("CausalConvWithState", domain=MICROSOFT, weights=1, biases=2, others={3: "initial state"})
 def causal_conv(
-    x: Tensor, w: Tensor, b: Tensor | None = None, past: Tensor | None = None, *, dilation: int = 1
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    dilation: int = 1,
+    **attrs: Any,
 ) -> Result:
+    if any(attrs.get(name) for name in ("channels_last", "state_window", "state_length")):
+        raise UndeterminedError("there is no rule for this layout of its state")
     batch, channels, _ = require_rank(x, 3)
     kernel = require_rank(w, 3)[2]
     state = (batch, channels, (kernel - 1) * dilation)

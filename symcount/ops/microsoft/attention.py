@@ -197,6 +197,7 @@ def _require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None
 
 @rule(
     "RotaryEmbedding",
+    "MRotaryEmbedding",
     domain=MICROSOFT,
     others={1: "index", 2: "position table", 3: "position table"},
     sizes=["num_heads"],

@@ -6,6 +6,7 @@ from symcount.dims import divide_exactly
 from symcount.graph import Tensor
 from symcount.graph.dtypes import from_code
 from symcount.ops.convolution import conv
+from symcount.ops.creation import range_
 from symcount.ops.elementwise import combine
 from symcount.ops.indexing import gather_nd
 from symcount.ops.products import gemm, matmul
@@ -110,3 +111,25 @@ def bias_softmax(x: Tensor, bias: Tensor) -> Result:
 def bias_dropout(x: Tensor, bias: Tensor, skip: Tensor | None = None, *rest: Any) -> Result:
     shape = broadcast(x.shape, bias.shape, skip.shape if skip else ())
     return Result(shape, Tensor(shape, "bool"))
+
+
+@rule("SwiGLU", domain=MICROSOFT)
+def swiglu(gate: Tensor, value: Tensor | None = None) -> Result:
+    return Result(broadcast(gate.shape, value.shape)) if value else bias_split_gelu(gate, gate)
+
+
+@rule("GatedAdd", domain=MICROSOFT, weights=3)
+def gated_add(x: Tensor, y: Tensor, gate: Tensor, w: Tensor | None = None) -> Result:
+    projected = matmul(gate, w) if w else Result()
+    return Result(broadcast(x.shape, y.shape), macs=projected.macs, summed=projected.summed)
+
+
+@rule("LinearAttentionGate", domain=MICROSOFT, weights=2, biases=1)
+def linear_attention_gate(*inputs: Tensor) -> Result:
+    shape = combine(None, *inputs).shape
+    return Result(shape, shape)
+
+
+@rule("Range", domain=MICROSOFT, others=dict.fromkeys(range(3), "constant"))
+def range_by_ones(start: Tensor, limit: Tensor, delta: Tensor | None = None) -> Tensor:
+    return range_(start, limit, delta or Tensor((), start.dtype, (1,)))

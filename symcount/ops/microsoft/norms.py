@@ -85,3 +85,9 @@ def quantized_embed_layer_norm(*inputs: Tensor) -> Result:
     embed_layer_norm(*inputs[:8])
     ids, words = inputs[0], inputs[2]
     return Result(Tensor((*ids.shape, words.shape[1])), Tensor(ids.shape[:1], "int32"))
+
+
+@rule("GatedRMSNorm", domain=MICROSOFT, weights=1)
+def gated_norm(x: Tensor, scale: Tensor, gate: Tensor) -> Result:
+    divide_exactly(x.shape[-1], scale.size, "heads")
+    return Result(broadcast(x.shape, gate.shape))

@@ -85,3 +85,33 @@ def gather_blocks(
             require_equal(wanted, actual, _SCALES)
     require_shape(zeros, in_blocks(blocks, -1, per_byte), _SCALES)
     return Result(gather(table, indices, axis=gather_axis), unpacked={0: table.size})
+
+
+@rule(
+    "MatMulBlockQuantizedFp4Weight",
+    domain=MICROSOFT,
+    weights=1,
+    biases=5,
+    others=scales_at(2, 3, 4),
+)
+def matmul_fp4(a: Tensor, b: Tensor, *rest: Tensor | None, block_size: int = 16) -> Result:
+    unpacked = Tensor((b.shape[0], 2 * b.shape[1]))
+    return matmul_fp8(a, unpacked, rest[0], None, *rest[3:], block_size=block_size)
+
+
+@rule(
+    "MatMulBlockQuantizedFp8Weight", domain=MICROSOFT, weights=1, biases=4, others=scales_at(2, 3)
+)
+def matmul_fp8(
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor | None,
+    a_scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    block_size: int = 128,
+) -> Result:
+    columns, rows = b.shape
+    _require_table(scales, in_blocks(b.shape, 1, block_size))
+    require_shape(bias, (columns,), "outputs and biases")
+    return _product(a, rows, columns)

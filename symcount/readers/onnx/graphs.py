@@ -15,6 +15,7 @@ from symcount.readers.onnx.definitions import standard_function
 from symcount.readers.onnx.expansion import MAX_CALL_DEPTH, check_expansion
 from symcount.readers.onnx.external import ExternalData
 from symcount.readers.onnx.inputs import read_inputs
+from symcount.readers.onnx.messages import require_text
 from symcount.readers.onnx.scopes import scope_of
 from symcount.readers.onnx.tensors import constant, read_sparse_tensor, read_tensor
 
@@ -44,6 +45,7 @@ class _Frame(NamedTuple):
     calls: tuple[Hashable, ...] = ()  # the functions that are being expanded, outermost first
 
     def name(self, inner: str) -> str:
+        require_text(inner)
         return self.names.get(inner, self.prefix + inner) if inner and self.prefix else inner
 
 
@@ -120,6 +122,7 @@ class _GraphReader:
                 attrs[attribute.name] = frame.attrs[attribute.ref_attr_name]
         op, domain = proto.op_type, _domain(proto.domain)
         inputs, outputs = tuple(proto.input), tuple(proto.output)
+        require_text(op, domain, proto.name, *inputs, *outputs, *attrs)
         name = proto.name or f"{op}#{position}"
         scope = scope_of(proto, name)
         if frame.prefix:
@@ -169,6 +172,7 @@ class _GraphReader:
 
 def read_model(model: Any, name: str, path: Path | None = None) -> Network:
     proto = model.graph
+    require_text(model.producer_name, proto.name, *(info.name for info in proto.input))
     initialized = {t.name for t in proto.initializer}
     initialized |= {t.values.name for t in proto.sparse_initializer}
     inputs, symbols = read_inputs([info for info in proto.input if info.name not in initialized])

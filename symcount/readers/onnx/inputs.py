@@ -10,6 +10,7 @@ from symcount.dims.parse import parse
 from symcount.errors import SymcountError
 from symcount.graph import SymbolInfo, Tensor
 from symcount.graph.dtypes import from_code, is_float
+from symcount.readers.onnx.messages import require_text
 
 _NO_NAME = re.compile(r"[\s?*]*|-1|none|null|unknown", re.IGNORECASE)
 _BATCH = re.compile(r".*batch.*|b|n|bs|bsz", re.IGNORECASE)
@@ -73,6 +74,7 @@ def _declared(info: Any) -> list[int | str] | None:
     tensor, is_sequence = _tensor_type(info.type)
     if not tensor.HasField("shape"):
         return [] if info.type.HasField("map_type") else None
+    require_text(*(dim.dim_param for dim in tensor.shape.dim))
     length: list[int | str] = [""] if is_sequence else []
     return length + [
         dim.dim_value

@@ -5,6 +5,8 @@ import importlib.util
 from functools import cache
 from typing import Any
 
+from symcount.errors import SymcountError
+
 
 @cache
 def messages() -> Any:
@@ -17,3 +19,9 @@ def messages() -> Any:
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def require_text(*fields: object) -> None:
+    """Protobuf hands back bytes for a string that is not UTF-8."""
+    if bytes in map(type, fields):
+        raise SymcountError("a name in the file is not UTF-8 text; export or download it again")

@@ -29,5 +29,5 @@ def _from_folders(folders: str) -> tuple[str, ...]:
 def scope_of(node: Any, name: str) -> tuple[str, ...]:
     for entry in node.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes":
-            return _from_name_scopes(entry.value)
+            return _from_name_scopes(str(entry.value))
     return _from_folders(name.rpartition("/")[0])
