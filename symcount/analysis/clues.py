@@ -47,6 +47,11 @@ def is_arithmetic(step: Step) -> bool:
     return step.node.op in ("Add", "Sub", "Mul", "Div", "Concat", "Where")
 
 
+def fills(where: Step) -> bool:
+    """Whether a Where puts one number in the places that it selects, as a mask is made."""
+    return any(value and not varying_axes(value) for value in where.inputs[1:])
+
+
 def is_table(value: Value, *, computed: bool) -> bool:
     """Whether a Gather from this is an embedding: of floats, or of quantized rows.
 

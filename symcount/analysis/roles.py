@@ -5,13 +5,13 @@ node where it first meets the data. That node's rule says what it is there. At a
 no rule can, and the shapes and neighbours decide.
 """
 
-import re
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from symcount.analysis import clues
 from symcount.analysis.clues import product_before
+from symcount.analysis.giveaways import learned_scalar, why_not_learned
 from symcount.analysis.trace import Step, Trace, Value
 from symcount.dims import Dim
 from symcount.ops.quantization import QUANTIZATION
@@ -19,11 +19,6 @@ from symcount.ops.quantization import QUANTIZATION
 __all__ = ["PARAMETER_ROLES", "Origin", "Roles", "Use", "product_before"]
 
 PARAMETER_ROLES = ("weight", "bias")
-_NAMED_AS_LEARNED = re.compile(r"weight|bias|gamma|beta|scale", re.IGNORECASE)
-# What frameworks call a parameter, for a scalar, which no shape tells from a constant.
-_NAMED_AS_PARAMETER = re.compile(r"\.(weight|bias|gamma|beta|alpha|[wb]_\d+)$|logit_(scale|bias)$")
-_NAMED_AS_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
-_NEVER_LEARNED = ("int64", "bool", "string")
 
 
 class Origin(IntEnum):
@@ -108,48 +103,20 @@ class Roles:
         return self._claimed[key]
 
     def _record(self, value: Value, use: Use) -> bool:
-        role = _declared_role(value) or self._given_away(value, use)
+        role = _declared_role(value)
+        if role is None and use.step is not None and use.is_parameter:
+            role = why_not_learned(value, use.step, from_pytorch=self._from_pytorch)
+        elif role is None and use.step is not None and use.role == "constant":
+            role = learned_scalar(value, use.step)
         use = use._replace(role=role or use.role)
         known = self.uses.get(value)
         if known is None or (use.is_parameter and not known.is_parameter):
             self.uses[value] = use
         return use.is_parameter
 
-    def _given_away(self, value: Value, use: Use) -> str:
-        """Another role than its place suggests, if a tensor's type, name or first elements tell."""
-        owner = use.step
-        if not use.is_parameter:
-            return _learned_scalar(value, use)
-        if _NAMED_AS_STATISTIC.search(value.name):
-            return "statistic"
-        if value.tensor and value.tensor.dtype in _NEVER_LEARNED:
-            return "constant"
-        sample = value.stored.sample if value.stored else ()
-        if not sample or owner is None or _NAMED_AS_LEARNED.search(value.name):
-            return ""
-        if sample[:4] == (0, 1, 0, 1) and clues.is_real(value):  # sin 0 and cos 0, interleaved
-            return "position table"
-        if clues.is_real(value) and _is_grid(sample) and clues.is_arithmetic(owner):
-            return "constant"
-        # PyTorch hands ones and zeros to a norm that has no scale or shift of its own.
-        is_norm = owner.node.op.endswith("Normalization")
-        return "constant" if is_norm and self._from_pytorch and set(sample) in ({0}, {1}) else ""
-
 
 def _declared_role(value: Value) -> str | None:
     return value.stored.role if value.stored else None
-
-
-def _is_grid(sample: tuple[float, ...]) -> bool:
-    """Halves and whole numbers past 1, as a detector's anchors and strides. No training gives such."""
-    return all(2 * element % 1 == 0 for element in sample) and max(map(abs, sample)) > 1
-
-
-def _learned_scalar(value: Value, use: Use) -> str:
-    if use.role != "constant" or use.step is None or clues.varying_axes(value):
-        return ""
-    is_named = clues.is_real(value) and _NAMED_AS_PARAMETER.search(value.name)
-    return "" if not is_named else "bias" if use.step.node.op == "Add" else "weight"
 
 
 def _unpacked(step: Step, place: int | str) -> Dim | None:
@@ -220,6 +187,8 @@ def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
         return Use(own, owner) if own == QUANTIZATION else use
     if maker.node.op == "BatchNormalization" and slot > 0:  # it standardizes a weight
         return Use("constant", owner)
+    if maker.node.op == "Where" and owner and owner.node.op == "Add" and clues.fills(maker):
+        return Use("mask", owner)
     if clues.is_folded_statistic(maker, slot):
         return Use("statistic", owner)
     if own in PARAMETER_ROLES:

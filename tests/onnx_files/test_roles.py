@@ -99,6 +99,19 @@ def zero_state_expanded_from_a_scalar(net, x):
     return net.Add(x, net.MatMul(net.Expand(0.0, net.Shape(x)), net.weight(4, 4)))
 
 
+def mask_of_ones_without_a_softmax(net, x):
+    return net.Mul(x, np.tril(np.ones((4, 4))))
+
+
+def window_mask_filled_in_by_nodes(net, x):
+    regions = net.constant(np.zeros((2, 4, 4)), np.float32)
+    return net.Softmax(net.Add(x, net.Where(net.Equal(regions, 0.0), regions, -100.0)))
+
+
+def linear_biases_by_head(net, x):
+    return net.Softmax(net.Add(x, np.arange(-32, 0).reshape(2, 4, 4) / 16))
+
+
 def read_only_for_its_shape(net, x):
     return net.Expand(x, net.Shape(fixed(net, 4, 4)))
 
@@ -111,6 +124,7 @@ def read_only_for_its_shape(net, x):
         *(computed_positions, class_token_and_positions, scalars_and_layer_scale),
         *(bias_of_one_output, scalar_named_as_a_parameter, read_only_for_its_shape),
         *(anchor_grid_and_strides, anchors_picked_by_score, zero_state_expanded_from_a_scalar),
+        *(mask_of_ones_without_a_softmax, window_mask_filled_in_by_nodes, linear_biases_by_head),
     ],
 )
 def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):

@@ -100,11 +100,11 @@ def windows(draw):
     return draw(st.integers(7, 16)), attrs
 
 
-@given(windows(), st.integers(0, 1))
-def test_pooling(window, ceil_mode):
+@given(st.sampled_from(["MaxPool", "AveragePool"]), windows(), st.integers(0, 1), st.integers(1, 2))
+def test_pooling(op, window, ceil_mode, dilation):
     size, attrs = window
     assume("auto_pad" not in attrs or attrs["kernel_shape"] >= attrs["strides"])
-    check_node("MaxPool", (1, 2, size), ceil_mode=ceil_mode, **attrs)
+    check_node(op, (1, 2, size), ceil_mode=ceil_mode, **{**attrs, "dilations": [dilation]})
 
 
 @given(windows(), st.sampled_from([1, 2]))
