@@ -9,7 +9,9 @@ from symcount.analysis.trace import Step, Value
 
 _NAMED_AS_LEARNED = re.compile(r"weight|bias|gamma|beta|scale", re.IGNORECASE)
 # What frameworks call a parameter, for a scalar, which no shape tells from a constant.
-_NAMED_AS_PARAMETER = re.compile(r"\.(weight|bias|gamma|beta|alpha|scale|[wb]_\d+)$|logit_(scale|bias)$")
+_NAMED_AS_PARAMETER = re.compile(
+    r"\.(weight|bias|gamma|beta|alpha|scale|[wb]_\d+)$|logit_(scale|bias)$"
+)
 _NAMED_AS_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
 _NEVER_LEARNED = ("int64", "bool", "string")
 

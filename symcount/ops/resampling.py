@@ -12,11 +12,17 @@ from symcount.ops.shapes import axes_in
 from symcount.ops.window import Window
 
 
-@rule("MaxPool", "AveragePool", "LpPool")
+@rule("MaxPool", "LpPool")
 def pool(x: Tensor, *, kernel_shape: Shape, ceil_mode: int = 0, **attrs: Any) -> Result:
     window = Window.of(kernel_shape, attrs)
     shape = (*x.shape[:2], *window.slide(x.shape[2:], ceil_mode=ceil_mode, pools=True))
     return Result(shape, Tensor(shape, "int64"))
+
+
+@rule("AveragePool")
+def average_pool(x: Tensor, **attrs: Any) -> Result:
+    """With SAME padding, ONNX's own tests have it keep its size at any dilation."""
+    return pool(x, **{**attrs, "dilations": ()} if Window.of((), attrs).keeps_size else attrs)
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")

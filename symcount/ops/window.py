@@ -51,9 +51,13 @@ class Window(NamedTuple):
             return f"kernel {kernel} does not fit the {show_shape(size)} input; add padding"
 
         result = []
-        for n, reach, stride, before, after in self.axes(size):
+        for axis, taps in zip(self.axes(size), self.kernel, strict=True):
+            n, reach, stride, before, after = axis
             spare = before + after - reach
-            if self.keeps_size:
+            if self.keeps_size and pools:  # the runtime pads as if there were no dilation
+                lost = (reach - taps) // stride if ceil_mode else ceil_div(reach - taps, stride)
+                positions = ceil_div(n, stride) - lost
+            elif self.keeps_size:
                 positions = ceil_div(n, stride)
             elif ceil_mode:  # a last window that would start in the end padding is dropped
                 positions = ceil_div(n + smaller_of(spare + stride, before), stride)

@@ -104,6 +104,7 @@ def windows(draw):
 def test_pooling(op, window, ceil_mode, dilation):
     size, attrs = window
     assume("auto_pad" not in attrs or attrs["kernel_shape"] >= attrs["strides"])
+    assume(op == "MaxPool" or dilation == 1 or "pads" in attrs)  # there ONNX's tests differ
     check_node(op, (1, 2, size), ceil_mode=ceil_mode, **{**attrs, "dilations": [dilation]})
 
 
