@@ -149,8 +149,8 @@ class Solver(Facts):
         if is_whole(result) or counts_heads or not self.free(divisor):
             return result
         rest = self.fresh(self.exported(result), Kind.FACTOR)
-        self.equal(dividend, divisor * rest, what)
         self.remember_factors((divisor, rest))
+        self.equal(dividend, divisor * rest, what)
         return self.resolve(rest)
 
     def equal(self, left: Dim, right: Dim, what: str) -> Dim:

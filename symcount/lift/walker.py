@@ -40,9 +40,10 @@ class LiftingWalker(Walker):
         return results
 
     def store(self, name: str, stored: Stored, scope: Scope) -> None:
-        """A small constant stays as it is until it is used: each use may mean something else."""
+        """A short list stays as it is until it is used: each use may mean something else."""
         is_learned = stored.role in PARAMETER_ROLES
-        if is_learned or stored.tensor.value is None:
+        is_table = sum(size != 1 for size in stored.tensor.shape) > 1
+        if is_learned or is_table or stored.tensor.value is None:
             stored = self._with_unknown_axes(stored, Kind.STORED if is_learned else Kind.CONSTANT)
         self._add(name, stored, scope)
         if is_learned:
@@ -100,8 +101,7 @@ class LiftingWalker(Walker):
         inputs = list(node.inputs)
         for slot, name in enumerate(inputs):
             stored = scope[name].stored if name and slot not in rule.operands else None
-            is_small = stored and stored.tensor.value and stored.role not in PARAMETER_ROLES
-            if stored and is_small and stored.tensor.size != 1:
+            if stored and isinstance(stored.tensor.size, int) and stored.tensor.size > 1:
                 own = self._with_unknown_axes(stored, Kind.CONSTANT)
                 inputs[slot] = self._add(f"{name}@{node.outputs[0]}", own, scope)
         return node._replace(inputs=tuple(inputs))
