@@ -28,7 +28,20 @@ def recovered(step: Step, notes: list[str]) -> Outcome | None:
     if _SKIP_NOTE not in notes:
         notes.append(_SKIP_NOTE)
     both = Tensor(skip.tensor.shape, skip.tensor.dtype)
+    _count_last_product(branch, both)
     return step.rule.apply(step.node, [both, both, *tensors[2:]])
+
+
+def _count_last_product(branch: Value, result: Tensor) -> None:
+    """The shape of a branch tells the MACs of the linear layer that ends it."""
+    maker = branch.maker
+    if maker and maker.node.op == "Add":  # of its bias
+        unshaped = [value for value in maker.inputs if value and value.tensor is None]
+        maker = unshaped[0].maker if len(unshaped) == 1 else None
+    weight = maker.tensors[-1] if maker and maker.node.op == "MatMul" else None
+    if maker and weight and weight.shape[1:] == result.shape[-1:]:
+        maker.outcome = Outcome((result,), result.size * weight.shape[0], weight.shape[0])
+        maker.outputs[0].tensor = result
 
 
 def _is_skip(skip: Value, branch: Value) -> bool:

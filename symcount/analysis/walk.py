@@ -7,11 +7,13 @@ from symcount.analysis.control import CONTROL_FLOW
 from symcount.analysis.recovery import recovered
 from symcount.analysis.trace import Region, Step, Trace, Value, block_of, held_values
 from symcount.dims import Condition, Dim, Facts, data_size, proves_at_least
+from symcount.dims.expr import check_magnitude
 from symcount.errors import SizeError, SymcountError
 from symcount.graph import Graph, Node, Stored, Tensor, show_shape, subgraphs
 from symcount.ops import Outcome, UndeterminedError, find_rule
 
-MAX_STEPS = 3_000_000  # nodes visited, with those of bodies that are walked again
+MAX_REWALKS = 2_000  # of a loop's body, after its first
+MAX_REWALKED_NODES = 200_000
 _MOST_NAMED_ELEMENTS = 8
 # What a rule raises on inputs or attributes that its operator does not allow.
 _MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
@@ -43,7 +45,8 @@ class Walker:
         self._outcomes: dict[Hashable, Outcome] = {}
         self._kept: dict[tuple[int, str, Region | None], Value] = {}
         self._tolerated: list[SizeError] | None = None
-        self._visits = 0
+        self._walked: set[int] = set()  # the `id` of each nested graph
+        self._rewalks = self._rewalked_nodes = 0
 
     def trace(self, graph: Graph) -> Trace:
         with self.facts.in_force():
@@ -64,6 +67,15 @@ class Walker:
     def walk_nested(
         self, graph: Graph, inputs: Sequence[Value], outer: Scope, region: Region
     ) -> list[Value]:
+        if id(graph) in self._walked and not region.counter:
+            self._rewalks += 1
+            self._rewalked_nodes += len(graph.nodes)
+            if self._rewalks > MAX_REWALKS or self._rewalked_nodes > MAX_REWALKED_NODES:
+                raise SymcountError(
+                    f"following its loops is past the limit of {MAX_REWALKS:,} runs or "
+                    f"{MAX_REWALKED_NODES:,} nodes; export it with shapes that stay from run to run"
+                )
+        self._walked.add(id(graph))
         return self.walk(graph, inputs, outer.within(region))
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
@@ -118,9 +130,6 @@ class Walker:
             self._tolerated, self._outcomes = before
 
     def visit(self, node: Node, scope: Scope) -> Step:
-        self._visits += 1
-        if self._visits > MAX_STEPS:
-            raise SymcountError(f"its loops take over {MAX_STEPS:,} steps to follow")
         try:
             inputs = [scope[name] if name else None for name in node.inputs]
             step = Step(node, find_rule(node), inputs, scope.region)
@@ -190,6 +199,8 @@ class Walker:
         if outcome is None:
             data_sizes = len(self.facts.data_sizes)
             outcome = step.rule.apply(node, tensors)
+            for size in outcome.outputs[0].shape if outcome.outputs else ():
+                check_magnitude(size)
             self._outcomes[key if data_sizes == len(self.facts.data_sizes) else own] = outcome
         return outcome
 

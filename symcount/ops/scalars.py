@@ -22,7 +22,7 @@ from symcount.dims import (
     substitute,
     symbols_of,
 )
-from symcount.dims.expr import Number, terms_of
+from symcount.dims.expr import Number, check_magnitude, terms_of
 from symcount.dims.facts import current_facts
 from symcount.errors import SizeError
 from symcount.graph import Scalar
@@ -30,6 +30,7 @@ from symcount.graph.dtypes import is_float
 
 HUGE = 2**31 - 1  # exporters write "to the end" as this or more
 _SMALL_SIZE = 4
+_PAST_64_BITS = 2**64
 
 
 def float32(number: float) -> float:
@@ -76,10 +77,10 @@ def convert(value: Scalar, dtype: str) -> Scalar | None:
     if dtype == "bool":
         return negate(equal(value, 0))
     if isinstance(value, Expr):
-        return value if is_float(dtype) else truncate(value)
+        return check_magnitude(value if is_float(dtype) else truncate(value))
     if is_float(dtype):
         return float32(value) if dtype == "float32" else float(value)
-    return int(value)
+    return int(value) if abs(value) < _PAST_64_BITS else None
 
 
 def on_either(

@@ -149,3 +149,12 @@ def test_an_if_that_runs_at_every_other_run():
     choice = branches("t = MatMul(h, w)", "e = Identity(h)")
     loop = body(f"odd = Mod(i, two) even = Equal(odd, zero) g = If(even) {choice}")
     check(model(f"{LENGTH} y = Loop(n, yes, x) {loop}"), x=(5, 4), macs=3 * 5 * 16)
+
+
+def test_loops_that_each_need_two_walks_are_refused_when_deeply_nested():
+    nodes = "g0 = Concat<axis = 0>(h0, x)"
+    for depth in range(20):
+        signature = f"(int64 i{depth}, bool c{depth}, h{depth}) => (c{depth}, g{depth})"
+        nodes = f"g{depth + 1} = Loop(two, yes, h{depth + 1}) <body = b {signature} {{ {nodes} }}>"
+    with pytest.raises(symcount.SymcountError, match="past the limit"):
+        count(model(f"h20 = Identity(x) {nodes} y = Identity(g20)"), x=(5, 4))

@@ -161,6 +161,24 @@ def test_a_huge_constant_is_sized_but_not_evaluated():
     assert count(net.model(y)).outputs == {y: (10**15,)}
 
 
+@pytest.mark.parametrize("size", [3, "n"])
+def test_a_size_that_squares_at_each_node_is_refused(size):
+    net = Builder()
+    x = net.input("x", size)
+    for _ in range(60):
+        x = net.Tile(x, net.Shape(x))
+    with pytest.raises(symcount.SymcountError, match="past the limit"):
+        count(net.model(x))
+
+
+def test_a_constant_that_squares_at_each_node_is_left_unevaluated():
+    net = Builder()
+    x = net.constant([3])
+    for _ in range(60):
+        x = net.Mul(x, x)
+    assert count(net.model(x)).outputs == {x: (1,)}
+
+
 @pytest.mark.parametrize(
     ("axes", "shape"),
     [

@@ -174,7 +174,7 @@ def residual_block_around(op):
 def test_an_unknown_operator_is_named_and_counting_resumes_at_the_skip_connection():
     ledger = count(residual_block_around("Mystery"))
     assert [entry.op for entry in ledger.uncounted] == ["acme.Mystery"]
-    assert (ledger.params, ledger.macs) == (16 + 16 + 15, 2 * 16 + 2 * 12)
+    assert (ledger.params, ledger.macs) == (16 + 16 + 15, 2 * (16 + 16 + 12))
     assert ("read by an unknown operator", 7) in [(e.reason, e.elements) for e in ledger.excluded]
     assert "skip connection" in ledger.notes[0]
 
