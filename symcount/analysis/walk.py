@@ -16,7 +16,7 @@ MAX_REWALKS = 2_000  # of a loop's body, after its first
 MAX_REWALKED_NODES = 200_000
 _MOST_NAMED_ELEMENTS = 8
 # What a rule raises on inputs or attributes that its operator does not allow.
-_MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
+MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
 
 class Scope(dict[str, Value]):
@@ -169,7 +169,7 @@ class Walker:
                 step.outcome = recovered(step, self.notes)
         except UndeterminedError as reason:
             step.problem = str(reason)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             shapes = ", ".join(show_shape(t.shape) if t else "none" for t in step.tensors)
             raise SizeError(
                 f"the inputs ({shapes}) or attributes are not valid for this operator; "

@@ -30,45 +30,34 @@ def in_blocks(shape: Shape, axis: int, block_size: Dim) -> Shape:
     return with_size(shape, axis, ceil_div(shape[axis], block_size))
 
 
-def _require_scales(x: Tensor, axis: int, block_size: int, *scales: Tensor | None) -> None:
-    for scale in scales:
-        if scale is None or scale.size == 1:
-            continue
+def _converted(
+    x: Tensor,
+    scales: tuple[Tensor | None, ...],
+    usual: str,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    **_: Any,
+) -> Tensor:
+    for scale in (scale for scale in scales if scale is not None and scale.size != 1):
         if block_size:
             require_shape(scale, in_blocks(x.shape, axis, block_size), _SCALES)
         else:
             require_per_channel(x.shape[axis_in(x.rank, axis)], scale)
+    return Tensor(x.shape, from_code(output_dtype) if output_dtype else usual)
 
 
 @rule("QuantizeLinear", kind="view", others=scales_at(1, 2))
 @rule("QuantizeLinear", domain=MICROSOFT, kind="view", others=scales_at(1, 2))
-def quantize(
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-) -> Tensor:
-    _require_scales(x, axis, block_size, scale, zero)
-    default = zero.dtype if zero else "uint8"
-    return Tensor(x.shape, from_code(output_dtype) if output_dtype else default)
+def quantize(x: Tensor, scale: Tensor, zero: Tensor | None = None, **attrs: Any) -> Tensor:
+    return _converted(x, (scale, zero), zero.dtype if zero else "uint8", **attrs)
 
 
 @rule("DequantizeLinear", kind="view", others=scales_at(1, 2))
 @rule("DequantizeLinear", domain=MICROSOFT, kind="view", others=scales_at(1, 2))
-def dequantize(
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-) -> Tensor:
-    _require_scales(x, axis, block_size, scale, zero)
-    return Tensor(x.shape, from_code(output_dtype) if output_dtype else scale.dtype)
+def dequantize(x: Tensor, scale: Tensor, zero: Tensor | None = None, **attrs: Any) -> Tensor:
+    return _converted(x, (scale, zero), scale.dtype, **attrs)
 
 
 @rule("DynamicQuantizeLinear", kind="view")

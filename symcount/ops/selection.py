@@ -1,16 +1,21 @@
 """Operators whose output is as long as the data decides. Each such size becomes a symbol."""
 
-from symcount.dims import Dim, data_size
-from symcount.graph import Tensor
-from symcount.ops.elements import select
+from symcount.dims import Dim, data_size, symbols_of
+from symcount.graph import Scalar, Tensor
+from symcount.ops.elements import select, small_shape
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import axis_in, require_rank, with_size
+from symcount.ops.shapes import axis_in, known_ints, require_rank, with_size
+
+
+def _numbers(x: Tensor) -> tuple[Scalar, ...] | None:
+    """The elements, if they and their number are all known."""
+    are_numbers = small_shape(x.shape) is not None and not symbols_of(*x.value or ())
+    return x.value if are_numbers else None
 
 
 def _true_elements(x: Tensor) -> int | None:
-    if x.value is None or not all(isinstance(element, int | float) for element in x.value):
-        return None
-    return sum(map(bool, x.value))
+    elements = _numbers(x)
+    return None if elements is None else sum(map(bool, elements))
 
 
 @rule("NonZero", others={0: "mask"})
@@ -19,7 +24,7 @@ def non_zero(x: Tensor) -> Tensor:
     if found is None:
         found = data_size("nonzero", "elements that are not zero")
     shape = (max(x.rank, 1), found)
-    if x.rank == 1 and x.value is not None and isinstance(found, int):
+    if x.rank == 1 and x.value is not None and _numbers(x) is not None:
         return Tensor(shape, "int64", tuple(n for n, element in enumerate(x.value) if element))
     return Tensor(shape, "int64")
 
@@ -33,12 +38,11 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Result
 
 
 def _distinct(x: Tensor, axis: int | None) -> Dim:
-    if x.value is None or not all(isinstance(element, int | float) for element in x.value):
+    if (elements := _numbers(x)) is None:
         return data_size("unique", "distinct elements or slices")
     if axis is None:
-        return len({repr(element + 0) for element in x.value})  # NaNs are one, and so are ±0
-    length = x.shape[axis]
-    assert isinstance(length, int)
+        return len({repr(element + 0) for element in elements})  # NaNs are one, and so are ±0
+    (length,) = known_ints(x.shape[axis : axis + 1], "first")
     return len({select(x, with_size(x.shape, axis, 1), {axis: [n]}).value for n in range(length)})
 
 

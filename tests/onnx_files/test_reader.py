@@ -161,7 +161,7 @@ def test_a_huge_constant_is_sized_but_not_evaluated():
     assert count(net.model(y)).outputs == {y: (10**15,)}
 
 
-@pytest.mark.parametrize("size", [3, "n"])
+@pytest.mark.parametrize("size", [3, "seq"])
 def test_a_size_that_squares_at_each_node_is_refused(size):
     net = Builder()
     x = net.input("x", size)
