@@ -1,13 +1,14 @@
 """Measure in PyTorch what `symcount memory` predicts, for `benchmarks/memory.py` to compare.
 
-    python benchmarks/memory_in_torch.py > measured.jsonl         # the tensors that autograd saves
-    python benchmarks/memory_in_torch.py --cuda > measured.jsonl  # and peaks, at larger sizes
+    python benchmarks/memory_in_torch.py > measured.jsonl         # saved tensors, and peaks
+    python benchmarks/memory_in_torch.py --cuda > measured.jsonl  # on a GPU, at larger sizes
 
 It needs torch, torchvision and transformers, and not symcount.
 """
 
 import argparse
 import gc
+import itertools
 import json
 import time
 
@@ -82,7 +83,20 @@ def saved_bytes(model, forward):
     return sum(storage.nbytes() for storage in storages.values())
 
 
-def peak_of(work):
+def peak_on_cpu(model, work):
+    """The model's own bytes, plus the most that the allocator hands out beyond them."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        work()
+        work()
+    events = (e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]")
+    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
+    held = sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
+    return held + max(itertools.accumulate(changes))
+
+
+def peak_of(model, work):
+    if torch.get_default_device().type == "cpu":
+        return peak_on_cpu(model, work)
     work()
     gc.collect()
     torch.cuda.reset_peak_memory_stats()
@@ -94,7 +108,7 @@ def peaks(model, forward):
     """Of inference, and of a training step that accumulates gradients over two batches."""
     with torch.no_grad():
         model.eval()
-        serving = peak_of(lambda: forward(True))
+        serving = peak_of(model, lambda: forward(True))
     model.train()
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
@@ -109,7 +123,7 @@ def peaks(model, forward):
         optimizer.step()
         optimizer.zero_grad()
 
-    return {"serving": serving, "training": peak_of(step)}
+    return {"serving": serving, "training": peak_of(model, step)}
 
 
 def seconds(work):
@@ -137,10 +151,10 @@ def device_record():
     }
 
 
-def measure(name, sizes, options, cuda):
+def measure(name, sizes, options):
     model, forward = build(name, sizes, options)
     measured = {"saved": saved_bytes(model.train(), forward)}
-    return measured | (peaks(model, forward) if cuda else {})
+    return measured | peaks(model, forward)
 
 
 def main():
@@ -150,7 +164,7 @@ def main():
     torch.set_default_device("cuda" if cuda else "cpu")
     print(json.dumps({"torch": torch.__version__, "transformers": transformers.__version__}))
     for name, sizes, options in cases(cuda):
-        measured = measure(name, sizes, options, cuda)
+        measured = measure(name, sizes, options)
         record = {"model": name, "sizes": sizes, "options": options, "measured": measured}
         print(json.dumps(record), flush=True)
         gc.collect()

@@ -82,6 +82,15 @@ class _Timeline:
             self.freed[base] = max(position, self.freed.get(base, position))
 
 
+def _scores(flow: Flow, work: Work) -> Dim:
+    """Eager attention holds its scores, a float32 copy of narrower ones, and the softmax."""
+    if work.attention is None or not flow.is_eager(work.attention):
+        return 0
+    own = flow.setup.bytes(tensor_of(work.outputs[0]), 1)
+    assert isinstance(own, int)
+    return work.attention.scores * (own + 2 * 4 if own < 4 else 2 * own)
+
+
 def _in_use(flow: Flow) -> Iterator[Dim]:
     timeline = _Timeline(flow)
     cache = cache_tensors(flow)
@@ -94,11 +103,8 @@ def _in_use(flow: Flow) -> Iterator[Dim]:
     live: Dim = 0
     for position, work in enumerate(flow.work):
         live = total((live, *changes.get(position, ())))
-        passing: Dim = 0
-        if work.attention and flow.is_eager(work.attention):  # the scores and their softmax
-            passing = flow.setup.bytes(tensor_of(work.outputs[0]), 2 * work.attention.scores)
         if ever_runs(work.step.region):
-            yield from in_extreme_blocks(live + passing, work.step.region)
+            yield from in_extreme_blocks(live + _scores(flow, work), work.step.region)
 
 
 def peak(flow: Flow) -> Dim:

@@ -27,6 +27,18 @@ def test_activations_are_what_autograd_saves(name, sizes, options, mebibytes):
     assert memory.bytes["activations"] / 2**20 == pytest.approx(mebibytes, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("attention", "serving", "training"), [("fused", 14.1, 83.1), ("eager", 16.5, 92.8)]
+)
+def test_totals_are_the_peaks_of_the_allocator(attention, serving, training):
+    llama = symcount.load("llama3_8b").at(SMALL_LLAMA, B=2)
+    options = {"dtype": "bf16", "attention": attention, "master_weights": False}
+    totals = [
+        llama.memory(train=train, **options).bytes["total"] / 2**20 for train in (False, True)
+    ]
+    assert totals == pytest.approx([serving, training], rel=0.1)
+
+
 def test_serving_as_json(command):
     words = ("llama3_8b", "--dtype", "bf16", "--set", "B=4", "--set", "S=8192")
     record = json.loads(command("memory", *words, "--format", "json").out)
