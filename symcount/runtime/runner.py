@@ -73,7 +73,7 @@ class Runner:
             late.set()
             process.kill()
 
-        timer = threading.Timer(seconds, give_up)
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), give_up)
         timer.start()
         try:
             pickle.dump(request, process.stdin)

@@ -7,9 +7,10 @@ import onnxruntime as ort
 import pytest
 
 import symcount
-from symcount.runtime.results import Latency, Measurement
+from symcount.runtime.results import Latency, Measurement, Profile
 from symcount.runtime.timing import latency
 from symcount.runtime.timing.fit import fit_latency
+from symcount.runtime.timing.timer import _provider_notes, conditions
 
 QUICK = ("--runs", 2, "--warmup", 0, "--threads", 1)
 
@@ -65,8 +66,6 @@ def test_a_provider_that_is_not_there_is_an_error(command):
 
 
 def test_a_provider_that_takes_no_node_is_an_error():
-    from symcount.runtime.results import Profile
-    from symcount.runtime.timing.timer import _provider_notes
 
     all_on_the_cpu = Profile([], 1.0, {"CPUExecutionProvider": 1.0})
     with pytest.raises(symcount.SymcountError, match="runs no node"):
@@ -98,3 +97,8 @@ def test_the_fit_recovers_a_law():
 def test_the_error_is_that_of_a_size_which_the_fit_never_saw():
     fit = fit_latency(measurements(lambda macs, _: macs / 1e9 * (2 if macs == 100_000 else 1)))
     assert fit.errors[2] == pytest.approx(-0.5)
+
+
+def test_far_more_threads_than_cpus_are_refused():
+    with pytest.raises(symcount.SymcountError, match="swamp"):
+        conditions("cpu", 100_000, "all")

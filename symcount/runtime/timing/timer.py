@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from symcount.model.core import ModelCore
 
 _PROFILED_RUNS, _PROFILED_EVENTS = 20, 100_000  # the most of each
+_MOST_THREADS_A_CPU = 4
 
 
 class Plan(NamedTuple):
@@ -50,6 +51,8 @@ def conditions(provider: str, threads: int | None, optimization: str) -> Conditi
         allowed: list[int] = getattr(psutil.Process(), "cpu_affinity", list)()
         cores = psutil.cpu_count(logical=False) or 1
         threads = min(cores, len(allowed) or cores)
+    if threads > (most := _MOST_THREADS_A_CPU * (psutil.cpu_count() or 1)):
+        raise SymcountError(f"{threads:,} threads would swamp this machine; use {most} at most")
     session_options(Terms("", optimization=optimization))
     return Conditions(provider_named(provider), threads, optimization, ort.__version__)
 
