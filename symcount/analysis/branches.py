@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from symcount.analysis.trace import Region, Step, Value, indices_of, over_runs
-from symcount.analysis.truth import Test, step_function, tests_of
+from symcount.analysis.truth import Test, tests_of
 from symcount.dims import (
     Dim,
     data_size,
@@ -21,7 +21,7 @@ from symcount.dims.conditions import is_rising
 from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.ops import Outcome
-from symcount.ops.scalars import at_small_sizes, from_data
+from symcount.ops.scalars import at_small_sizes, from_data, step_function
 from symcount.ops.sequences import ABSENT
 
 if TYPE_CHECKING:

@@ -52,15 +52,17 @@ def fills(where: Step) -> bool:
     return any(value and not varying_axes(value) for value in where.inputs[1:])
 
 
-def is_table(value: Value, *, computed: bool) -> bool:
-    """Whether a Gather from this is an embedding: of floats, or of quantized rows.
+def picks_anchors(gather: Step, table: Value) -> bool:
+    """Whether a Gather takes boxes, or what nodes laid out, and hands them to no layer."""
+    is_stored = all(map(_is_view, _makers_through_views(table)))
+    are_boxes = table.tensor is not None and table.tensor.shape[-1:] == (4,)
+    feeds_layer = any(after.outcome and after.outcome.macs != 0 for after in _next_steps(gather))
+    return (are_boxes or not is_stored) and not feeds_layer
 
-    With `computed` indices it may instead pick a detector's anchors: boxes, or laid out by nodes.
-    """
+
+def is_table(value: Value) -> bool:
+    """Whether a Gather from this is an embedding: of floats, or of quantized rows."""
     tensor = value.tensor
-    is_stored = all(map(_is_view, _makers_through_views(value)))
-    if computed and (not is_stored or (tensor and tensor.shape[-1:] == (4,))):
-        return False
     if tensor is None or is_real(value):
         return not _gathers_rotations(value)
     return is_integer(tensor.dtype) and BITS[tensor.dtype] <= 8 and tensor.rank > 1

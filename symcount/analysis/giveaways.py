@@ -13,6 +13,7 @@ _NAMED_AS_PARAMETER = re.compile(
     r"\.(weight|bias|gamma|beta|alpha|scale|[wb]_\d+)$|logit_(scale|bias)$"
 )
 _NAMED_AS_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
+_PYTORCH_CONSTANT = re.compile(r"/Constant(_\d+)?_output_0$")
 _NEVER_LEARNED = ("int64", "bool", "string")
 
 
@@ -29,6 +30,7 @@ def why_not_learned(value: Value, owner: Step, *, from_pytorch: bool) -> str:
         return "position table"
     if set(sample) in ({0}, {1}):
         # PyTorch hands ones and zeros to a norm that has no scale or shift of its own.
+        from_pytorch |= bool(_PYTORCH_CONSTANT.search(value.name))  # a quantizer signs anew
         return "constant" if from_pytorch and owner.node.op.endswith("Normalization") else ""
     return "constant" if clues.is_arithmetic(owner) and _is_regular(sample) else ""
 

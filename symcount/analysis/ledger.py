@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from symcount.analysis.caveats import caveats
+from symcount.analysis.caveats import caveats, on_open_sizes
 from symcount.analysis.clues import plain_op
 from symcount.analysis.patterns import matching
 from symcount.analysis.roles import PARAMETER_ROLES, Origin, Roles, Use, product_before
@@ -122,6 +122,7 @@ class Ledger:
             owned.setdefault(self._owner(use), []).append(value)
         self.layers = [self._layer(step, owned.get(step, ())) for step in trace.steps]
         self.totals = total_cost(layer.cost for layer in self.layers)
+        self.notes += on_open_sizes(trace, self.totals)
 
     def _overruled(self, overrides: Overrides) -> dict[Value, Use]:
         uses = dict(self.roles.uses)

@@ -61,8 +61,7 @@ class Roles:
 
     def origin(self, value: Value) -> Origin:
         if value not in self.origins:  # it crosses the border of a nested graph
-            is_count = value.region and value.tensor and value.tensor.value is not None
-            unknown = Origin.FIXED if is_count else Origin.LEARNED
+            unknown = Origin.FIXED if _numbers_runs(value) else Origin.LEARNED
             self.origins[value] = max(map(self.origin, value.sources), default=unknown)
         return self.origins[value]
 
@@ -71,10 +70,10 @@ class Roles:
         meets = max((self.origin(value) for _, value in given), default=Origin.FIXED)
         if step.rule is None:
             meets = Origin.LEARNED
+        elif step.node.op.startswith("Random"):
+            meets = Origin.INPUT
         elif step.rule.kind == "shape":
             meets = Origin.FIXED
-        elif step.node.op.startswith("Random"):
-            meets = max(meets, Origin.INPUT)
         learned = [self._record(v, Use("", step, _unpacked(step, name))) for name, v in step.held]
         for slot, value in given if meets != Origin.FIXED else ():
             if self.origin(value) == Origin.FIXED:
@@ -119,6 +118,11 @@ def _declared_role(value: Value) -> str | None:
     return value.stored.role if value.stored else None
 
 
+def _numbers_runs(value: Value) -> bool:
+    node = value.maker.node if value.maker else None
+    return bool(node and node.op == "Loop" and value.name in list(node.attrs["body"].inputs)[:2])
+
+
 def _unpacked(step: Step, place: int | str) -> Dim | None:
     return step.outcome.unpacked.get(place) if step.outcome else None
 
@@ -132,8 +136,10 @@ def _role(step: Step, slot: int, value: Value, meets: Origin) -> str:
         return "bias" if clues.is_real(value) and clues.differs_by_head(value) else "mask"
     if role not in PARAMETER_ROLES:
         return role or _role_in_arithmetic(step, slot, value, meets)
-    if step.node.op == "Gather" and not clues.is_table(value, computed=meets == Origin.LEARNED):
+    if step.node.op == "Gather" and not clues.is_table(value):
         return "index"
+    if step.node.op == "Gather" and meets == Origin.LEARNED and clues.picks_anchors(step, value):
+        return "constant"
     is_outer_product = step.node.op == "MatMul" and step.outcome and step.outcome.summed == 1
     return "position table" if is_outer_product and meets == Origin.INDICES else role
 

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from symcount.analysis.trace import Value
-from symcount.dims import Dim, is_whole, larger_of, smaller_of
+from symcount.analysis.trace import Step, Value
+from symcount.dims import Dim, is_whole
 from symcount.ops.scalars import as_dim
 
 
@@ -27,18 +27,16 @@ def scalar(value: Value | None) -> Dim | None:
     return as_dim(elements[0]) if elements[0] == elements[0] else None
 
 
-def step_function(margin: Dim) -> Dim:
-    """1 where the margin is positive, else 0."""
-    return smaller_of(larger_of(margin, 0), 1)
-
-
 def tests_of(condition: Value | None, depth: int = 16) -> list[Test] | None:
     """Tests that all hold exactly when the condition does; `None` if there are no such."""
-    if (known := scalar(condition)) is not None:
-        return [Test(known)]
-    maker = condition.maker if condition else None
-    if maker is None or maker.rule is None or depth == 0:
-        return None
+    known, maker = scalar(condition), condition.maker if condition else None
+    is_open = depth > 0 and not isinstance(known, int)
+    if is_open and maker and maker.rule and (tests := _tests_at(maker, depth)):
+        return tests
+    return None if known is None else [Test(known)]
+
+
+def _tests_at(maker: Step, depth: int) -> list[Test] | None:
     op, first = maker.node.op, maker.inputs[0] if maker.inputs else None
     if op in ("Identity", "Squeeze", "Unsqueeze", "Reshape", "Cast"):
         return tests_of(first, depth - 1)

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from symcount.dims import Dim, Expr, ceiling, floor, larger_of, ratio, require_at_least
+from symcount.dims import Dim, Expr, ceiling, data_size, floor, larger_of, ratio, require_at_least
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
 from symcount.ops.elements import MAX_EVALUATED, broadcast_elements
-from symcount.ops.registry import UndeterminedError, rule
+from symcount.ops.registry import rule
 from symcount.ops.scalars import as_dim
 from symcount.ops.shapes import axis_in, only
 
@@ -40,7 +40,7 @@ def _range_length(start: Scalar, limit: Scalar, delta: Scalar) -> Dim:
 @rule("Range", others=dict.fromkeys(range(3), "constant"))
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not (start.value and limit.value and delta.value):
-        raise UndeterminedError("its limits depend on data")
+        return Tensor((data_size("steps", "the length of a range"),), start.dtype)
     first, step = start.value[0], delta.value[0]
     length = _range_length(first, limit.value[0], step)
     is_plain = not isinstance(first, Expr) and not isinstance(step, Expr)

@@ -74,8 +74,10 @@ _register("LessOrEqual", lambda a, b: at_least(b, a), "bool")
 _register("Less", lambda a, b: negate(at_least(a, b)), "bool")
 _register("Greater", lambda a, b: negate(at_least(b, a)), "bool")
 _register("Not", negate)
-_register("And BitwiseAnd", on_either(operator.and_))
-_register("Or BitwiseOr", on_either(operator.or_))
+_register("And", lambda a, b: scalars.choose(a, b, 0))
+_register("Or", lambda a, b: scalars.choose(a, 1, b))
+_register("BitwiseAnd", on_either(operator.and_))
+_register("BitwiseOr", on_either(operator.or_))
 _register("Xor BitwiseXor", on_either(operator.xor))
 _register("IsNaN IsInf RegexFullMatch", None, "bool")
 _register("Mean Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
@@ -96,8 +98,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 @rule("Where", kind="elementwise", others={0: "mask"})
 def where(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
-    choose = lambda test, a, b: (a if test else b) if isinstance(test, int) else None  # noqa: E731
-    return combine(choose, condition, chosen, otherwise, dtype=chosen.dtype)
+    return combine(scalars.choose, condition, chosen, otherwise, dtype=chosen.dtype)
 
 
 @rule("Clip", kind="elementwise", others={1: "constant", 2: "constant"})
@@ -113,14 +114,22 @@ def prelu(x: Tensor, slope: Tensor) -> Tensor:
     return combine(None, x, slope)
 
 
+def _converted(x: Tensor, dtype: str) -> Tensor:
+    if dtype == x.dtype:
+        return x
+    if dtype == "bool":
+        return combine(lambda value: negate(equal(value, 0)), x, dtype=dtype)
+    return combine(lambda value: value, x, dtype=dtype)
+
+
 @rule("Cast", kind="view")
 def cast(x: Tensor, *, to: int) -> Tensor:
-    return combine(lambda value: value, x, dtype=from_code(to))
+    return _converted(x, from_code(to))
 
 
 @rule("CastLike", kind="view", others={1: "constant"})
 def cast_like(x: Tensor, like: Tensor) -> Tensor:
-    return combine(lambda value: value, x, dtype=like.dtype)
+    return _converted(x, like.dtype)
 
 
 @rule("BitCast", kind="view")

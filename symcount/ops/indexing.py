@@ -22,8 +22,8 @@ def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 
 
 @rule("GatherElements", kind="view", others={1: "index"})
-def gather_elements(x: Tensor, indices: Tensor) -> Result:
-    return Result(indices.shape)
+def gather_elements(x: Tensor, indices: Tensor) -> Tensor:
+    return gather(x, indices) if x.rank == 1 else Tensor(indices.shape, x.dtype)
 
 
 @rule("GatherND", kind="view", others={1: "index"})
@@ -49,5 +49,13 @@ def tensor_scatter(
 
 
 @rule("ScatterND", "ScatterElements", "Scatter", kind="view", others={1: "index"})
-def scatter(x: Tensor, indices: Tensor, updates: Tensor) -> Result:
-    return Result(x.shape)
+def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
+    """Exporters use it to change one size in a shape, so the elements of a vector are kept."""
+    places = [index for index in indices.value or () if isinstance(index, int)]
+    is_plain = x.rank == 1 and reduction == "none" and len(places) == indices.size
+    if x.value is None or updates.value is None or not is_plain:
+        return Tensor(x.shape, x.dtype)
+    elements = list(x.value)
+    for place, update in zip(places, updates.value, strict=True):
+        elements[place] = update
+    return x._replace(value=tuple(elements))

@@ -3,10 +3,13 @@
 import operator
 from collections.abc import Callable, Collection
 from functools import reduce
+from itertools import accumulate, product
+from typing import Any
 
 from symcount.dims import Dim, require_at_least
 from symcount.graph import Scalar, Shape, Tensor
 from symcount.ops import scalars
+from symcount.ops.elements import select, small_shape
 from symcount.ops.registry import Result, rule
 from symcount.ops.shapes import axes_in, axis_in, only, with_size
 
@@ -17,6 +20,19 @@ def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
+def _reduced_elements(
+    x: Tensor, axes: Collection[int], step: Callable[..., Any]
+) -> tuple[Scalar, ...] | None:
+    if x.value and len(axes) == x.rank:
+        return (reduce(step, x.value),)
+    if (shape := small_shape(x.shape)) is None:
+        return None
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    places = product(*(range(shape[axis]) for axis in kept))
+    groups = (select(x, (), {a: [n] for a, n in zip(kept, at, strict=True)}) for at in places)
+    return tuple(reduce(step, group.value or ()) for group in groups)
+
+
 def _register(ops: str, step: Callable[..., Scalar | None] | None = None) -> None:
     @rule(*ops.split(), operands={1: "axes"})
     def reduction(
@@ -24,12 +40,11 @@ def _register(ops: str, step: Callable[..., Scalar | None] | None = None) -> Non
     ) -> Tensor:
         chosen = axes_in(x.rank, axes or (() if noop_with_empty_axes else range(x.rank)))
         result = Tensor(reduced(x.shape, chosen, keepdims), x.dtype)
-        if step is None or not x.value or result.size != 1:
+        if step is None or not x.value:
             return result
         if ops in ("ReduceMax", "ReduceSum") and scalars.from_data(*x.value):
             return result  # to get one name of its own, whatever the batch
-        value = reduce(step, x.value)  # type: ignore[arg-type]
-        return result._replace(value=(value,))
+        return result._replace(value=_reduced_elements(x, chosen, step))
 
 
 _register("ReduceSum", scalars.on_either(operator.add, operator.add))
@@ -57,6 +72,15 @@ def softmax(x: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("CumSum", "CumProd", others={1: "constant"})
+@rule("CumProd", others={1: "constant"})
 def cumulative(x: Tensor, axis: Tensor) -> Result:
     return Result(x.shape)
+
+
+@rule("CumSum", others={1: "constant"})
+def cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    if x.value is None or x.rank != 1 or x.dtype not in ("int32", "int64"):
+        return Tensor(x.shape, x.dtype)
+    order = -1 if reverse else 1
+    sums = list(accumulate(x.value[::order], operator.add, initial=0))
+    return x._replace(value=tuple((sums[:-1] if exclusive else sums[1:])[::order]))

@@ -74,8 +74,6 @@ def truncate(value: Dim) -> Dim:
 
 
 def convert(value: Scalar, dtype: str) -> Scalar | None:
-    if dtype == "bool":
-        return negate(equal(value, 0))
     if isinstance(value, Expr):
         return check_magnitude(value if is_float(dtype) else truncate(value))
     if is_float(dtype):
@@ -96,29 +94,46 @@ def on_either(
     return apply
 
 
-def _at_least(left: Dim, right: Dim) -> int | None:
-    if proves_at_least(left, right):
-        return 1
-    return 0 if is_whole(left - right) and proves_at_least(right, left + 1) else None
-
-
 def from_data(*values: Scalar) -> bool:
     return not symbols_of(*values).isdisjoint(current_facts().data_sizes)
 
 
-def _ordered(left: Dim, right: Dim) -> int | None:
+def step_function(margin: Dim) -> Dim:
+    """1 where a whole number is positive, else 0."""
+    return 0 if proves_at_least(0, margin) else smaller_of(larger_of(margin, 0), 1)
+
+
+def _at_least(left: Dim, right: Dim) -> Dim | None:
     """A value from data is a symbol that is taken not to be negative, but it may well be."""
-    return None if left != right and from_data(left, right) else _at_least(left, right)
+    if left != right and from_data(left, right):
+        return None
+    if proves_at_least(left, right):
+        return 1
+    return step_function(left - right + 1) if is_whole(left - right) else None
 
 
-def _sizes_equal(left: Dim, right: Dim) -> int | None:
+def _sizes_equal(left: Dim, right: Dim) -> Dim | None:
     if left == right:
         return 1
-    return 0 if 0 in (_at_least(left, right), _at_least(right, left)) else None
+    if not is_whole(gap := left - right):
+        return None
+    if proves_at_least(gap, 1) or proves_at_least(-gap, 1):
+        return 0
+    return None if from_data(gap) else 1 - step_function(larger_of(gap, -gap))
 
 
-def negate(truth: Scalar | None) -> int | None:
-    return int(not truth) if isinstance(truth, int) else None
+def negate(truth: Scalar | None) -> Dim | None:
+    """A truth is 0, 1, or a formula in sizes that is one of them."""
+    if isinstance(truth, Expr):
+        return None if from_data(truth) else 1 - truth
+    return None if truth is None else int(not truth)
+
+
+def choose(truth: Scalar, chosen: Scalar, otherwise: Scalar) -> Scalar | None:
+    if not isinstance(truth, Expr):
+        return chosen if truth else otherwise
+    gain = as_dim(chosen) - as_dim(otherwise)
+    return None if from_data(truth) else as_dim(otherwise) + truth * gain
 
 
 def _divide_whole(left: Dim, right: Dim) -> Dim:
@@ -130,7 +145,7 @@ def _truncated_remainder(left: Dim, right: Dim) -> Dim:
 
 
 equal = on_either(lambda a, b: int(a == b), _sizes_equal)
-at_least = on_either(lambda a, b: int(a >= b), _ordered)
+at_least = on_either(lambda a, b: int(a >= b), _at_least)
 divide = on_either(lambda a, b: a / b, ratio)
 divide_whole = on_either(lambda a, b: abs(a) // abs(b) * (1 if a * b > 0 else -1), _divide_whole)
 truncated_remainder = on_either(

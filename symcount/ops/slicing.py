@@ -14,6 +14,7 @@ from symcount.dims import (
 )
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
+from symcount.graph.dtypes import is_float
 from symcount.ops.elements import select, small_shape, strides
 from symcount.ops.registry import Result, rule
 from symcount.ops.scalars import HUGE, is_negative
@@ -113,13 +114,20 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
 
 
 @rule("Pad", kind="view", operands={1: "pads", 3: "axes"}, others={2: "constant"})
-def pad(x: Tensor, fill: Tensor | None = None, *, pads: Shape, axes: Shape = ()) -> Result:
+def pad(
+    x: Tensor, fill: Tensor | None = None, *, pads: Shape, axes: Shape = (), mode: str = "constant"
+) -> Tensor:
     chosen = axes_in(x.rank, axes or range(x.rank))
     shape = list(x.shape)
     for axis, before, after in zip(chosen, pads[: len(chosen)], pads[len(chosen) :], strict=True):
         shape[axis] += before + after
         require_at_least(shape[axis], 0, lambda: "negative padding removes more than there is")
-    return Result(tuple(shape))
+    element = fill.value if fill else (0,)
+    is_vector = x.rank == 1 and not is_float(x.dtype) and mode == "constant"
+    margins = small_shape(pads) if is_vector else None
+    if x.value is None or not element or not margins or min(margins) < 0:
+        return Tensor(tuple(shape), x.dtype)
+    return Tensor(tuple(shape), x.dtype, element * margins[0] + x.value + element * margins[1])
 
 
 @rule("Tile", kind="view", operands={1: "repeats"})

@@ -127,6 +127,7 @@ def test_sizes_from_data_are_named_shared_and_set():
     )
     ledger = count(graph, x=(5, 4))
     assert [name for name, s in ledger.symbols.items() if s.role == "data"] == ["nonzero"]
+    assert "--set nonzero=" in ledger.notes[-1]
     assert symcount.load(graph).count(S=5, nonzero=7).macs == 7 * 16
 
 
@@ -158,3 +159,9 @@ def test_loops_that_each_need_two_walks_are_refused_when_deeply_nested():
         nodes = f"g{depth + 1} = Loop(two, yes, h{depth + 1}) <body = b {signature} {{ {nodes} }}>"
     with pytest.raises(symcount.SymcountError, match="past the limit"):
         count(model(f"h20 = Identity(x) {nodes} y = Identity(g20)"), x=(5, 4))
+
+
+def test_a_loop_that_carries_only_a_token_has_parameters():
+    step = "e = Gather(w, h) p = MatMul(e, v) g = ArgMax<axis = 1, keepdims = 0>(p)"
+    graph = model(f"y = Loop(three, yes, x) {body(step)}", "int64[1] x")
+    check(graph, params=32, macs=3 * 16)

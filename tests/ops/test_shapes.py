@@ -168,6 +168,26 @@ def test_shape_arithmetic_truncates_as_onnx_does(size):
     check(net.model(net.ConstantOfShape(net.Concat(halves, padding, axis=0))), x=(size,))
 
 
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda net, s: net.Where(net.Less(s, [5]), [5], net.Mul(s, [2])),
+        lambda net, s: net.Cast(net.Or(net.Equal(s, [3]), net.Greater(s, [8])), to=7),
+        lambda net, s: net.ScatterND(s, [[1]], [2]),
+        lambda net, s: net.Pad(s, [1, 0], 2),
+        lambda net, s: net.CumSum(s, 0, reverse=1),
+        lambda net, s: net.GatherElements(s, [1, 1, 0]),
+        lambda net, s: net.ReduceSum(net.Expand(s, [3, 2]), [0], keepdims=0),
+    ],
+    ids=["Where", "Or", "ScatterND", "Pad", "CumSum", "GatherElements", "ReduceSum"],
+)
+@pytest.mark.parametrize("shape", [(3, 7), (9, 5)])
+def test_a_computed_shape_is_a_formula(compute, shape):
+    net = Builder()
+    sizes = compute(net, net.Shape(net.input("x", "rows", "columns")))
+    check(net.model(net.ConstantOfShape(sizes)), x=shape)
+
+
 def test_the_end_of_a_table_is_sliced_from_a_bound_that_falls_with_the_length():
     net = Builder()
     start = net.Sub([64], net.Shape(net.input("x", "seq")))
