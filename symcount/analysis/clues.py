@@ -60,6 +60,15 @@ def picks_anchors(gather: Step, table: Value) -> bool:
     return (are_boxes or not is_stored) and not feeds_layer
 
 
+def takes_coordinate(gather: Step) -> bool:
+    """Whether a Gather takes one of the four columns of boxes that nodes laid out."""
+    boxes, index = (*gather.inputs, None, None)[:2]
+    if not (boxes and boxes.maker and boxes.tensor and index and index.tensor):
+        return False
+    is_last_axis = gather.node.attrs.get("axis") in (-1, boxes.tensor.rank - 1)
+    return is_last_axis and boxes.tensor.shape[1:] == (4,) and index.tensor.rank == 0
+
+
 def is_table(value: Value) -> bool:
     """Whether a Gather from this is an embedding: of floats, or of quantized rows."""
     tensor = value.tensor

@@ -195,6 +195,8 @@ def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
         return Use("constant", owner)
     if maker.node.op == "Where" and owner and owner.node.op == "Add" and clues.fills(maker):
         return Use("mask", owner)
+    if maker.node.op == "Gather" and clues.takes_coordinate(maker):
+        return Use("constant", owner)
     if clues.is_folded_statistic(maker, slot):
         return Use("statistic", owner)
     if own in PARAMETER_ROLES:

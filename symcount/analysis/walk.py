@@ -1,5 +1,6 @@
 """The one walk over a graph. It applies each node's rule, and identical nodes share the result."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
@@ -15,6 +16,7 @@ from symcount.ops import Outcome, UndeterminedError, find_rule
 MAX_REWALKS = 2_000  # of a loop's body, after its first
 MAX_REWALKED_NODES = 200_000
 _MOST_NAMED_ELEMENTS = 8
+_USUAL_SYMBOL = re.compile(r"[BDHWSdL]\d*")  # a tensor's name that is taken
 # What a rule raises on inputs or attributes that its operator does not allow.
 MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
@@ -216,6 +218,7 @@ class Walker:
             assert isinstance(count, int)
             meaning = f"a value in {value.name}"
             name = value.name.removesuffix("_output_0")
+            name += "_value" if _USUAL_SYMBOL.fullmatch(name) else ""
             elements = tuple(data_size(name, meaning) for _ in range(count))
             value.tensor = Tensor(tensor.shape, tensor.dtype, elements)
 

@@ -12,11 +12,11 @@ def running_order(nodes: Sequence[Node]) -> tuple[Node, ...]:
     ordered: list[Node] = []
     placed: dict[int, bool] = {}  # False while a node waits for its inputs
     for start in range(len(nodes)):
-        waiting = [] if start in placed else [start]
+        waiting = [] if start in placed else [(start, iter(names_read(nodes[start])))]
         while waiting:
-            position = waiting[-1]
+            position, unchecked = waiting[-1]
             placed[position] = False
-            for name in names_read(nodes[position]):
+            for name in unchecked:
                 maker = makers.get(name)
                 if maker is not None and not placed.get(maker):
                     if maker in placed:
@@ -24,9 +24,10 @@ def running_order(nodes: Sequence[Node]) -> tuple[Node, ...]:
                             f"node {nodes[maker].name!r} depends on its own output {name!r}; "
                             "a graph must have no cycle"
                         )
-                    waiting.append(maker)
+                    waiting.append((maker, iter(names_read(nodes[maker]))))
                     break
             else:
-                placed[waiting.pop()] = True
+                waiting.pop()
+                placed[position] = True
                 ordered.append(nodes[position])
     return tuple(ordered)

@@ -40,7 +40,7 @@ def _range_length(start: Scalar, limit: Scalar, delta: Scalar) -> Dim:
 @rule("Range", others=dict.fromkeys(range(3), "constant"))
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not (start.value and limit.value and delta.value):
-        return Tensor((data_size("steps", "the length of a range"),), start.dtype)
+        return Tensor((data_size("range_length", "the length of a range"),), start.dtype)
     first, step = start.value[0], delta.value[0]
     length = _range_length(first, limit.value[0], step)
     is_plain = not isinstance(first, Expr) and not isinstance(step, Expr)

@@ -72,7 +72,7 @@ def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None) -
 
 @rule("StringSplit")
 def string_split(x: Tensor) -> Result:
-    parts = 0 if x.size == 0 else data_size("parts", "the most parts of one string")
+    parts = 0 if x.size == 0 else data_size("most_parts", "the most parts of one string")
     return Result((*x.shape, parts), Tensor(x.shape, "int64"))
 
 
@@ -80,15 +80,15 @@ def string_split(x: Tensor) -> Result:
 def string_normalizer(x: Tensor, *, stopwords: tuple[str, ...] = ()) -> Result:
     if not stopwords:
         return Result(x.shape)
-    return Result((*x.shape[:-1], data_size("words", "words that are not stop words", 1)))
+    return Result((*x.shape[:-1], data_size("kept_words", "words that are not stop words", 1)))
 
 
 @rule("Tokenizer", domain=MICROSOFT)
 def tokenizer(x: Tensor) -> Result:
-    return Result((*x.shape, data_size("tokens", "the most tokens of one string")))
+    return Result((*x.shape, data_size("most_tokens", "the most tokens of one string")))
 
 
 @rule("ImageDecoder")
 def image_decoder(x: Tensor, *, pixel_format: str = "RGB") -> Tensor:
-    size = (data_size(name, f"the {name} of a decoded image", 1) for name in ("height", "width"))
+    size = (data_size(f"decoded_{side}", f"an image's {side}", 1) for side in ("height", "width"))
     return Tensor((*size, 1 if pixel_format == "Grayscale" else 3), "uint8")

@@ -165,3 +165,9 @@ def test_a_loop_that_carries_only_a_token_has_parameters():
     step = "e = Gather(w, h) p = MatMul(e, v) g = ArgMax<axis = 1, keepdims = 0>(p)"
     graph = model(f"y = Loop(three, yes, x) {body(step)}", "int64[1] x")
     check(graph, params=32, macs=3 * 16)
+
+
+def test_sizes_from_data_never_take_the_symbol_of_an_axis():
+    nodes = "S = ArgMax<keepdims = 0>(x) r = Range(zero, S, one) y = Concat<axis = 0>(r, r)"
+    ledger = count(model(nodes, "float[seq] x"), x=(5,))
+    assert str(ledger.outputs["y"]) == "(2·S_value,)"

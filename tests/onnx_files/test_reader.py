@@ -145,6 +145,15 @@ def test_functions_that_recurse_or_double_are_refused():
         symcount.load(onnx.parser.parse_model(start + doubling))
 
 
+def test_graphs_nested_past_the_limit_are_refused():
+    nested = dense()
+    graph = nested.graph
+    for _ in range(40):
+        graph = graph.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
+    with pytest.raises(symcount.SymcountError, match="nested past the limit of 32"):
+        symcount.load(nested)
+
+
 def test_a_cycle_and_an_impossible_tensor_are_refused():
     cyclic = f"{HEADER} test (float[2] x) => (y) {{ a = Add(x, y) y = Relu(a) }}"
     with pytest.raises(symcount.SymcountError, match="no cycle"):

@@ -112,6 +112,11 @@ def linear_biases_by_head(net, x):
     return net.Softmax(net.Add(x, np.arange(-32, 0).reshape(2, 4, 4) / 16))
 
 
+def box_decoding(net, x):
+    anchors = net.Concat(fixed(net, 2, 4), fixed(net, 2, 4), axis=0)
+    return net.Mul(x, net.Sub(net.Gather(anchors, 2, axis=1), net.Gather(anchors, 0, axis=1)))
+
+
 def read_only_for_its_shape(net, x):
     return net.Expand(x, net.Shape(fixed(net, 4, 4)))
 
@@ -125,6 +130,7 @@ def read_only_for_its_shape(net, x):
         *(bias_of_one_output, scalar_named_as_a_parameter, read_only_for_its_shape),
         *(anchor_grid_and_strides, anchors_picked_by_score, zero_state_expanded_from_a_scalar),
         *(mask_of_ones_without_a_softmax, window_mask_filled_in_by_nodes, linear_biases_by_head),
+        box_decoding,
     ],
 )
 def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):

@@ -19,7 +19,8 @@ def check_expansion(model: Any, most_nodes: int) -> None:
                 sizes[key] = 0  # a function that calls itself is refused when it is read
                 sizes[key] = size(functions[key].node, depth + 1)
             count += sizes.get(key, 0)
-            count += sum(size(a.g.node, depth + 1) for a in node.attribute if a.HasField("g"))
+            bodies = (a.g for a in node.attribute if a.HasField("g") and depth < 2 * MAX_CALL_DEPTH)
+            count += sum(size(body.node, depth + 1) for body in bodies)
         return count
 
     if functions and size(model.graph.node, 0) > most_nodes:

@@ -20,6 +20,7 @@ from symcount.readers.onnx.scopes import scope_of
 from symcount.readers.onnx.tensors import constant, read_sparse_tensor, read_tensor
 
 MAX_NODES = 2_000_000
+MAX_NESTING = 32
 
 
 def _domain(name: str) -> str:
@@ -43,6 +44,12 @@ class _Frame(NamedTuple):
     names: Mapping[str, str] = {}  # the caller's for the function's inputs and outputs
     attrs: Mapping[str, Any] = {}
     calls: tuple[Hashable, ...] = ()  # the functions that are being expanded, outermost first
+    depth: int = 0  # of the graphs around, in any call
+
+    def nested(self) -> "_Frame":
+        if self.depth >= MAX_NESTING:
+            raise SymcountError(f"graphs are nested past the limit of {MAX_NESTING}")
+        return self._replace(depth=self.depth + 1)
 
     def name(self, inner: str) -> str:
         require_text(inner)
@@ -72,7 +79,7 @@ class _GraphReader:
                 return self.read(proto.t)
             case 5:
                 inputs = dict.fromkeys(frame.name(info.name) for info in proto.g.input)
-                return self.graph(proto.g, inputs, frame)
+                return self.graph(proto.g, inputs, frame.nested())
             case 6:
                 return tuple(proto.floats)
             case 7:
@@ -161,9 +168,8 @@ class _GraphReader:
         defaults = {a.name: self.attribute(a, outer) for a in function.attribute_proto}
         scope = (*node.scope, label.rpartition("/")[2])
         opsets = {**outer.opsets, **_opsets(function)}
-        frame = _Frame(
-            opsets, f"{label}/", scope, names, defaults | dict(node.attrs), (*outer.calls, key)
-        )
+        attrs, calls = defaults | dict(node.attrs), (*outer.calls, key)
+        frame = _Frame(opsets, f"{label}/", scope, names, attrs, calls, outer.depth)
         yield from self.nodes(function.node, stored, frame)
         for inner, name in results:
             if names[inner] != name:  # an input, or one tensor given twice

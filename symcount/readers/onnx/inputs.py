@@ -21,7 +21,9 @@ _MAY_BE_EMPTY = re.compile(r".*(past|cache).*", re.IGNORECASE)
 _SAYS_NO_MORE = re.compile(  # than the usual symbol does
     r"unk_+\d+|[su]\d+|.*dynamic_?(dimension|axes).*|seq(uence)?(_?len(gth)?)?", re.IGNORECASE
 )
-_MODEL_SYMBOLS = re.compile(r"d|L\d*")  # lifting will want these
+_MODEL_SYMBOLS = re.compile(  # lifting, and the sizes that depend on data, will want these
+    r"d|L\d*|run\d+|boxes|nonzero|kept|unique|trips"
+)
 
 
 class _Axis(NamedTuple):
