@@ -34,7 +34,11 @@ def open_axes(network: Network) -> list[str]:
     """The symbols that stand for dynamic axes of the inputs."""
     shapes = (tensor.shape for tensor in network.graph.inputs.values() if tensor)
     used = symbols_of(*(size for shape in shapes for size in shape))
-    return [n for n, info in network.symbols.items() if n in used and info.role in INPUT_ROLES]
+    return [
+        name
+        for name, info in network.symbols.items()
+        if name in used and (info.role in INPUT_ROLES or info.value is None)
+    ]
 
 
 def export_of(model: ModelCore) -> Export | None:

@@ -251,3 +251,11 @@ def test_a_hugging_face_cache_of_links_works(tmp_path, reference):
         file.symlink_to(f"../../blobs/{number}")
     verdict = symcount.load(path).verify(reference=reference(cnn()))
     assert verdict.ok and verdict.skipped == []
+
+
+def test_a_feature_axis_that_merely_has_a_name_is_only_a_warning():
+    net = Builder()
+    model = net.model(
+        net.MatMul(net.input("x", "batch", "hidden_dim"), net.weight(6, 3), name="fc")
+    )
+    assert findings(model) == [("warning", "baked-axis", "fc")]
