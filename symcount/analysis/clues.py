@@ -87,6 +87,17 @@ def reaches_softmax(step: Step) -> bool:
     return False
 
 
+def takes_scores(step: Step) -> bool:
+    """Whether a node works on the result of a product, however that was scaled or reshaped."""
+    back = [step]
+    for _ in range(2 * _LOOKAHEAD):
+        back = list({v.maker: None for s in back for v in s.inputs if v and v.maker})
+        if any(before.outcome is None or before.outcome.macs != 0 for before in back):
+            return True
+        back = [s for s in back if s.rule and s.rule.kind in ("view", "elementwise")]
+    return False
+
+
 def is_half_of_a_rotation(product: Step, table: Value) -> bool:
     """Whether this is one product of x·cos ± x'·sin, whose two tables have one shape."""
     shape = table.tensor and table.tensor.shape

@@ -155,7 +155,8 @@ def _role_in_arithmetic(step: Step, slot: int, value: Value, meets: Origin) -> s
         return "bias" if is_bias else "constant"
     if meets == Origin.INDICES:
         return "position table"
-    if varying > 1 and not clues.differs_by_head(value) and clues.reaches_softmax(step):
+    is_shared = varying > 1 and not clues.differs_by_head(value)
+    if is_shared and clues.reaches_softmax(step) and clues.takes_scores(step):
         return "mask"
     if op == "Mul" and varying > 1 and clues.is_half_of_a_rotation(step, value):
         return "position table"

@@ -156,6 +156,12 @@ def test_an_embedding_is_learned_but_a_table_of_indices_is_not():
     assert count(net.model(net.Gather(net.weight(10, 4), ids))).params == 40
 
 
+def test_positions_added_to_embeddings_are_no_mask_even_before_a_softmax():
+    net = Builder()
+    x = net.Gather(net.weight(10, 4), net.input("ids", 2, 3, dtype=INT64))
+    assert count(net.model(net.Softmax(net.Add(x, net.weight(3, 4))))).params == 52
+
+
 def test_the_ones_and_zeros_that_pytorch_gives_a_plain_norm_are_not_learned():
     net = Builder()
     model = net.model(net.InstanceNormalization(net.input("x", 1, 3, 5), [1.0] * 3, [0.0] * 3))
