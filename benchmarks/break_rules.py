@@ -51,7 +51,7 @@ FAULTS = {
     "output padding is ignored": ("ConvTranspose", with_attribute("output_padding", lambda _: ())),
     "pooling never rounds up": ("MaxPool", with_attribute("ceil_mode", lambda _: 0)),
     "a dense layer's bias is dropped": ("Gemm", with_role(2, "constant")),
-    "a running mean is a parameter": ("BatchNormalization", with_role(3, "bias")),
+    "a norm's scale is dropped": ("BatchNormalization", with_role(1, "statistic")),
     "a product forgets its batch": ("MatMul", with_macs(lambda n, _, a, b: n // a.shape[0])),
     "an LSTM runs one way only": ("LSTM", with_macs(lambda n, _, x, w, *rest: n // w.shape[0])),
     "attention counts its scores alone": ("Attention", with_macs(lambda n, *_: n // 2)),
