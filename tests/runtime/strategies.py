@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 ACTIVATIONS = (
     "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "gelu_tanh", "mish", "sigmoid", "tanh",
     "softplus", "hardswish", "hardsigmoid", "silu", "softmax", "prelu", "identity", "dropout",
+    "gelu_new", "relu2",
 )  # fmt: skip
 flags = st.booleans()
 small = st.integers(1, 3)
@@ -32,7 +33,7 @@ def per_axis(sizes, axes):
 
 anywhere = st.one_of(
     layer(ACTIVATIONS),
-    layer("scale"),
+    layer(("scale", "shift")),
     layer(("layer_norm", "rms_norm", "batch_norm"), affine=flags),
 )
 
@@ -79,6 +80,7 @@ def image_blocks(axes):
         layer(("conv_block", "separable_conv", "basic_block"), channels="d"),
         layer("bottleneck", hidden=widths, channels="d"),
         layer("inverted_residual", channels="d", expansion=small, se=flags),
+        layer("stage", blocks="L + 1", block=layer("conv_block", channels="d")),
         layer("squeeze_excite", reduction=2),
         row(layer("channels_last"), linear("d"), layer("channels_first")),
     )
@@ -178,7 +180,12 @@ def image_specs(draw):
         layers[0]["name"] = "stem"
         layers += [{"type": "upsample", "to": "stem"}, {"type": "concat", "with": "stem"}]
     pool = layer(("global_avg_pool", "global_max_pool", "flatten"))
-    as_tokens = row(layer("tokens"), layer("class_token"), layer("positions"), layer("select"))
+    as_tokens = row(
+        layer("tokens") | layer("patch_embedding", features="d", patch=2),
+        layer("class_token"),
+        layer("positions"),
+        layer("select"),
+    )
     layers += [draw(pool | as_tokens), draw(linear(small))]
     if draw(flags):
         return draw(
