@@ -35,7 +35,8 @@ def map_sizes(graph: Graph, replace: Callable[[Expr], Dim]) -> Graph:
 
     def tensor(old: Tensor) -> Tensor:
         value = old.value and tuple(element(item, old.dtype) for item in old.value)
-        return Tensor(tuple(map(size, old.shape)), old.dtype, value)
+        items = old.items and tuple(map(tensor, old.items))
+        return Tensor(tuple(map(size, old.shape)), old.dtype, value, items)
 
     def attribute(old: Any) -> Any:
         match old:

@@ -80,7 +80,7 @@ def about_inputs(
     stuck = [
         f"axis {axis} of {name} ({old})"
         for name, tensor in before.items()
-        if isinstance(tensor, Tensor) and isinstance(new := graph.inputs[name], Tensor)
+        if tensor is not None and isinstance(new := graph.inputs[name], Tensor)
         for axis, (old, size) in enumerate(zip(tensor.shape, new.shape, strict=True))
         if isinstance(size, int)
         and (size > 1 or (axis == 0 and tensor.rank > 1))

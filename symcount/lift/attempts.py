@@ -5,7 +5,7 @@ from itertools import product
 
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.patterns import node_matcher
-from symcount.analysis.walk import trace
+from symcount.analysis.walk import MALFORMED, trace
 from symcount.dims import Condition, substitute, symbol, symbols_of
 from symcount.dims.conditions import common_step, tidy
 from symcount.dims.forms import INPUT_ROLES
@@ -20,14 +20,7 @@ from symcount.ops import UndeterminedError
 
 _REACHES = [Reach(*flags) for flags in product((True, False), repeat=3)]
 # An operator that needs a number where lifting put an unknown fails in one of these ways.
-_UNLIFTABLE = (
-    SymcountError,
-    UndeterminedError,
-    TypeError,
-    ValueError,
-    LookupError,
-    ArithmeticError,
-)
+_UNLIFTABLE = (SymcountError, UndeterminedError, *MALFORMED)
 
 
 def _checked(lifted: Network, plain: Ledger) -> Ledger:

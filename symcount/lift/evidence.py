@@ -6,7 +6,7 @@ from typing import NamedTuple
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ratio, symbol_name, symbols_of
 from symcount.dims.expr import Symbol, atoms_of
-from symcount.graph import Node, Shape, Tensor
+from symcount.graph import Node, Shape
 from symcount.lift.unknowns import Kind, Solver
 
 _PRODUCIBLE = (Kind.STORED, Kind.WIDTH, Kind.HEADS, Kind.FACTOR)
@@ -23,7 +23,7 @@ class Table(NamedTuple):
 
 
 def _shape(value: Value) -> Shape:
-    return value.tensor.shape if isinstance(value.tensor, Tensor) else ()
+    return value.tensor.shape if value.tensor is not None else ()
 
 
 class Evidence:
@@ -38,7 +38,7 @@ class Evidence:
         self.sliced: list[Dim] = []
         self.tables: list[Table] = []
         self.kernels: list[tuple[str, Dim]] = []
-        self.model_widths: list[Dim] = []  # what stages with attention carry, innermost first
+        self.attention_stages: list[list[Shape]] = []  # what each such stage carries
         self.sizes_seen: dict[tuple[int, Dim], Dim] = {}  # by axis from the end, and number
         self.on_trunk: set[Dim] = set()
         self.halving: list[Node] = []  # layers that halve the channels of a stage that grows

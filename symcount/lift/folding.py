@@ -92,7 +92,7 @@ class _Folder:
     def _is_settled(self, value: Value) -> bool:
         """Whether a constant can stand for it: its elements are known, or its shape is numbers."""
         tensor = value.tensor
-        if not isinstance(tensor, Tensor):
+        if tensor is None or tensor.items is not None:
             return False
         if tensor.value is None:
             return not symbols_of(*tensor.shape)

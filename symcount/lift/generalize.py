@@ -48,7 +48,7 @@ def _with_unknown_axes(solver: Solver, network: Network, reach: Reach) -> dict[s
 
     return {
         name: tensor._replace(shape=tuple(size(tensor, axis) for axis in range(tensor.rank)))
-        if isinstance(tensor, Tensor)
+        if tensor is not None
         else tensor
         for name, tensor in network.graph.inputs.items()
     }

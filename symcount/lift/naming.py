@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from string import ascii_lowercase
 
-from symcount.analysis.rows import node_title
+from symcount.analysis.rows import node_title, typical
 from symcount.dims import Dim, ratio, substitute, symbol, symbol_name
 from symcount.dims.names import unused_name
 from symcount.graph import Node, Shape, SymbolInfo, Tensor
@@ -52,7 +52,7 @@ class Naming:
         axes = [
             (name, axis, tensor.shape, unknown)
             for name, tensor in inputs.items()
-            if isinstance(tensor, Tensor)
+            if tensor is not None
             for axis, size in enumerate(tensor.shape)
             if self.solver.kinds.get(unknown := symbol_name(self.solver.resolve(size)) or "")
             == Kind.INPUT
@@ -83,8 +83,11 @@ class Naming:
         def grows(size: Dim) -> bool:
             return any(name in widths.growing for name in self.solver.free(size))
 
-        if carried := next(filter(grows, self.evidence.model_widths), None):
-            return carried, "the model width"
+        for shapes in self.evidence.attention_stages:
+            if carried := [size for shape in shapes for size in shape if grows(size)]:
+                return min(
+                    carried, key=lambda n: typical(self.solver.exported(n))
+                ), "the model width"
         size, node = next(entry for entry in self.evidence.produced if grows(entry.size))
         if self.evidence.head_sizes and self.evidence.tables:
             return size, "the model width"

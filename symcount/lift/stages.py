@@ -36,7 +36,8 @@ class _Chain(NamedTuple):
 class _Finder:
     def __init__(self, trunk: Trunk, is_excluded: Callable[[Node], bool]) -> None:
         self.trunk = trunk
-        self.taken = [is_excluded(trunk.nodes[at]) for at in trunk.layers]
+        layers = [trunk.nodes[at] for at in trunk.layers]
+        self.taken = [is_excluded(node) or trunk.is_head(node) for node in layers]
         self.chains: list[tuple[_Chain, bool]] = []
 
     def take(self, chain: _Chain, grows: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from itertools import accumulate
 
-from symcount.graph import Node, Shape, Tensor, names_read
+from symcount.graph import Node, Shape, names_read
 from symcount.lift.folding import Folded
 
 
@@ -39,9 +39,15 @@ class Trunk:
     def has_macs(self, node: Node) -> bool:
         return node.outputs[0] in self.folded.macs
 
+    def is_head(self, node: Node) -> bool:
+        """A product with weights that nothing reads is in no block, however like one it looks."""
+        has_weights = not self.folded.learned.isdisjoint(node.inputs)
+        is_last = not any(name in self.last_read for name in node.outputs)
+        return is_last and has_weights and self.has_macs(node) and len(node.outputs) == 1
+
     def shape(self, name: str) -> Shape | None:
         tensor = self.folded.tensors.get(name)
-        return tensor.shape if isinstance(tensor, Tensor) else None
+        return tensor.shape if tensor is not None else None
 
     def _ending(self, cut: int, grows: bool) -> Hashable:
         """What a block that stops at this cut ends with."""

@@ -167,11 +167,12 @@ class Solver(Facts):
         return self.resolve(left if simpler == old_left else right)
 
     def _unify(self, left: Dim, right: Dim) -> None:
-        lefts, rights = self.factors(left), self.factors(right)
-        if len(lefts) > 1 and list(map(self.exported, lefts)) == list(map(self.exported, rights)):
-            for pair in zip(lefts, rights, strict=True):
-                self._unify(*pair)
-            return None
+        for factors in (self.factors, self._sorted_factors):
+            lefts, rights = factors(left), factors(right)
+            if len(lefts) > 1 and [*map(self.exported, lefts)] == [*map(self.exported, rights)]:
+                for pair in zip(lefts, rights, strict=True):
+                    self._unify(*pair)
+                return None
         while (left := self.resolve(left)) != (right := self.resolve(right)):
             names = self.free(left - right)
             solutions = [s for name in names if (s := self._solution(name, left, right))]
@@ -186,6 +187,12 @@ class Solver(Facts):
             if not self._clear_a_rounding(left - right, open_):
                 self.pin(symbol(max(open_, key=lambda name: self.kinds[name])))
         return None
+
+    def _sorted_factors(self, size: Dim) -> list[Dim]:
+        """The unknowns that a size is the product of, if their numbers tell them apart."""
+        by_number = {self.numbers[name]: symbol(name) for name in self.free(size)}
+        factors: list[Dim] = [by_number[number] for number in sorted(by_number)]
+        return factors if prod(factors) == self.resolve(size) else []
 
     def _clear_a_rounding(self, size: Dim, names: list[str]) -> bool:
         """Keep a width that fills whole blocks a multiple of the block: then it can be solved."""

@@ -72,8 +72,8 @@ class LiftingWalker(Walker):
         attention = len(self.evidence.head_sizes)
         step = super().visit(node, scope)
         self.evidence.observe(step)
-        if node.op == "Repeat" and len(self.evidence.head_sizes) > attention and step.tensors[0]:
-            self.evidence.model_widths += step.tensors[0].shape[::-1]
+        if node.op == "Repeat" and len(self.evidence.head_sizes) > attention:
+            self.evidence.attention_stages.append([t.shape for t in step.tensors if t])
         lifted = with_subgraphs(node, lambda graph: self.lifted.get(id(graph), graph))
         self._building[-1][0].append(lifted)
         return step
@@ -107,7 +107,7 @@ class LiftingWalker(Walker):
         return node._replace(inputs=tuple(inputs))
 
     def _as_exported(self, tensor: Tensor | None) -> Tensor | None:
-        if not isinstance(tensor, Tensor):
+        if tensor is None:
             return tensor
         exported = self.solver.exported
         value = tensor.value and tuple(
@@ -153,7 +153,7 @@ class LiftingWalker(Walker):
     def _with_batch_restored(self, node: Node, scope: Scope) -> Node:
         """At a static batch of 1, exporters drop the Expand of a class token or a first state."""
         rule, tensors = find_rule(node), self._tensors(node, scope)
-        shapes = [tensor.shape for tensor in tensors if isinstance(tensor, Tensor)]
+        shapes = [tensor.shape for tensor in tensors if tensor is not None]
         names = self.solver.free(*(n for shape in shapes for n in shape), kinds=[Kind.INPUT])
         batches = [symbol(name) for name in names if self.solver.numbers[name] == 1]
         if (
