@@ -199,11 +199,11 @@ class Bench:
         def fastest(call, number=1):
             return min(timeit.repeat(call, number=number, repeat=5)) / number
 
+        def cell(call, load):
+            return f"{fastest(lambda: call(load())) * 1e3:.1f} ms"
+
         rows = [
-            (
-                f"load, {name}",
-                *(f"{fastest(lambda: call(load())) * 1e3:.1f} ms" for load in loaders.values()),
-            )  # noqa: B023
+            (f"load, {name}", *(cell(call, load) for load in loaders.values()))
             for name, call in calls.items()
         ]
         formulas = [load().formula() for load in loaders.values()]

@@ -25,7 +25,7 @@ from symcount.laws.results import Optimum, Solution, Solved
 from symcount.laws.search import Found, Limit, Search
 from symcount.laws.sweep import require_values
 from symcount.laws.targets import Target, read_target
-from symcount.laws.ties import TYPICAL
+from symcount.laws.today import TYPICAL
 
 # Factors around the model's own proportions. A wider range is searched only if nothing fits.
 _SPREADS = (2, 8, 2**20)

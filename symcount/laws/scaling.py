@@ -24,7 +24,7 @@ from symcount.dims.substitution import coefficients
 from symcount.laws.links import is_product
 from symcount.laws.metrics import Meter
 from symcount.laws.results import Crossover, Law
-from symcount.laws.ties import TYPICAL
+from symcount.laws.today import TYPICAL
 
 Point = Mapping[str, Number]
 _NUDGE = Fraction(1, 10**9)

@@ -22,7 +22,7 @@ from symcount.dims.asymptotics import smooth
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.errors import SymcountError
-from symcount.laws.ties import TYPICAL
+from symcount.laws.today import TYPICAL
 
 GROWING = ("width", "depth", "resolution", "sequence")
 _USUAL_OTHERWISE = 128

@@ -17,6 +17,7 @@ from symcount.analysis.settings import (
     apply,
     input_shapes,
 )
+from symcount.analysis.ties import with_new_symbols
 from symcount.analysis.walk import trace
 from symcount.errors import SizeError, SymcountError, UnknownNameError, unknown_name
 from symcount.graph import Network, SymbolInfo
@@ -55,9 +56,11 @@ class ModelCore:
         **named: Setting,
     ) -> Self:
         """This model with symbols set, to numbers or to expressions, and inputs sized."""
+        chains = {**(sizes or {}), **named}.items()  # H=W=r sets both H and W
+        given = {name.strip(): value for names, value in chains for name in names.split("=")}
         changed = copy.copy(self)
         changed.settings = Settings(
-            {**self.settings.sizes, **(sizes or {}), **named},
+            {**self.settings.sizes, **given},
             {**self.settings.inputs, **(inputs or {})},
         )
         return changed
@@ -115,7 +118,11 @@ class ModelCore:
     def symbolic_ledger(self) -> Ledger:
         """The ledger with only what the user set put in."""
         with self.naming_errors():
-            return self._ledger(self._apply(self.general(), fill=False))
+            return self._ledger(self._apply(self._with_ties(), fill=False))
+
+    def _with_ties(self) -> Network:
+        """The general network, and any new symbol that the user has tied others to."""
+        return with_new_symbols(self.general(), self.settings.sizes)
 
     def general(self) -> Network:
         """The network with all the symbols that it can have."""

@@ -67,11 +67,9 @@ class Laws(ModelCore):
 
         names = _metrics(("params", "macs", "activations"), metrics, setup)
         with self.naming_errors():
-            model, network = self._tied()
-            today = model.at(at)._apply(network, fill=True).values
-            return law(
-                _meter(model._ledger(model._apply(network, fill=False)), setup), names, today
-            )
+            network = self._with_ties()
+            today = self.at(at)._apply(network, fill=True).values
+            return law(_meter(self._ledger(self._apply(network, fill=False)), setup), names, today)
 
     def sweep(self, grid: Names | Mapping[str, Values], metrics: Names = (), **setup: Any) -> Sweep:
         """Metrics at every point of a grid: `{"d": range(64, 1025, 64), "S": "128:8192:x2"}`."""
@@ -122,10 +120,10 @@ class Laws(ModelCore):
         plan = Plan(**{name: options.pop(name) for name in Plan._fields if name in options})
         setup = {**options, "attention": options.get("attention") or "fused"}
         with self.naming_errors():
-            model, network = self._tied()
-            sized = model._apply(network, fill=True)
+            network = self._with_ties()
+            sized = self._apply(network, fill=True)
             growing = [name for name, info in network.symbols.items() if info.role in GROWING]
-            meter = model._open_in(growing, network, sized.values, setup)
+            meter = self._open_in(growing, network, sized.values, setup)
             of_inputs = (name for name, info in network.symbols.items() if info.role in INPUT_ROLES)
             sizes = {name: sized.values[name] for name in of_inputs if name in sized.values}
             return memory(meter, sizes, plan.checked(), train, device, reserve)
@@ -159,14 +157,6 @@ class Laws(ModelCore):
             return []
         return [f"Other widths stay as they are: {', '.join(kept)}. Tie one with --set, as f=4*d."]
 
-    def _tied(self) -> tuple[Self, Network]:
-        """The general network with the new symbols that ties bring in, and the model to size it."""
-        from symcount.laws.ties import unchained, with_new_symbols
-
-        sizes = unchained(self.settings.sizes)
-        model = self._with(self.settings._replace(sizes=sizes))
-        return model, with_new_symbols(self.general(), sizes)
-
     def _open_in(
         self,
         names: Collection[str],
@@ -174,7 +164,7 @@ class Laws(ModelCore):
         today: Mapping[str, Dim],
         setup: Mapping[str, Any],
     ) -> Meter:
-        from symcount.laws.ties import leaving_open
+        from symcount.laws.today import leaving_open
 
         network, settings = leaving_open(network, self.settings, today, names)
         model = self._with(settings)
@@ -186,13 +176,13 @@ class Laws(ModelCore):
         """A meter that is symbolic in these symbols alone, and the values given for each."""
         from symcount.laws.axes import read_axis
 
-        model, network = self._tied()
+        network = self._with_ties()
         values = {symbol_named(name, network.symbols): own for name, own in given.items()}
-        if both := [name for name in values if name in model.settings.sizes]:
+        if both := [name for name in values if name in self.settings.sizes]:
             raise SymcountError(f"{both[0]} is to vary, but is also set; drop --set {both[0]}=…")
-        today = model._apply(network, fill=True).values
+        today = self._apply(network, fill=True).values
         axes = {
             name: None if own is None else read_axis(name, own, network.symbols)
             for name, own in values.items()
         }
-        return model._open_in(axes, network, today, setup), axes
+        return self._open_in(axes, network, today, setup), axes

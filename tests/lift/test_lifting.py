@@ -46,6 +46,11 @@ def test_formulas_are_sympy_expressions():
     assert sympy.expand(params - (8 * d + (depth - 1) * (d + 1) * d + 10 * (d + 1))) == 0
 
 
+def test_symbols_can_be_tied_to_a_new_one(command, saved):
+    done = command("formula", saved(resnet()[0]), "--set", "H=W=r", "--format", "json")
+    assert json.loads(done.out)["inputs"] == {"x": ["B", 3, "r", "r"]}
+
+
 def test_a_depth_counts_a_first_block_that_differs():
     formulas = symcount.load(resnet(L1=2, L2=4)[0]).formula()
     assert (formulas.values["L1"], formulas.values["L2"]) == (2, 4)

@@ -55,7 +55,7 @@ def test_awkward_tables_and_every_subcommand_compile(latex, saved, tmp_path, col
             ["count", long, "--by", "layer"],
         ),
         ["count", "gpt2", "--metric", "all"],
-        ["count", "gpt2", "--set", f"d={64 * 10**40}"],
+        ["count", "gpt2", "--set", f"d={64 * 10**16}", "--set", f"L={10**16}"],
         ["formula", "llama2_7b", "--metric", "all"],
         ["formula", "mobilenet_v2", "--form", "smooth"],
         ["scale", "resnet50"],

@@ -1,0 +1,29 @@
+"""A model at today's sizes, with only some symbols left open."""
+
+from collections.abc import Collection, Mapping
+
+from symcount.analysis.settings import Setting, Settings
+from symcount.dims import Dim, symbols_of
+from symcount.graph import Network
+
+TYPICAL = {"batch": 1, "resolution": 224, "sequence": 512}  # where a symbol has no value
+
+
+def leaving_open(
+    network: Network, settings: Settings, today: Mapping[str, Dim], names: Collection[str]
+) -> tuple[Network, Settings]:
+    """Settings that fix every symbol at today's value, but for `names` and what follows them."""
+    symbols = dict(network.symbols)
+    sizes: dict[str, Setting] = {
+        name: today[name]
+        for name, info in symbols.items()
+        if name in today and not symbols_of(info.value)
+    }
+    aliases = {info.alias: name for name, info in symbols.items()}
+    sizes |= {aliases.get(name, name): given for name, given in settings.sizes.items()}
+    for name in names:
+        sizes.pop(name, None)
+        symbols[name] = symbols[name]._replace(value=today.get(name))
+    shapeless = [name for name, tensor in network.graph.inputs.items() if tensor is None]
+    inputs = settings.inputs if shapeless else {}
+    return network._replace(symbols=symbols), Settings(sizes, inputs)
