@@ -7,6 +7,7 @@ compare on real exports need a corpus of labelled models, and are skipped withou
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 import timeit
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,7 +157,7 @@ class Bench:
             "count": [],
             "formula": [],
             "scale": [],
-            "solve": ["--for", "d", "--target", "params<=1B"],
+            "solve": ["--for", "d", "--target", "params<=100B"],
             "memory": [],
             "diff": ["tiny_cnn"],
             "plot": [*out, self.folder / "plot.png"],
@@ -185,7 +187,7 @@ class Bench:
             "count": lambda model: model.count(),
             "formula": lambda model: model.formula(),
             "scale": lambda model: model.scale(),
-            "solve": lambda model: model.solve("d", "params<=1B"),
+            "solve": lambda model: model.solve("d", "params<=100B"),
             "memory": lambda model: model.memory(),
             "diff": lambda model: model.diff(symcount.load("tiny_cnn")),
         }
@@ -239,6 +241,8 @@ def main():
     options.folder.mkdir(parents=True, exist_ok=True)
     folders = filter(None, (options.folder, options.corpus))
     subprocess.run([sys.executable, HERE / "speed_inputs.py", *folders], check=True)
+    # As `pip install` does, in case this is an editable install that may not write bytecode.
+    compileall.compile_dir(Path(find_spec("symcount").origin).parent, quiet=1)
     bench = Bench(options.folder)
     for section in options.sections or SECTIONS:
         getattr(bench, section)()
