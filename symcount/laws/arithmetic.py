@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from symcount.analysis.steps import given, is_product, tensor_of
 from symcount.analysis.trace import Step
 from symcount.dims import Dim, prod
 from symcount.laws.flow import Flow, Share
-from symcount.laws.links import given, is_product, tensor_of
 
 SOFTMAX = 3  # operations for an element: exponential, sum, division
 _RMS_NORM = 4  # square, sum, divide, scale

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.roles import Origin
+from symcount.analysis.steps import given, is_product, reads_elements, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ratio
-from symcount.laws.links import given, is_product, reads_elements, tensor_of
 from symcount.laws.masks import Mask, read_mask
 
 _MOST_STEPS_BETWEEN = 48

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from symcount.analysis.steps import tensor_of
 from symcount.dims import Dim, as_number, ceiling, ratio, substitute, symbol_name, symbols_of, total
 from symcount.graph.dtypes import BITS
 from symcount.laws import footprint
 from symcount.laws.devices import Device, device_named
 from symcount.laws.flow import Flow
 from symcount.laws.footprint import Plan
-from symcount.laws.links import tensor_of
 from symcount.laws.metrics import Meter
 from symcount.laws.quantities import quantity
 from symcount.laws.results import Memory, Roofline

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from symcount.analysis.ledger import Layer
+from symcount.analysis.steps import is_product, tensor_of
 from symcount.analysis.trace import Step
 from symcount.dims import prod, ratio
 from symcount.laws.arithmetic import SOFTMAX
 from symcount.laws.flow import Flow, Share
-from symcount.laws.links import is_product, tensor_of
 from symcount.laws.training import training_flops
 
 Counter = Callable[[Flow], Iterator[Share]]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from symcount.analysis.ledger import Layer, Ledger
 from symcount.analysis.roles import PARAMETER_ROLES, Origin
+from symcount.analysis.steps import given, reads_elements, tensor_of
 from symcount.analysis.trace import Step, Value, over_runs
 from symcount.dims import Dim
 from symcount.laws.attention import Attention, find_attention
-from symcount.laws.links import Links, given, reads_elements, tensor_of
+from symcount.laws.links import Links
 from symcount.laws.setup import Setup
 
 # Operators whose result is another way to index their input, as in PyTorch.

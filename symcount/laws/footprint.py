@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from symcount.analysis.ledger import Layer
 from symcount.analysis.roles import PARAMETER_ROLES
+from symcount.analysis.steps import tensor_of
 from symcount.analysis.trace import Step, over_copies
 from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, byte_size, is_float
 from symcount.laws.flow import Flow
 from symcount.laws.lifetimes import greatest, in_extreme_blocks, peak
-from symcount.laws.links import block_around, tensor_of
+from symcount.laws.links import block_around
 from symcount.laws.saved import Kept, kept_tensors
 from symcount.laws.serving import cache_share, cached_attention
 from symcount.laws.setup import one_of

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from symcount.analysis.steps import regions_around, tensor_of
 from symcount.analysis.trace import Region, Value
 from symcount.dims import Dim, Expr, maximum, substitute, symbols_of, total
 from symcount.dims.expr import terms_of
 from symcount.laws.flow import Flow, Share, Work
-from symcount.laws.links import ever_runs, regions_around, tensor_of
+from symcount.laws.links import ever_runs
 from symcount.laws.serving import cache_tensors
 
 

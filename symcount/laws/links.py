@@ -1,37 +1,15 @@
 """Which tensors depend on which, also into, around and out of nested graphs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
+from symcount.analysis.steps import given, reads_elements, regions_around
 from symcount.analysis.trace import Region, Step, Trace, Value
-from symcount.graph import Tensor, subgraphs
-
-
-def tensor_of(value: Value | None) -> Tensor:
-    """A value's tensor; an empty one where counting stopped short of it."""
-    return value.tensor if value and value.tensor else Tensor((0,))
-
-
-def given(values: Iterable[Value | None]) -> list[Value]:
-    return [value for value in values if value is not None]
-
-
-def reads_elements(step: Step) -> bool:
-    return step.rule is None or step.rule.kind != "shape"
-
-
-def is_product(step: Step) -> bool:
-    return step.outcome is not None and step.outcome.macs != 0
+from symcount.graph import subgraphs
 
 
 def is_handed_in(value: Value) -> bool:
     """Whether this is an input of a nested graph."""
     return value.maker is not None and value.region is not value.maker.region
-
-
-def regions_around(region: Region | None) -> Iterator[Region]:
-    while region is not None:
-        yield region
-        region = region.parent
 
 
 def ever_runs(region: Region | None) -> bool:
@@ -121,16 +99,3 @@ class Links:
             pending += (new for new in following if new not in found)
             found.update(following)
         return found
-
-
-def upstream(value: Value, *, through_products: bool = True) -> Iterator[Value]:
-    """The value and all that its elements are computed from."""
-    seen, pending = {value}, [value]
-    while pending:
-        current = pending.pop()
-        yield current
-        maker = current.maker
-        if maker and reads_elements(maker) and (through_products or not is_product(maker)):
-            sources = [source for source in given(maker.inputs) if source not in seen]
-            seen.update(sources)
-            pending += sources

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from symcount.analysis.ledger import Ledger
+from symcount.analysis.steps import tensor_of, upstream
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, prod
-from symcount.laws.links import tensor_of, upstream
 
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 

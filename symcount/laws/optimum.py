@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from symcount.analysis.steps import tensor_of
 from symcount.dims import Dim, as_number, prod, ratio, substitute
 from symcount.dims.parse import from_decimal
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import is_integer
 from symcount.laws.fitting import fit_loss
-from symcount.laws.links import tensor_of
 from symcount.laws.metrics import Meter
 from symcount.laws.quantities import quantity
 from symcount.laws.results import LossLaw, Optimum, Solution

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from symcount.analysis.steps import given, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ceil_div, ceiling, maximum, proves_at_least, ratio, total
 from symcount.dims.sums import sum_over
 from symcount.laws.flow import Flow, Share
-from symcount.laws.links import Body, given, is_handed_in, tensor_of
+from symcount.laws.links import Body, is_handed_in
 
 _RESAMPLING = ("Resize", "Upsample", "DepthToSpace", "SpaceToDepth")
 

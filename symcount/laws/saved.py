@@ -9,12 +9,13 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from symcount.analysis.roles import product_before
+from symcount.analysis.steps import given, is_product, reads_elements, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ratio, total
 from symcount.graph.dtypes import byte_size
 from symcount.laws.attention import Attention
 from symcount.laws.flow import Flow, Share, Work, is_view
-from symcount.laws.links import block_around, given, is_product, reads_elements, tensor_of
+from symcount.laws.links import block_around
 from symcount.laws.training import needing_gradients, require_blocks
 
 _KEEP_NOTHING = frozenset(

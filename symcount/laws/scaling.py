@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from symcount.analysis.formulas import Formula, Formulas
+from symcount.analysis.steps import is_product
 from symcount.dims import (
     Dim,
     as_number,
@@ -21,7 +22,6 @@ from symcount.dims.expr import Call, Number, atoms_of
 from symcount.dims.forms import INPUT_ROLES, Arranger, Part
 from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
-from symcount.laws.links import is_product
 from symcount.laws.metrics import Meter
 from symcount.laws.results import Crossover, Law
 from symcount.laws.today import TYPICAL

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from symcount.analysis.steps import given, is_product, tensor_of, upstream
 from symcount.analysis.trace import Value
 from symcount.dims import Dim, minimum, ratio, symbols_of
 from symcount.graph.dtypes import byte_size
 from symcount.laws.attention import Attention
 from symcount.laws.flow import Flow, Share, Work
-from symcount.laws.links import given, is_product, tensor_of, upstream
 from symcount.laws.traffic import weights_read
 
 

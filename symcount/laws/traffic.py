@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from symcount.analysis.steps import given, tensor_of
 from symcount.analysis.trace import Step, Value, over_copies
 from symcount.dims import Dim, minimum, ratio, total
 from symcount.graph.dtypes import byte_size, is_float
 from symcount.laws.flow import Flow, Share, Work, all_experts, is_view
-from symcount.laws.links import given, tensor_of
 
 _SCORE_PASSES = 4  # eager attention writes and reads the scores, then the probabilities
 

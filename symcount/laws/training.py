@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
+from symcount.analysis.steps import is_product, regions_around
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, minimum, substitute
 from symcount.errors import SymcountError
 from symcount.laws.flow import Flow, Share
-from symcount.laws.links import block_around, ever_runs, is_product, regions_around
+from symcount.laws.links import block_around, ever_runs
 
 
 def needing_gradients(flow: Flow, *, first_block: bool = False) -> set[Value]:
