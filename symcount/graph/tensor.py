@@ -26,6 +26,14 @@ class Tensor(NamedTuple):
         return total(item.size for item in self.items) if self.items else prod(self.shape)
 
 
+class Mask(NamedTuple):
+    """What an attention mask hides."""
+
+    causal: bool = False
+    window: Dim | None = None  # how many positions back a query sees, its own included
+    stored: bool = False  # so that a window past its own length cannot be seen
+
+
 class Stored(NamedTuple):
     """A tensor that the model carries. Its payload is not here unless it is small."""
 
@@ -34,6 +42,7 @@ class Stored(NamedTuple):
     frozen: bool = False
     sample: tuple[float, ...] = ()  # the first few elements, where the file holds them
     active: Dim = 1  # the share that one token uses: k/E for a mixture's experts
+    mask: Mask | None = None  # what it hid as exported, which resizing it would lose
 
 
 def show_shape(shape: Shape) -> str:

@@ -11,6 +11,7 @@ from symcount.readers.onnx.external import ExternalData
 
 MAX_READ_INTEGERS = 1024  # elements; shapes, pads and split sizes
 MAX_READ_FLOATS = 64  # scales and limits
+MAX_READ_BOOLEANS = 16_384  # masks
 MAX_ELEMENTS = 10**15
 _SAMPLE = 8
 _EXTERNAL = 1  # `TensorProto.EXTERNAL`
@@ -65,10 +66,16 @@ def _shape(name: str, dims: Any) -> tuple[int, ...]:
     return shape
 
 
+def _most_read(dtype: str) -> int:
+    if dtype == "bool":
+        return MAX_READ_BOOLEANS
+    return MAX_READ_FLOATS if is_float(dtype) else MAX_READ_INTEGERS
+
+
 def read_tensor(proto: Any, external: ExternalData) -> Stored:
     shape, dtype = _shape(proto.name, proto.dims), from_code(proto.data_type)
     size = math.prod(shape)
-    if size <= (MAX_READ_FLOATS if is_float(dtype) else MAX_READ_INTEGERS):
+    if size <= _most_read(dtype):
         elements = _first_elements(proto, dtype, size, external)
         value = elements if len(elements) == size else None
     else:
@@ -90,6 +97,5 @@ def constant(attribute: str, value: Any) -> Stored:
     if "string" in attribute:
         return Stored(Tensor(shape, "string"))
     dtype = "float32" if "float" in attribute else "int64"
-    limit = MAX_READ_FLOATS if is_float(dtype) else MAX_READ_INTEGERS
-    kept = elements if len(elements) <= limit else None
+    kept = elements if len(elements) <= _most_read(dtype) else None
     return Stored(Tensor(shape, dtype, kept), sample=elements[:_SAMPLE])
