@@ -224,6 +224,13 @@ def test_an_untied_t5_has_the_head_that_its_checkpoint_has():
     [
         ({"model_type": "mistral"}, 7),
         ({"model_type": "mistral", "sliding_window": None}, 0),
+        (
+            {
+                "model_type": "mistral",
+                "layer_types": ["full_attention", *["sliding_attention"] * 6],
+            },
+            6,
+        ),
         ({"model_type": "gemma2"}, 4),
         ({"model_type": "gemma3_text"}, 6),
         ({"model_type": "qwen2", "sliding_window": 64}, 0),

@@ -119,7 +119,7 @@ _LIKE_LLAMA: dict[str, dict[str, Any]] = {
     "llama": _llama(4096, 11008, 32, 32, 32000)
     | _ATTENTION_BIAS
     | {"mlp_bias": flag("mlp_bias", False)},
-    "mistral": _llama(4096, 14336, 32, 32, 32000, kv=8) | _sliding(4096),
+    "mistral": _llama(4096, 14336, 32, 32, 32000, kv=8) | _sliding(4096, lambda config: ["window"]),
     "qwen2": _llama(4096, 22016, 32, 32, 151936, kv=32) | _QWEN_WINDOWS | {"qkv_bias": True},
     "qwen3": _llama(4096, 22016, 32, 32, 151936, kv=32, dh=128)
     | _QWEN_WINDOWS
