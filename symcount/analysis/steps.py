@@ -1,6 +1,6 @@
 """Small questions about the steps and values of a trace."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from symcount.analysis.trace import Region, Step, Value
 from symcount.graph import Tensor
@@ -40,3 +40,8 @@ def upstream(value: Value, *, through_products: bool = True) -> Iterator[Value]:
             sources = [source for source in given(maker.inputs) if source not in seen]
             seen.update(sources)
             pending += sources
+
+
+def first_of(values: Mapping[str, Value]) -> Tensor:
+    """The tensor of a model's first input or output."""
+    return tensor_of(next(iter(values.values()), None))

@@ -12,6 +12,7 @@ from symcount.dims.expr import MAX_BITS, Atom, Call, Number, Symbol, content, te
 from symcount.errors import SizeError
 
 Integers: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
 _LIMIT = 2**63
 _ONE: Integers = np.ones(1, np.int64)
 
@@ -56,7 +57,7 @@ class Exact(NamedTuple):
             raise SizeError("a size is divided by zero; start its range above zero")
         return Exact(np.where(self.above < 0, -self.below, self.below), abs(self.above))
 
-    def floats(self) -> NDArray[np.float64]:
+    def floats(self) -> Floats:
         try:
             return np.asarray(self.above / self.below, np.float64)
         except OverflowError:

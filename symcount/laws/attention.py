@@ -12,15 +12,8 @@ from symcount.dims import Dim, ratio
 from symcount.laws.masks import Mask, read_mask
 
 _MOST_STEPS_BETWEEN = 48
-_REARRANGING = (
-    "Reshape",
-    "Transpose",
-    "Unsqueeze",
-    "Squeeze",
-    "Expand",
-    "Tile",
-    "Cast",
-    "Identity",
+_REARRANGING = frozenset(
+    {"Reshape", "Transpose", "Unsqueeze", "Squeeze", "Expand", "Tile", "Cast", "Identity"}
 )
 # Where each fused operator takes its mask and its past keys.
 _FUSED = {

@@ -1,20 +1,18 @@
 """The best whole architectures under budgets."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
 
 from symcount.dims import (
     Condition,
-    Dim,
     as_number,
-    from_number,
     substitute,
-    symbol_name,
     symbols_of,
 )
+from symcount.dims.conditions import multiples
 from symcount.errors import SymcountError
 from symcount.graph import SymbolInfo
 from symcount.laws.arrays import Arrays, Exact, as_plain
@@ -25,7 +23,7 @@ from symcount.laws.results import Optimum, Solution, Solved
 from symcount.laws.search import Found, Limit, Search
 from symcount.laws.sweep import require_values
 from symcount.laws.targets import Target, read_target
-from symcount.laws.today import TYPICAL
+from symcount.laws.today import TYPICAL, as_sizes
 
 # Factors around the model's own proportions. A wider range is searched only if nothing fits.
 _SPREADS = (2, 8, 2**20)
@@ -34,21 +32,21 @@ _SCALES = 2.0 ** np.arange(-16, 24, 1 / 32)
 
 
 def _step(name: str, info: SymbolInfo, conditions: Sequence[Condition]) -> int | Fraction:
-    divisors = [
-        left
-        for left, relation, right in conditions
-        if relation == "divides" and isinstance(left, int) and symbol_name(right) == name
-    ]
-    return math.lcm(*divisors) if info.whole else FINE_STEP
+    if not info.whole:
+        return FINE_STEP
+    step, _ = multiples(conditions).get(name, (1, None))
+    return step
 
 
-def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> list[Limit]:
-    limits = [Limit(t.margin, t.relation in "<>") for t in targets if t.relation != "≈"]
+def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> Iterator[Limit]:
+    for target in targets:
+        if target.relation != "≈":
+            yield Limit(target.margin, strict=target.relation in ("<", ">"))
     for left, relation, right in conditions:
-        limits += [Limit(left - right)] * (relation in "≥=") + [Limit(right - left)] * (
-            relation in "≤="
-        )
-    return limits
+        if relation in ("≥", "="):
+            yield Limit(left - right)
+        if relation in ("≤", "="):
+            yield Limit(right - left)
 
 
 class _Problem:
@@ -78,8 +76,8 @@ class _Problem:
         """The model scaled evenly in all unknowns, to where the budgets bind."""
         values = {name: self._scaled(name) for name in self.ranges}
         arrays, broken = Arrays(values), np.zeros(len(_SCALES))
-        for target in self.targets:
-            if self.targets[0].relation != "≈":
+        if self.targets[0].relation != "≈":
+            for target in self.targets:
                 broken += arrays.size(target.margin).floats() < 0
         gaps = abs(arrays.size(self.targets[0].margin).floats()) + np.zeros(len(_SCALES))
         best = np.lexsort((abs(np.log(_SCALES)), gaps, broken))[0]
@@ -94,13 +92,12 @@ class _Problem:
         return axes
 
     def search(self, axes: Mapping[str, Axis], targets: Sequence[Target], count: int) -> Found:
-        limits = _limits(targets, self.conditions)
-        return Search(
-            axes, self.centre, targets[0].margin, limits, self.conditions, self.costs
-        ).best(count)
+        gap, limits = targets[0].margin, list(_limits(targets, self.conditions))
+        return Search(axes, self.centre, gap, limits, self.conditions, self.costs).best(count)
 
     def widening(self) -> Iterator[dict[str, Axis]]:
-        yield from map(self.axes, _SPREADS[: 1 if all(self.ranges.values()) else None])
+        are_all_given = all(self.ranges.values())
+        return map(self.axes, _SPREADS[:1] if are_all_given else _SPREADS)
 
     def why_none(self, axes: Mapping[str, Axis]) -> str:
         for target in self.targets:
@@ -111,7 +108,7 @@ class _Problem:
                     return f"no sizes in these ranges meet the model's conditions: {needs}"
                 point = _point(axes, nearest[0])
                 at = ", ".join(f"{name} = {as_plain(value)}" for name, value in point.items())
-                reached = substitute(target.size, _sizes(point))
+                reached = substitute(target.size, as_sizes(point))
                 return f"nothing meets {target}; the nearest is {reached:,}, at {at}"
         return f"nothing meets {' and '.join(map(str, self.targets))} at once; loosen one"
 
@@ -120,8 +117,11 @@ def _point(axes: Mapping[str, Axis], positions: Sequence[int]) -> dict[str, Frac
     return {name: axis.value(at) for (name, axis), at in zip(axes.items(), positions, strict=True)}
 
 
-def _sizes(point: Mapping[str, Fraction]) -> dict[str, Dim]:
-    return {name: from_number(value) for name, value in point.items()}
+def _solution(meter: Meter, point: Mapping[str, Fraction], metrics: Iterable[str]) -> Solution:
+    return Solution(
+        {name: as_plain(value) for name, value in point.items()},
+        {metric: substitute(meter.size(metric), as_sizes(point)) for metric in metrics},
+    )
 
 
 def _ordered(targets: Sequence[Target], unknowns: Sequence[str]) -> list[Target]:
@@ -163,13 +163,7 @@ def solve(
         if found.positions:
             break
     shown = dict.fromkeys((*metrics, *(t.name for t in targets if t.name in METRICS)))
-    solutions = [
-        Solution(
-            {name: as_plain(value) for name, value in point.items()},
-            {metric: substitute(meter.size(metric), _sizes(point)) for metric in shown},
-        )
-        for point in (_point(axes, positions) for positions in found.positions)
-    ]
+    solutions = [_solution(meter, _point(axes, positions), shown) for positions in found.positions]
     if optimum:
         per_token = flops_for_a_token(meter)
         solutions = [trained(solution, per_token, optimum) for solution in solutions]

@@ -1,5 +1,6 @@
 """Whether a model fits a device, the largest sizes that do, and the least time that it takes."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 
 from symcount.analysis.steps import tensor_of
@@ -17,25 +18,30 @@ from symcount.laws.serving import cache_notes, cache_tensors
 GROWING = ("batch", "sequence")
 _RESERVE = 2**30  # on a GPU, for the driver's context and the libraries' own buffers
 _FARTHEST = 2**40
+_LONGEST_PERIOD = 4096  # of a condition such as 32 divides S
 
 
 def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
     """For an export that is handed its cache: no past, and masks as long as the sequence."""
-    inputs = flow.ledger.trace.inputs.values()
-    caches = cache_tensors(flow).intersection(inputs)
-    lengths = {symbol_name(tensor_of(value).shape[-2]) for value in caches}
-    values: dict[str, Dim] = {name: 0 for name in lengths if name and name not in known}
-    attention = next((each for each in flow.attention if each.causal), None)
-    if caches and attention:
-        past = next((values.get(name, known.get(name, 0)) for name in lengths if name), 0)
+    caches = cache_tensors(flow).intersection(flow.ledger.trace.inputs.values())
+    lengths = [name for value in caches if (name := symbol_name(tensor_of(value).shape[-2]))]
+    values: dict[str, Dim] = {name: 0 for name in lengths if name not in known}
+    if caches and (attention := flow.first_causal):
+        past = known.get(lengths[0], 0) if lengths else 0
         taken = {*known, *values, *symbols_of(attention.queries)}
         for name, info in flow.ledger.symbols.items():
             if info.role == "sequence" and name not in taken:
                 values[name] = attention.queries + past
-    for left, relation, right in flow.ledger.conditions:  # a head size that was left open, say
-        pinned = symbol_name(left) if relation == "=" and isinstance(right, int) else None
-        if pinned and pinned not in known:
-            values.setdefault(pinned, right)
+    return values
+
+
+def _assumed(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
+    """Values for the past, and for what the model allows just one of, as a head size left open."""
+    values = _empty_past(flow, known)
+    for left, relation, right in flow.ledger.conditions:
+        name = symbol_name(left)
+        if name and name not in known and relation == "=" and isinstance(right, int):
+            values.setdefault(name, right)
     return values
 
 
@@ -48,20 +54,21 @@ def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, 
     conditions = [c.at(others) for c in flow.ledger.conditions]
     ceilings = [c for c in conditions if c.relation == "≤" and c.symbols == {name}]
 
-    def fits(value: int) -> bool:
+    def is_too_large(value: int) -> bool:
         size = as_number(substitute(needed, {name: value}))
-        return size is not None and size <= room and all(c.holds({name: value}) for c in ceilings)
+        return size is None or size > room or not all(c.holds({name: value}) for c in ceilings)
 
-    low, high = 0, _FARTHEST
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle - 1)
-    allowed = (
-        n
-        for n in range(low, max(low - 4096, 0), -1)
-        if not any(c.holds({name: n}) is False for c in conditions)
-    )
-    return next(allowed, 0)
+    most = bisect_left(range(1, _FARTHEST + 1), True, key=is_too_large)
+    for value in range(most, max(most - _LONGEST_PERIOD, 0), -1):
+        if all(condition.holds({name: value}) is not False for condition in conditions):
+            return value
+    return 0
+
+
+def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim]) -> dict[str, int]:
+    growing = (name for name, info in flow.ledger.symbols.items() if info.role in GROWING)
+    largest = {name: _largest(flow, needed, room, name, sizes) for name in growing}
+    return {name: most for name, most in largest.items() if most is not None}
 
 
 def _rooflines(
@@ -86,15 +93,21 @@ def _rooflines(
             yield Roofline(work, flops, moved, peak, device.bandwidth)
 
 
+def _choices(flow: Flow, plan: Plan, training: bool) -> Iterator[str]:
+    dtype = footprint.real_type(flow)
+    yield f"{dtype} activations"
+    if flow.attention:
+        yield f"{flow.setup.attention} attention"
+    if training:
+        is_mixed = plan.master_weights and BITS[dtype] < 32
+        yield f"{plan.optimizer} with float32 master weights" if is_mixed else plan.optimizer
+        recompute = flow.setup.recompute
+        yield f"{'no' if recompute == 'none' else recompute} recomputation"
+
+
 def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim]) -> Iterator[str]:
     flow = meter.flow
-    how = [f"{footprint.real_type(flow)} activations"]
-    how += [f"{flow.setup.attention} attention"] * bool(flow.attention)
-    if training:
-        is_mixed = plan.master_weights and BITS[footprint.real_type(flow)] < 32
-        how.append(plan.optimizer + " with float32 master weights" * is_mixed)
-        how.append(f"{flow.setup.recompute} recomputation".replace("none", "no"))
-    yield f"With {', '.join(how)}."
+    yield f"With {', '.join(_choices(flow, plan, training))}."
     ops = {step.node.op for step in flow.steps}
     is_export = bool(meter.ledger.network.producer)
     if training and is_export and "Conv" in ops and not any("Normalization" in op for op in ops):
@@ -118,8 +131,8 @@ def memory(
     reserve: str | int | None,
 ) -> Memory:
     """`meter` must be of a ledger that is symbolic in its batch and sequence; `sizes` sets them."""
-    flow, symbols = meter.flow, meter.ledger.symbols
-    assumed = _empty_past(flow, sizes)
+    flow = meter.flow
+    assumed = _assumed(flow, sizes)
     parts = (footprint.training if training else footprint.serving)(flow, plan)
     device = device_named(device_name) if device_name else None
     if reserve is None:
@@ -131,14 +144,6 @@ def memory(
     amounts = {name: substitute(size, sizes) for name, size in parts.items()}
     amounts = {name: size if symbols_of(size) else ceiling(size) for name, size in amounts.items()}
     whole = amounts["total"] = total(amounts.values())
-    largest = {}
-    for name, info in symbols.items() if device else ():
-        if (
-            device
-            and info.role in GROWING
-            and (most := _largest(flow, needed, device.memory, name, sizes)) is not None
-        ):
-            largest[name] = most
     is_split = plan.tensor_parallel * plan.pipeline_parallel > 1
     guessed = amounts.keys() if is_split else {"activations", "workspace", "reserve", "total"}
     bound = {**{name: substitute(value, sizes) for name, value in assumed.items()}, **sizes}
@@ -150,7 +155,7 @@ def memory(
         sizes,
         device,
         whole <= device.memory if device and isinstance(whole, int) else None,
-        largest,
+        _largest_sizes(flow, needed, device.memory, sizes) if device else {},
         list(_rooflines(meter, plan, training, device, bound)) if device else [],
         list(_notes(meter, plan, training, assumed)),
     )

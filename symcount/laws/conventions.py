@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from symcount.analysis.ledger import Layer
-from symcount.analysis.steps import is_product, tensor_of
+from symcount.analysis.steps import given, is_product, tensor_of
 from symcount.analysis.trace import Step
 from symcount.dims import prod, ratio
 from symcount.laws.arithmetic import SOFTMAX
@@ -27,17 +27,18 @@ def _head(flow: Flow) -> Step | None:
     reached = flow.links.downstream(last.outputs)
     outputs = (v for v in flow.ledger.trace.outputs.values() if v in reached)
     rows = tensor_of(last.outputs[0]).shape[-1:]
-    joins = (v for v in reached if v.maker and len(flow.data([i for i in v.maker.inputs if i])) > 1)
-    is_head = any(tensor_of(v).shape[-1:] == rows for v in outputs) and not any(joins)
-    return last if is_head else None
+    if not any(tensor_of(value).shape[-1:] == rows for value in outputs):
+        return None
+    makers = (value.maker for value in reached if value.maker)
+    joins_a_stream = any(len(flow.data(given(maker.inputs))) > 1 for maker in makers)
+    return None if joins_a_stream else last
 
 
 def _matrices(flow: Flow) -> Iterator[Layer]:
     """The learned products, less the head."""
     head = _head(flow)
-    attending = {step for attention in flow.attention for step in attention.steps}
     for layer in flow.ledger.layers:
-        if is_product(layer.step) and layer.step is not head and layer.step not in attending:
+        if is_product(layer.step) and layer.step is not head and layer.step not in flow.attending:
             yield layer
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from symcount.analysis.formulas import Formula
@@ -73,19 +74,25 @@ def _paired(old: list[_Entry], new: list[_Entry]) -> Iterator[tuple[_Entry | Non
     yield from ((None, entry) for entry in new)
 
 
+def _change(old: _Entry | None, new: _Entry | None, metrics: Sequence[str]) -> Change:
+    def sizes(entry: _Entry | None) -> dict[str, Dim]:
+        return dict(zip(metrics, entry.sizes, strict=True)) if entry else dict.fromkeys(metrics, 0)
+
+    present = [entry for entry in (old, new) if entry]
+    kind = "added" if old is None else "removed" if new is None else "changed"
+    name = " → ".join(dict.fromkeys(entry.name for entry in present))
+    return Change(kind, name, present[-1].op, sizes(old), sizes(new))
+
+
 def _changes(before: Meter, after: Meter, metrics: Sequence[str]) -> tuple[list[Change], int]:
-    placed, unchanged, nothing = [], 0, (0,) * len(metrics)
+    """The layers that differ, in running order, and the number of those that do not."""
+    placed, unchanged = [], 0
     for old, new in _paired(_entries(before, metrics), _entries(after, metrics)):
         if old and new and old.sizes == new.sizes:
             unchanged += 1
         elif entry := new or old:
-            kind = "changed" if old and new else "added" if new else "removed"
-            name = (
-                f"{old.name} → {new.name}" if old and new and old.name != new.name else entry.name
-            )
-            sides = (dict(zip(metrics, e.sizes if e else nothing, strict=True)) for e in (old, new))
-            placed.append((entry.position, Change(kind, name, entry.op, *sides)))
-    return [change for _, change in sorted(placed, key=lambda pair: pair[0])], unchanged
+            placed.append((entry.position, _change(old, new, metrics)))
+    return [change for _, change in sorted(placed, key=itemgetter(0))], unchanged
 
 
 def _shared_factor(*sizes: Dim) -> Dim:
@@ -136,9 +143,9 @@ def difference(
     before, after = ({metric: meter.size(metric) for metric in metrics} for meter in counted)
     sizes = [formula.size for formula in (*differences.values(), *ratios.values())]
     in_use = symbols_of(*sizes, *before.values(), *after.values())
-    symbols |= {
-        n: s for meter in counted for n, s in meter.ledger.symbols.items() if n not in symbols
-    }
+    for meter in counted:
+        for name, info in meter.ledger.symbols.items():
+            symbols.setdefault(name, info)
     return Difference(
         (counted[0].ledger, counted[1].ledger),
         before,

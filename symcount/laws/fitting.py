@@ -7,13 +7,12 @@ searched, on ever finer grids. Relative errors are weighed by Huber's loss, agai
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symcount.errors import SymcountError
+from symcount.laws.arrays import Floats
 from symcount.laws.results import LossLaw
 from symcount.laws.runs import Run
 
-Floats = NDArray[np.float64]
 _FEWEST_RUNS = 6
 _LOWEST, _HIGHEST = 0.02, 1.5  # of an exponent
 _HUBER = 0.005

@@ -49,6 +49,11 @@ def is_view(step: Step) -> bool:
     return step.node.op in _VIEWS
 
 
+def _copies(view: Step, source: Value) -> bool:
+    """An expanded tensor cannot be reshaped in place."""
+    return view.node.op == "Reshape" and bool(source.maker and source.maker.node.op == "Expand")
+
+
 class Flow:
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
         self.ledger = ledger
@@ -84,6 +89,15 @@ class Flow:
     def attention(self) -> list[Attention]:
         return list(find_attention(self.ledger))
 
+    @property
+    def first_causal(self) -> Attention | None:
+        return next((attention for attention in self.attention if attention.causal), None)
+
+    @cached_property
+    def attending(self) -> dict[Step, Attention]:
+        """For each step that is part of an attention, which one."""
+        return {step: attention for attention in self.attention for step in attention.steps}
+
     @cached_property
     def parameters(self) -> list[Value]:
         return [value for value, use in self.ledger.uses.items() if use.role in PARAMETER_ROLES]
@@ -99,10 +113,9 @@ class Flow:
 
     @cached_property
     def work(self) -> list[Work]:
-        within = {step: attention for attention in self.attention for step in attention.steps}
         pieces = []
         for step in self.steps:
-            attention = within.get(step)
+            attention = self.attending.get(step)
             if attention is None:
                 pieces.append(Work(step, given(step.inputs), step.outputs))
             elif step is attention.last:
@@ -116,12 +129,8 @@ class Flow:
         bases: dict[Value, Value] = {}
         for step in self.steps:
             source = step.inputs[0] if step.inputs else None
-            if source is not None and is_view(step) and self.is_data(source):
-                copies = (
-                    step.node.op == "Reshape" and source.maker and source.maker.node.op == "Expand"
-                )
-                if not copies:
-                    bases |= dict.fromkeys(step.outputs, bases.get(source, source))
+            if source and is_view(step) and self.is_data(source) and not _copies(step, source):
+                bases |= dict.fromkeys(step.outputs, bases.get(source, source))
         return bases
 
     def base(self, value: Value) -> Value:

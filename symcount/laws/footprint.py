@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from symcount.analysis.ledger import Layer
 from symcount.analysis.roles import PARAMETER_ROLES
-from symcount.analysis.steps import tensor_of
+from symcount.analysis.steps import first_of, tensor_of
 from symcount.analysis.trace import Step, over_copies
 from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
 from symcount.errors import SymcountError
@@ -34,6 +34,7 @@ OPTIMIZERS = {
 }
 # Cross-entropy holds the log-probabilities, their gradient and that of the logits, in float32.
 _LOSS_COPIES = 3
+_NOT_BUFFERS = (*PARAMETER_ROLES, "constant", "index")
 
 
 class Plan(NamedTuple):
@@ -69,15 +70,16 @@ def real_type(flow: Flow) -> str:
     return flow.setup.dtype or next(filter(is_float, types), "float32")
 
 
+def _devices_sharing(layer: Layer, plan: Plan) -> int:
+    """Tensor parallelism splits only matrices."""
+    has_matrix = any(tensor_of(value).rank > 1 for value in layer.parameters)
+    return plan.tensor_parallel if has_matrix else 1
+
+
 def _on_one_device(flow: Flow, plan: Plan, size_of: Callable[[Layer], Dim]) -> Dim:
-    """Tensor parallelism splits matrices. The fullest pipeline stage is the first or the last."""
+    """The fullest pipeline stage is the first or the last."""
     layers = [layer for layer in flow.ledger.layers if layer.cost.params != 0]
-    sizes = [
-        ratio(size_of(layer), plan.tensor_parallel)
-        if any(tensor_of(value).rank > 1 for value in layer.parameters)
-        else size_of(layer)
-        for layer in layers
-    ]
+    sizes = [ratio(size_of(layer), _devices_sharing(layer, plan)) for layer in layers]
     if plan.pipeline_parallel > 1:
         inside = [n for n, layer in enumerate(layers) if block_around(layer.step.region)]
         first, end = (inside[0], inside[-1] + 1) if inside else (0, len(layers))
@@ -87,14 +89,11 @@ def _on_one_device(flow: Flow, plan: Plan, size_of: Callable[[Layer], Dim]) -> D
 
 
 def _held(flow: Flow, plan: Plan) -> dict[str, Dim]:
-    uses = flow.ledger.uses
     sizes = {layer.step: size for layer, size in weight_bytes(flow) if layer}
-    others = (value for value, use in uses.items() if use.role not in PARAMETER_ROLES)
-    buffers = (value for value in others if uses[value].role not in ("constant", "index"))
+    weights = _on_one_device(flow, plan, lambda layer: sizes.get(layer.step, 0))
+    buffers = (value for value, use in flow.ledger.uses.items() if use.role not in _NOT_BUFFERS)
     return {
-        "weights": plan.sharded(
-            _on_one_device(flow, plan, lambda layer: sizes.get(layer.step, 0)), 3
-        ),
+        "weights": plan.sharded(weights, stage=3),
         "buffers": total(over_copies(flow.bytes(value), value.region) for value in buffers),
     }
 
@@ -128,7 +127,7 @@ def _largest_block(sizes: Iterable[tuple[Step, Dim]]) -> Dim:
 def _workspace(flow: Flow, plan: Plan, remade: list[Kept]) -> Dim:
     """What the backward pass needs for a while: first for the loss, then for one block."""
     devices = plan.tensor_parallel
-    logits = tensor_of(next(iter(flow.ledger.trace.outputs.values()), None))
+    logits = first_of(flow.ledger.trace.outputs)
     for_loss = flow.setup.bytes(logits) + _LOSS_COPIES * byte_size(logits.size, "float32")
     one_block = _largest_block((kept.step, _split(kept, plan)) for kept in remade)
     gradients = ratio(peak(flow), devices)
@@ -150,8 +149,8 @@ def training(flow: Flow, plan: Plan) -> dict[str, Dim]:
     activations = total(flow.share(kept.step, _split(kept, plan)).size for kept in lasting)
     return {
         **_held(flow, plan),
-        "gradients": plan.sharded(byte_size(trainable, dtype), 2),
-        "optimizer": plan.sharded(ceil_div(trainable * bits, 8), 1),
+        "gradients": plan.sharded(byte_size(trainable, dtype), stage=2),
+        "optimizer": plan.sharded(ceil_div(trainable * bits, 8), stage=1),
         "activations": activations,
         "workspace": _workspace(flow, plan, remade),
     }

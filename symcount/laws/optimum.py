@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from symcount.analysis.steps import tensor_of
+from symcount.analysis.steps import first_of
 from symcount.dims import Dim, as_number, prod, ratio, substitute
 from symcount.dims.parse import from_decimal
 from symcount.errors import SymcountError
@@ -51,7 +51,7 @@ def compute_optimal(
 
 def flops_for_a_token(meter: Meter) -> Dim:
     """Counted from the graph for a model that takes tokens, and 6·N for any other."""
-    first = tensor_of(next(iter(meter.ledger.trace.inputs.values()), None))
+    first = first_of(meter.ledger.trace.inputs)
     if is_integer(first.dtype):
         return ratio(meter.size("training_flops"), prod(first.shape))
     return 6 * meter.size("params")

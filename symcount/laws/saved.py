@@ -1,19 +1,19 @@
 """The tensors that PyTorch's autograd keeps for the backward pass.
 
-An exporter spells one function, such as GELU or a norm, as several nodes. Nodes that depend on a
-single tensor are therefore taken together, as a `Chain` that keeps that tensor alone. Statistics
-with one element for a row, as a norm's mean, are left out.
+A function that is spelled as several nodes, a `Chain`, keeps its input alone. Statistics with one
+element for a row, as a norm's mean, are left out.
 """
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from symcount.analysis.roles import product_before
-from symcount.analysis.steps import given, is_product, reads_elements, tensor_of
+from symcount.analysis.steps import given, reads_elements, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ratio, total
 from symcount.graph.dtypes import byte_size
 from symcount.laws.attention import Attention
+from symcount.laws.chains import Chains
 from symcount.laws.flow import Flow, Share, Work, is_view
 from symcount.laws.links import block_around
 from symcount.laws.training import needing_gradients, require_blocks
@@ -32,17 +32,14 @@ class Kept(NamedTuple):
     whole: bool = False  # whether tensor parallelism leaves all of it on every device
 
 
-class Chain(NamedTuple):
-    source: Value
-    ops: frozenset[str] = frozenset()
-
-    @property
-    def is_norm(self) -> bool:
-        return "ReduceMean" in self.ops and not self.ops.isdisjoint(("Sqrt", "Reciprocal"))
-
-
 def _is_rms_norm(step: Step) -> bool:
     return step.node.op == "RMSNormalization" or "SimplifiedLayerNorm" in step.node.op
+
+
+def _only_attends(attention: Attention) -> bool:
+    """False for a fused operator that also projects queries, keys and values."""
+    step = attention.last
+    return len(step.inputs) > 2 and step.outcome is not None and step.outcome.macs == attention.macs
 
 
 class _Autograd:
@@ -50,10 +47,8 @@ class _Autograd:
         self.flow = flow
         self.needing = needing_gradients(flow)
         self.kept: dict[Hashable, Kept] = {}
-        self.chains: dict[Value, Chain] = {}
-        self.stream: set[Value] = set()  # what enters and leaves a norm over the whole width
-        for work in flow.work:
-            self._follow(work.step)
+        self.chains = Chains(flow)
+        self.stream = self.chains.stream
         for work in flow.work:
             if work.step.rule and not self.needing.isdisjoint(work.outputs):
                 self._visit(work)
@@ -75,44 +70,21 @@ class _Autograd:
         for value in twice:
             self.kept.pop(value, None)
 
-    def chain(self, value: Value) -> Chain:
-        return self.chains.get(value) or Chain(value)
-
-    def _follow(self, step: Step) -> None:
-        op, data = step.node.op, self.flow.data(given(step.inputs))
-        chains = [self.chain(value) for value in data]
-        is_norm = op.endswith(("LayerNormalization", "RMSNormalization"))
-        if is_norm or any(chain.is_norm for chain in chains):
-            for value in (*(chain.source for chain in chains), step.outputs[0]):
-                if tensor_of(value).rank <= 3 and not is_product(step):
-                    self.stream.add(self.flow.base(value))
-        joins = op in ("Cast", "ReduceMean") or (step.rule and step.rule.kind == "elementwise")
-        constants = (tensor_of(value) for value in given(step.inputs) if value not in data)
-        is_unary = len({c.source for c in chains}) == 1 and all(t.size == 1 for t in constants)
-        keeps_rank = all(tensor_of(v).rank == tensor_of(step.outputs[0]).rank for v in data)
-        if joins and is_unary and keeps_rank and op != "Relu":
-            ops = frozenset({op}).union(*(chain.ops for chain in chains))
-            self.chains[step.outputs[0]] = Chain(chains[0].source, ops)
-
     def keep(self, step: Step, *values: Value) -> None:
         for value in map(self.flow.base, self.flow.data(list(values))):
             # An encoder's output is kept once, however many blocks read it.
             owner = step if value.region is step.region else value.maker
             if owner is not None or value.region is None:
-                kept = Kept(
-                    owner or self.flow.steps[0], self.flow.bytes(value), value in self.stream
-                )
-                self.kept.setdefault(value, kept)
+                size, whole = self.flow.bytes(value), value in self.stream
+                self.kept.setdefault(value, Kept(owner or self.flow.steps[0], size, whole))
 
     def add(self, step: Step, size: Dim, *, whole: bool = False) -> None:
         """A tensor that the graph does not show."""
         self.kept[len(self.kept)] = Kept(step, size, whole)
 
     def _keep_in_float32(self, step: Step, value: Value) -> None:
-        base = self.flow.base(value)
-        self.kept[base] = Kept(
-            step, byte_size(tensor_of(value).size, "float32"), base in self.stream
-        )
+        base, size = self.flow.base(value), byte_size(tensor_of(value).size, "float32")
+        self.kept[base] = Kept(step, size, base in self.stream)
 
     def _visit(self, work: Work) -> None:
         step, op, result = work.step, work.step.node.op, work.outputs[0]
@@ -146,7 +118,7 @@ class _Autograd:
 
     def _is_unfused_gelu(self, step: Step) -> bool:
         """The "gelu_new" of transformers, which is written in Python one operation at a time."""
-        is_spelled = step.node.op == "Tanh" and "Pow" in self.chain(step.outputs[0]).ops
+        is_spelled = step.node.op == "Tanh" and "Pow" in self.chains.of(step.outputs[0]).ops
         is_unfused = is_spelled or "_unfused" in step.node.attrs
         return is_unfused and self.flow.setup.convention != "megatron"
 
@@ -159,14 +131,14 @@ class _Autograd:
     def _product(self, step: Step, left: Value, right: Value) -> None:
         """Each factor is needed for the gradient of the other."""
         for factor, other in ((left, right), (right, left)):
-            chain = self.chain(factor)
+            chain = self.chains.of(factor)
             is_layer_norm = chain.is_norm and "Sub" in chain.ops and step.node.op == "Mul"
             if other in self.needing and not is_layer_norm:
                 self.keep(step, factor)
 
     def _link_of_a_chain(self, work: Work) -> None:
         step, result = work.step, work.outputs[0]
-        chain = self.chains[result]
+        chain = self.chains.of(result)
         if step.node.op in ("Mul", "Div") and len(self.flow.data(work.inputs)) == 1:
             return
         readers = filter(reads_elements, result.readers)
@@ -185,7 +157,7 @@ class _Autograd:
         setup, step, output = self.flow.setup, attention.last, tensor_of(attention.output)
         if not self.flow.is_eager(attention) or setup.recompute == "selective":
             self.keep(step, *attention.operands, attention.output)
-            if len(attention.operands) == 1 and attention.macs != self._macs(step):
+            if len(attention.operands) == 1 and not _only_attends(attention):
                 self.add(step, 3 * setup.bytes(output))
             return
         # The products copy queries, keys and values, with a key and a value for every head.
@@ -201,10 +173,6 @@ class _Autograd:
             self.add(step, attention.scores + probabilities)
         elif softmax != probabilities:
             self.add(step, probabilities)
-
-    @staticmethod
-    def _macs(step: Step) -> Dim:
-        return step.outcome.macs if step.outcome and len(step.inputs) > 2 else 0
 
 
 def kept_tensors(flow: Flow) -> tuple[list[Kept], list[Kept]]:

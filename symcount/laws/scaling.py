@@ -8,7 +8,6 @@ from symcount.analysis.steps import is_product
 from symcount.dims import (
     Dim,
     as_number,
-    from_number,
     power,
     ratio,
     substitute,
@@ -24,7 +23,7 @@ from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
 from symcount.laws.metrics import Meter
 from symcount.laws.results import Crossover, Law
-from symcount.laws.today import TYPICAL
+from symcount.laws.today import TYPICAL, as_sizes
 
 Point = Mapping[str, Number]
 _NUDGE = Fraction(1, 10**9)
@@ -51,7 +50,7 @@ def _root(margin: Dim, name: str, point: Point) -> float | None:
     """The value of one symbol, from 1 on, past which the margin is positive."""
     if not symbols_of(margin) <= {*point, name}:
         return None
-    others = {other: from_number(value) for other, value in point.items() if other != name}
+    others = as_sizes({other: value for other, value in point.items() if other != name})
     evaluate = Evaluator([substitute(margin, others)], [name])
     low, high = Fraction(_FARTHEST, 2), Fraction(_FARTHEST)
     if evaluate({name: high})[0] <= 0:
@@ -84,7 +83,8 @@ def _rising_parts(
     if metric == "macs":
         attention = smooth(total(flow.share(a.last, a.macs).size for a in flow.attention))
     # The size at which one stage or one side width outweighs all others tells nothing.
-    widths, depths = ([n for n in roles if roles[n] == role] for role in ("width", "depth"))
+    widths = [name for name, role in roles.items() if role == "width"]
+    depths = [name for name, role in roles.items() if role == "depth"]
     telling = {*widths[:1], *(depths if len(depths) == 1 else ())}
     for name, role in roles.items():
         by_degree = coefficients(size, name) or {}
@@ -128,7 +128,7 @@ def law(meter: Meter, metrics: Sequence[str], today: Mapping[str, Dim]) -> Law:
         elif info.role in TYPICAL:
             point[name] = TYPICAL[info.role]
             notes.append(f"{name} is open and was taken as {point[name]}; --at {name}=… moves it.")
-    values = {name: from_number(value) for name, value in point.items()}
+    values = as_sizes(point)
     leading, exact = Formulas(ledger, "leading"), Formulas(ledger)
     return Law(
         ledger,

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from symcount.dims import Condition, Dim, prod, symbol, total
 from symcount.dims.expr import Atom, Call, Symbol, atoms_of, call, from_atom, scale, terms_of
-from symcount.laws.arrays import Arrays, Integers
+from symcount.laws.arrays import Arrays, Floats, Integers
 from symcount.laws.axes import Axis
 
 MAX_BOXES = 40_000
-Floats = NDArray[np.float64]
 
 
 class Limit(NamedTuple):
@@ -52,7 +51,10 @@ def end(size: Dim, upper: bool) -> Dim:
 
 
 class Search:
-    """`gap` is to be nearest to zero; of equals, the point nearest to `centre` in proportion."""
+    """`gap` is to be nearest to zero; of equals, the point nearest to `centre` in proportion.
+
+    Points that agree in all `costs` are one architecture, as rounding makes them.
+    """
 
     def __init__(
         self,
@@ -68,9 +70,7 @@ class Search:
         self.gap = gap
         self.limits = limits
         self.conditions = conditions
-        self.costs = (
-            costs  # points that agree in these are one architecture, as rounding makes them
-        )
+        self.costs = costs
         self._gap_ends = end(gap, False), end(gap, True)
         self._hopes = [Limit(end(margin, True), strict) for margin, strict in limits]
 

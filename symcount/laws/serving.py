@@ -47,25 +47,23 @@ def cache_tensors(flow: Flow) -> set[Value]:
     """The cache where an export takes and returns it, so that it is not counted twice."""
     trace = flow.ledger.trace
     inputs, returned = set(trace.inputs.values()), set(trace.outputs.values())
+    found: set[Value] = set()
     for body in flow.links.bodies.values():
         carried = len(body.control.inputs)
         returned.update(value for position, value in body.outputs.items() if position >= carried)
-    found: set[Value] = set()
+        found.update(body.control.outputs[carried:])
     for attention in cached_attention(flow):
         makers = [value.maker for value in attention.operands[1:] if value.maker]
         for step in (*attention.steps, *(m for m in makers if m.node.op == "Concat")):
             found.update(v for v in given(step.inputs) if v in inputs and tensor_of(v).rank > 3)
             found.update(v for v in step.outputs if v in returned and v is not attention.output)
         found.update(value for value in attention.operands[1:] if value in returned)
-    bodies = flow.links.bodies.values()
-    found.update(v for body in bodies for v in body.control.outputs[len(body.control.inputs) :])
     return {flow.base(value) for value in found}
 
 
 def _for_each_token(flow: Flow) -> Iterator[tuple[Work, Dim]]:
     """The work that a new token causes, with the number of tokens that the graph does it for."""
-    first = next((attention for attention in flow.attention if attention.causal), None)
-    if first is not None:
+    if first := flow.first_causal:
         inputs = set(flow.ledger.trace.inputs.values())
         decoding = flow.links.downstream(inputs.intersection(upstream(first.operands[0])))
         yield from ((w, first.queries) for w in flow.work if not decoding.isdisjoint(w.inputs))

@@ -3,10 +3,15 @@
 from collections.abc import Collection, Mapping
 
 from symcount.analysis.settings import Setting, Settings
-from symcount.dims import Dim, symbols_of
+from symcount.dims import Dim, from_number, symbols_of
+from symcount.dims.expr import Number
 from symcount.graph import Network
 
 TYPICAL = {"batch": 1, "resolution": 224, "sequence": 512}  # where a symbol has no value
+
+
+def as_sizes(point: Mapping[str, Number]) -> dict[str, Dim]:
+    return {name: from_number(value) for name, value in point.items()}
 
 
 def leaving_open(

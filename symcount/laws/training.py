@@ -24,17 +24,19 @@ def require_blocks(flow: Flow) -> None:
         )
 
 
-def _passes(flow: Flow, step: Step, needing: Collection[Value], attends: bool) -> int:
+def _is_recomputed(flow: Flow, step: Step) -> bool:
+    if flow.setup.recompute == "selective":
+        return step in flow.attending
+    return flow.setup.recompute == "full" and block_around(step.region) is not None
+
+
+def _passes(flow: Flow, step: Step, needing: Collection[Value]) -> int:
     """How many times training pays for a product: once forward, and once for each gradient."""
     if not any(value in needing for value in step.outputs):
         return 1
     has_two_operands = len(step.inputs) <= 2 or step.node.op in ("Conv", "ConvTranspose", "Gemm")
     gradients = sum(value in needing for value in step.inputs[:2]) if has_two_operands else 2
-    recompute = flow.setup.recompute
-    again = (
-        attends if recompute == "selective" else recompute == "full" and block_around(step.region)
-    )
-    return 1 + gradients + bool(again)
+    return 1 + gradients + _is_recomputed(flow, step)
 
 
 def _in_first_block(size: Dim, step: Step) -> Dim:
@@ -46,13 +48,12 @@ def _in_first_block(size: Dim, step: Step) -> Dim:
 def training_flops(flow: Flow) -> Iterator[Share]:
     require_blocks(flow)
     usual, at_first = needing_gradients(flow), needing_gradients(flow, first_block=True)
-    attending = {step for attention in flow.attention for step in attention.steps}
     for layer in flow.ledger.layers:
         step = layer.step
         if is_product(step) and step.outcome:
-            passes = _passes(flow, step, usual, step in attending)
+            passes = _passes(flow, step, usual)
             macs = passes * layer.cost.macs
             # Where nothing before a repeat is trained, its first block needs no input gradient.
-            if spared := passes - _passes(flow, step, at_first, step in attending):
+            if spared := passes - _passes(flow, step, at_first):
                 macs -= spared * _in_first_block(step.outcome.macs, step)
             yield Share(layer, 2 * macs)

@@ -13,7 +13,6 @@ from symcount.dims import (
     Condition,
     Dim,
     as_number,
-    from_number,
     substitute,
     symbol_name,
     symbols_of,
@@ -22,7 +21,7 @@ from symcount.dims.asymptotics import smooth
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.errors import SymcountError
-from symcount.laws.today import TYPICAL
+from symcount.laws.today import TYPICAL, as_sizes
 
 GROWING = ("width", "depth", "resolution", "sequence")
 _USUAL_OTHERWISE = 128
@@ -31,7 +30,7 @@ _OCTAVES_OTHERWISE = 5
 
 
 def _unbroken(conditions: Iterable[Condition], values: Mapping[str, Number]) -> bool:
-    sizes = {name: from_number(value) for name, value in values.items()}
+    sizes = as_sizes(values)
     return all(condition.holds(sizes) is not False for condition in conditions)
 
 
@@ -109,7 +108,7 @@ class Vicinity:
 
     def _step(self, name: str) -> int:
         """The spacing that keeps a symbol a multiple of what must divide it."""
-        sizes = {n: from_number(value) for n, value in self.values.items()}
+        sizes = as_sizes(self.values)
         divisors = (
             substitute(left, sizes)
             for left, relation, right in self.formulas.conditions

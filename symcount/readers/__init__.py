@@ -60,15 +60,17 @@ def _locate(name: str, *, may_be_built_in: bool) -> Path:
     raise _missing(name)
 
 
+def _models_in(folder: Path) -> list[str]:
+    if not stat.S_ISDIR(_mode(folder)):
+        return []
+    return [file.name for suffix in _MODEL_SUFFIXES for file in folder.glob(f"*{suffix}")]
+
+
 def _missing(name: str) -> SymcountError:
     from difflib import get_close_matches
 
     path = Path(name)
-    has_neighbours = stat.S_ISDIR(_mode(path.parent))
-    files = [
-        f.name for end in _MODEL_SUFFIXES if has_neighbours for f in path.parent.glob(f"*{end}")
-    ]
-    if nearest := get_close_matches(path.name, files, n=1, cutoff=0.75):
+    if nearest := get_close_matches(path.name, _models_in(path.parent), n=1, cutoff=0.75):
         return SymcountError(f"{name}: no such file; did you mean {path.parent / nearest[0]}?")
     if path.suffix.lower() in _MODEL_SUFFIXES or len(path.parts) > 2 or path.is_absolute():
         fix = f"the built-in spec is {path.stem}" if path.stem in built_in() else "check the path"

@@ -32,7 +32,9 @@ def _head(family: Family, name: object) -> Head:
     if not isinstance(name, str):
         raise expected("architectures", "class names", name)
     classes = {
-        (start + end).lower(): h for start in family.classes for end, h in family.heads.items()
+        (start + ending).lower(): head
+        for start in family.classes
+        for ending, head in family.heads.items()
     }
     if name.lower() not in classes:
         raise SymcountError(

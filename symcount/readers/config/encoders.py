@@ -75,6 +75,14 @@ def _feed_forward(config: Config) -> str:
     return "gated-gelu_new" if name == "gated-gelu" else name
 
 
+def _is_gated(config: Config) -> Any:
+    return config.read(flag("is_gated_act", _feed_forward(config).startswith("gated-")))
+
+
+def _t5_activation(config: Config) -> str:
+    return activation_named("feed_forward_proj", _feed_forward(config).removeprefix("gated-"))
+
+
 _T5 = {
     "d": size("d_model hidden_size", 512),
     "f": size("d_ff", 2048),
@@ -84,12 +92,8 @@ _T5 = {
     "L": size("num_decoder_layers", lambda config: config["Le"]),
     "V": size("vocab_size", 32128),
     "R": size("relative_attention_num_buckets", 32),
-    "gated": lambda config: flag("is_gated_act", _feed_forward(config).startswith("gated-"))(
-        config
-    ),
-    "activation": lambda config: activation_named(
-        "feed_forward_proj", _feed_forward(config).removeprefix("gated-")
-    ),
+    "gated": _is_gated,
+    "activation": _t5_activation,
     "tied": _TIED,
 }
 _T5_HEADS = {

@@ -1,7 +1,7 @@
 """The parts of a spec around its layers. These classes validate a file and make its schema."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -82,11 +82,11 @@ def _converted(data: object, kind: Any, place: str) -> Any:
 
 def _reworded(problem: str, kind: Any, place: str) -> SymcountError:
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
-        struct = getattr(kind, "__args__", [kind])[0]
+        struct = (get_args(kind) or [kind])[0]
         return unknown_name("key", unknown[1], struct.__struct_encode_fields__)
     key = place.rpartition(".")[2]
     if (invalid := re.fullmatch("Invalid enum value '(.*)'", problem)) and key in _CHOICES:
-        return unknown_name(key, invalid[1], _CHOICES[key].__args__)  # type: ignore[attr-defined]
+        return unknown_name(key, invalid[1], get_args(_CHOICES[key]))
     return SymcountError(problem[0].lower() + problem[1:])
 
 

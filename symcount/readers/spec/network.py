@@ -12,7 +12,7 @@ from symcount.errors import SymcountError
 from symcount.graph import Graph, Network, Node, SymbolInfo, Tensor, map_sizes, names_read
 from symcount.readers.spec import layers  # noqa: F401  (importing them registers them)
 from symcount.readers.spec.builder import Builder, Ref
-from symcount.readers.spec.document import Document, Input, Symbol
+from symcount.readers.spec.document import Document, Input, Role, Symbol
 from symcount.readers.spec.kinds import whole_size
 from symcount.readers.spec.lowering import COMMON_KEYS, checked_name, run
 from symcount.readers.spec.site import Site
@@ -35,7 +35,7 @@ def _inputs(document: Document) -> dict[str, Input]:
     }
 
 
-def _role_of_axis(declared: Input, axis: int) -> str:
+def _role_of_axis(declared: Input, axis: int) -> Role:
     if axis == 0:
         return "batch"
     if len(declared.shape) > 3:
@@ -50,7 +50,7 @@ def _declared_symbols(document: Document) -> dict[str, Symbol]:
         for axis, size in enumerate(declared.shape):
             for name in re.findall(r"\b[^\W\d]\w*\b(?!\s*\()", str(size)):
                 if name not in document.symbols and name not in document.options:
-                    implied.setdefault(name, Symbol(_role_of_axis(declared, axis)))  # type: ignore[arg-type]
+                    implied.setdefault(name, Symbol(_role_of_axis(declared, axis)))
     given = document.symbols.items()
     return implied | {name: s if isinstance(s, Symbol) else Symbol(value=s) for name, s in given}
 
