@@ -7,6 +7,7 @@ alone, so a head size that happens to equal the sequence length misleads nothing
 
 from collections import deque
 from collections.abc import Iterable
+from itertools import islice
 
 from symcount.dims import Dim, is_whole, prod, quotient, ratio
 from symcount.graph import Shape
@@ -31,24 +32,35 @@ def _split(solver: Solver, size: Dim, outer: Dim, inner: Dim) -> tuple[Dim, Dim]
     return outer, inner
 
 
+def _takes_unit(
+    solver: Solver, target: Shape, axis: int, group: list[Dim], waiting: deque[Dim]
+) -> bool:
+    """Whether an axis that is full takes the next factor too, one that was exported as 1.
+
+    Such a factor is a static batch, or the count of a lone window. It takes a free axis if there
+    is one, else it joins the next axis, unless that is the features.
+    """
+    unit, *rest = islice(waiting, 2)
+    if solver.exported(unit) != 1:
+        return False
+    if not group:
+        return True
+    is_before_its_window = not set(solver.free(unit)).isdisjoint(solver.free(*rest))
+    if target[axis + 1 : axis + 2] == (1,) or is_before_its_window:
+        return False
+    return target[axis] == 1 or axis == len(target) - 2
+
+
 def _regrouped(solver: Solver, source: Shape, target: Shape) -> list[list[Dim]] | None:
     """The factors of each target axis, or `None` if the two shapes cannot be lined up."""
     waiting = deque(f for size in source for f in solver.factors(size) if f != 1)
     groups: list[list[Dim]] = []
     for axis, wanted in enumerate(target):
         group: list[Dim] = []
-        is_before_features = axis == len(target) - 2
-        while waiting:
+        while waiting and (wanted != 1 or _takes_unit(solver, target, axis, group, waiting)):
             size = waiting.popleft()
             exported = solver.exported(size)
-            if wanted == 1:
-                # A static batch of 1 takes a free axis; else it joins the next, but not features.
-                is_next_free = bool(group) and target[axis + 1 : axis + 2] == (1,)
-                if exported != 1 or is_next_free or (group and not is_before_features):
-                    waiting.appendleft(size)
-                    break
-                group.append(size)
-            elif (rest := _whole_quotient(wanted, exported)) is not None:
+            if (rest := _whole_quotient(wanted, exported)) is not None:
                 group.append(size)
                 wanted = rest
             elif (inner := _whole_quotient(exported, wanted)) is not None:
@@ -66,6 +78,17 @@ def _regrouped(solver: Solver, source: Shape, target: Shape) -> list[list[Dim]] 
     if any(solver.exported(size) != 1 for size in waiting) or (waiting and not groups):
         return None
     return [*groups[:-1], [*groups[-1], *waiting]] if groups else []
+
+
+def _with_lone_windows(solver: Solver, groups: list[list[Dim]]) -> list[list[Dim]]:
+    """An image as 1×h×1×w is one window, and a larger image has more of them."""
+    for axis in range(1, len(groups) - 3):
+        pairs = [groups[axis : axis + 2], groups[axis + 2 : axis + 4]]
+        sizes = [size[0] for count, size in pairs if not count and len(size) == 1]
+        if len(sizes) == 2 and all(solver.free(size, kinds=[Kind.INPUT]) for size in sizes):
+            halves = (half for n in sizes for half in _split(solver, n, 1, solver.exported(n)))
+            return [*groups[:axis], *([half] for half in halves), *groups[axis + 4 :]]
+    return groups
 
 
 def _matched_at_the_ends(solver: Solver, source: Shape, target: Shape) -> Shape:
@@ -98,6 +121,7 @@ def lifted_target(solver: Solver, source: Shape, target: Shape) -> Shape:
     groups = _regrouped(solver, source, target)
     if groups is None:
         return _matched_at_the_ends(solver, source, target)
+    groups = _with_lone_windows(solver, groups)
     for group in groups:
         solver.remember_factors(group)
     return tuple(solver.resolve(prod(group)) for group in groups)

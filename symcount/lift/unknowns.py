@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable
 from enum import IntEnum
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 from symcount.dims import (
@@ -124,7 +126,9 @@ class Solver(Facts):
         """Note the axes, outermost first, that were merged into one size or split from it."""
         factors = tuple(size for size in map(self.resolve, factors) if size != 1)
         if len(factors) > 1 and self.free(product := prod(factors)):
-            self._factors[product] = factors
+            known = self._factors.get(product, ())
+            if not set(accumulate(factors, mul)) < set(accumulate(known, mul)):  # no coarser view
+                self._factors[product] = factors
             for name in symbols_of(product):
                 self._factors_naming.setdefault(name, set()).add(product)
 

@@ -125,6 +125,17 @@ def vit(d=48, L=2, B=1, H=16, W=16):
     return net.model(linear(net, net.Gather(x, 0, axis=1), d, 10)), net.learned
 
 
+def windows(d=16, B=1, H=4, W=4):
+    """Attention within 4×4 windows, of which the export has just one."""
+    net, count = Builder(), B * (H // 4) * (W // 4)
+    x = net.Transpose(conv(net, net.input("x", B, 3, H, W), 3, d), perm=[0, 2, 3, 1])
+    x = net.Transpose(net.Reshape(x, [B, H // 4, 4, W // 4, 4, d]), perm=[0, 1, 3, 2, 4, 5])
+    x = net.Reshape(x, [count, 16, d])
+    x = attention(net, x, x, count, (16, 16), d, d // 4, d // 8)
+    x = net.Transpose(net.Reshape(x, [B, H // 4, W // 4, 4, 4, d]), perm=[0, 1, 3, 2, 4, 5])
+    return net.model(linear(net, net.Reshape(x, [B, H, W, d]), d, 5)), net.learned
+
+
 def shared(d=8, L=3, B=1):
     net = Builder()
     x = net.MatMul(net.input("x", B, 5), net.weight(5, d))
