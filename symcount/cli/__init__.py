@@ -1,14 +1,16 @@
 """The command. Each subcommand is a module with `configure` and `run`, imported only when used."""
 
-import argparse
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from symcount import __version__
+from symcount.cli.output import directed
+from symcount.cli.parser import Parser
 from symcount.errors import SymcountError, unknown_name
 
 COMMANDS = {
@@ -30,54 +32,75 @@ _EPILOG = """\
 example:
   symcount count model.onnx --input image=1x3x224x224
   symcount formula gpt2
+  symcount count --help
 
 exit status: 0 success, 1 a failed check, 2 bad input, 3 an incomplete count"""
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
+def _overview() -> Parser:
+    parser = Parser(
         prog="symcount",
         description="Parameters, MACs and memory of a neural network, as exact closed forms.",
         epilog=_EPILOG,
-        formatter_class=layout,
     )
     parser.add_argument("--version", action="version", version=f"symcount {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, formatter_class=layout, allow_abbrev=False
-        )
-        if name == chosen:
-            module = import_module(f"symcount.cli.{name}")
-            command.description, _, command.epilog = (module.__doc__ or "").partition("\n\n")
-            module.configure(command)
-            command.set_defaults(run=module.run)
+        commands.add_parser(name, help=summary)
     return parser
 
 
+def _run(name: str, words: Sequence[str]) -> int:
+    if name == "help":
+        return _run(words[0], ["--help"]) if words else _run("--help", [])
+    if name in ("-h", "--help", "--version"):
+        _overview().parse_args([name])
+    if name.startswith("-") or (os.path.exists(name) and name not in COMMANDS):  # noqa: PTH110
+        raise SymcountError(f"a command comes before {name}, as in symcount count MODEL")
+    if name not in COMMANDS:
+        raise unknown_name("command", name, COMMANDS)
+    module = import_module(f"symcount.cli.{name}")
+    summary, _, examples = (module.__doc__ or "").partition("\n\n")
+    parser = Parser(prog=f"symcount {name}", description=summary, epilog=examples)
+    module.configure(parser)
+    return directed(module.run, parser.read(words))
+
+
+def _prepare_process() -> None:
+    gc.disable()  # a run is short and frees little; collections would take a third of it
+    # A cancelled CI job sends SIGTERM. Unwinding removes the files that are half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def _refuse(message: str) -> int:
+    from symcount.render.text import printable
+
+    print(f"symcount: {printable(message)}", file=sys.stderr)
+    return BAD_INPUT
+
+
+def _drop_output() -> None:
+    """What could not be written must go somewhere, or Python's last flush fails too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if argv is None:
-        gc.disable()  # a run is short and frees little; collections would take a third of it
+        _prepare_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        if not words[0].startswith("-") and words[0] not in COMMANDS:
-            raise unknown_name("command", words[0], COMMANDS)
-        options = _parser(words[0]).parse_args(words)
-        status: int = options.run(options)
-        sys.stdout.flush()
+        status = _run(name, words)
+        print(end="", flush=True)
     except SymcountError as error:
-        from symcount.render.text import printable
-
-        print(f"symcount: {printable(str(error))}", file=sys.stderr)
-        return BAD_INPUT
+        return _refuse(str(error))
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python's last flush fails
+        _drop_output()
         return BROKEN_PIPE
+    except OSError as error:  # a full disk, most likely
+        _drop_output()
+        return _refuse(f"{error.filename or 'cannot write'}: {error.strerror or error}")
     except KeyboardInterrupt:
         return INTERRUPTED
     return status

@@ -5,7 +5,7 @@ example:
   symcount count tiny_cnn --explain
   symcount count resnet50 --freeze stem --by op --sort macs
   symcount count gpt2 --metric kv_cache --dtype bf16
-  symcount count resnet50 --format latex > table.tex
+  symcount count resnet50 -o table.tex
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from symcount.cli import latex, metrics, running
+from symcount.cli import latex, output, running
 from symcount.cli import options as common
+from symcount.cli.parser import choice
 from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
-    from symcount.analysis.ledger import Ledger
     from symcount.analysis.rows import Row
+    from symcount.model.shown_ledger import ShownLedger
     from symcount.render.measured import Measured
 
 _NO_PLACE = {
@@ -31,14 +32,16 @@ _NO_PLACE = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["table", "json", "csv", "markdown", "latex", "netron"])
+    output.add_format(parser, "csv", "markdown", "latex", "netron")
     parser.add_argument(
         "--by",
-        choices=["module", "layer", "node", "op"],
+        **choice("kind of row", ["module", "layer", "node", "op"]),
         help="a row for each module (the default in tables), each layer with a cost "
         "(the default in JSON and CSV), each node, or each operator",
     )
-    parser.add_argument("--sort", choices=["params", "macs", "name"], help="default: graph order")
+    parser.add_argument(
+        "--sort", **choice("order", ["params", "macs", "name"]), help="default: graph order"
+    )
     parser.add_argument("--explain", action="store_true", help="show each layer's derivation")
     parser.add_argument(
         "--init",
@@ -54,14 +57,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _check(options: argparse.Namespace) -> None:
     latex.check_flags(options)
-    metrics.check_flags(options)
+    running.check_flags(options)
     for flag in _NO_PLACE.get(options.format, ()):
         if getattr(options, flag):
             raise SymcountError(f"--format {options.format} has no place for --{flag}; drop one")
 
 
 def _written(
-    options: argparse.Namespace, ledger: Ledger, rows: list[Row], extra: list[Measured]
+    options: argparse.Namespace, ledger: ShownLedger, rows: list[Row], extra: list[Measured]
 ) -> str:
     if options.format == "latex":
         from symcount.render.latex.ledger import as_latex
@@ -69,11 +72,11 @@ def _written(
         return as_latex(ledger, rows, latex.page_of(options), extra)
     from symcount.render import ledger as views
 
-    view = {"table": views.as_table, "markdown": views.as_markdown, "csv": views.as_csv}
+    view = {"text": views.as_table, "markdown": views.as_markdown, "csv": views.as_csv}
     return view[options.format](ledger, rows, extra)
 
 
-def _appended_records(options: argparse.Namespace, ledger: Ledger) -> dict[str, object]:
+def _appended_records(options: argparse.Namespace, ledger: ShownLedger) -> dict[str, object]:
     records: dict[str, object] = {}
     if options.explain:
         from symcount.render.derivations import explanations
@@ -88,7 +91,7 @@ def _appended_records(options: argparse.Namespace, ledger: Ledger) -> dict[str, 
     return records
 
 
-def _appended_text(options: argparse.Namespace, ledger: Ledger) -> list[str]:
+def _appended_text(options: argparse.Namespace, ledger: ShownLedger) -> list[str]:
     lines, is_markdown = [], options.format == "markdown"
     if options.explain:
         from symcount.render.derivations import as_lines
@@ -101,10 +104,10 @@ def _appended_text(options: argparse.Namespace, ledger: Ledger) -> list[str]:
     return lines
 
 
-def _layers(options: argparse.Namespace, ledger: Ledger, by: str = "layer") -> list[Row]:
+def _layers(options: argparse.Namespace, ledger: ShownLedger) -> list[Row]:
     from symcount.analysis.rows import rows
 
-    return rows(ledger, by, options.sort)
+    return rows(ledger, "layer", options.sort)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -116,7 +119,7 @@ def run(options: argparse.Namespace) -> int:
         common.print_json(ledger.netron())
         return common.status_of(ledger)
     by = options.by or ("layer" if options.format in ("json", "csv") else "module")
-    rows, extra = metrics.measured(options, ledger, _layers(options, ledger, by))
+    rows, extra = ledger.measured(by, options.sort, options.metric, **running.setup_of(options))
     if options.format == "json":
         common.print_json(ledger_record(ledger, rows, extra) | _appended_records(options, ledger))
     else:

@@ -1,21 +1,22 @@
 """Show what changed between two models: in total, as formulas, and layer by layer.
 
 example:
-  symcount diff old.onnx new.onnx --input image=1x3x224x224
+  symcount diff model.onnx resnet50.onnx --input image=1x3x224x224
   symcount diff gpt2 gpt2 --set-b L=24 --metric kv_cache
 """
 
 import argparse
 
-from symcount.cli import latex, running
+from symcount.cli import latex, output, running
 from symcount.cli import options as common
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s A B [options]"
     parser.add_argument("a", metavar="A", help=common.MODEL_HELP)
     parser.add_argument("b", metavar="B", help="the model to compare with A")
     common.add_sizes(parser)
-    common.add_format(parser, ["text", "json", "csv", "latex"])
+    output.add_format(parser, "csv", "latex")
     for side in "ab":
         parser.add_argument(
             f"--set-{side}",
@@ -33,13 +34,10 @@ def run(options: argparse.Namespace) -> int:
     from symcount.render.law_records import difference_record
 
     latex.check_flags(options)
-    before, after = (
-        common.load_model(options, source).at(common.assignments(flag, sizes, "d=96"))
-        for source, flag, sizes in (
-            (options.a, "--set-a", options.set_a),
-            (options.b, "--set-b", options.set_b),
-        )
-    )
+    running.check_flags(options)
+    before, after = common.load_models(options, options.a, options.b)
+    before = before.at(common.assignments("--set-a", options.set_a, "d=96"))
+    after = after.at(common.assignments("--set-b", options.set_b, "d=96"))
     difference = before.diff(after, options.metric, **running.setup_of(options))
     if options.format == "json":
         common.print_json(difference_record(difference))

@@ -10,10 +10,12 @@ example:
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from symcount.cli import latex, metrics, running
+from symcount.cli import latex, output, running
 from symcount.cli import options as common
+from symcount.cli.parser import choice
 from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
@@ -22,11 +24,14 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    parser.add_argument("others", metavar="MODEL", nargs="*", help="more, for one table of all")
-    common.add_format(parser, ["text", "json", "markdown", "latex"])
+    parser.usage = "%(prog)s MODEL [MODEL ...] [options]"
+    parser.add_argument(
+        "others", metavar="MODEL", nargs="*", default=[], help="more, for one table of all"
+    )
+    output.add_format(parser, "markdown", "latex")
     parser.add_argument(
         "--form",
-        choices=["exact", "smooth", "leading"],
+        **choice("form", ["exact", "smooth", "leading"]),
         help="exact (the default for one model), with rounding dropped, "
         "or the leading order alone (the default for several)",
     )
@@ -53,7 +58,7 @@ def _print_one(options: argparse.Namespace, formulas: Formulas) -> None:
         print(view[options.format](formulas, layers))
 
 
-def _print_several(options: argparse.Namespace, models: list[Formulas]) -> None:
+def _print_several(options: argparse.Namespace, models: Sequence[Formulas]) -> None:
     from symcount.render import comparison
     from symcount.render.records import formulas_record
 
@@ -70,16 +75,17 @@ def _print_several(options: argparse.Namespace, models: list[Formulas]) -> None:
 
 def run(options: argparse.Namespace) -> int:
     latex.check_flags(options)
-    metrics.check_flags(options)
+    running.check_flags(options)
     if options.others and options.layers:
         raise SymcountError("--layers is for one model; drop it, or the other models")
-    loaded = [common.load_model(options, source) for source in (options.model, *options.others)]
+    loaded = common.load_models(options, options.model, *options.others)
     if options.others:
         from symcount.model.outputs import with_own_settings
 
         loaded = with_own_settings(loaded)
     form = options.form or ("leading" if options.others else "exact")
-    models = [metrics.add_formulas(options, model.formula(form)) for model in loaded]
+    setup = running.setup_of(options)
+    models = [model.formula(form, options.metric, **setup) for model in loaded]
     if options.others:
         _print_several(options, models)
     else:

@@ -6,9 +6,10 @@ example:
 """
 
 import argparse
+from typing import Any
 
 from symcount.cli import options as common
-from symcount.cli import running
+from symcount.cli import output, running
 
 _DEVICES = {
     "data_parallel": "devices that ZeRO shards over",
@@ -19,7 +20,12 @@ _DEVICES = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["text", "json"])
+    output.add_format(parser)
+    add_plan(parser)
+
+
+def add_plan(parser: argparse.ArgumentParser) -> None:
+    """The flags that `plot --kind memory` shares."""
     parser.add_argument("--device", help="h100, a100-80gb, l4, rtx4090…, or a size: 24GiB")
     parser.add_argument("--reserve", metavar="SIZE", help="set aside (default: 1GiB of a GPU)")
     running.add_setup(parser)
@@ -32,28 +38,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--zero", metavar="STAGE", type=int, help="ZeRO stage, 0 to 3 (3 is FSDP)")
     for name, text in _DEVICES.items():
         flag = "--" + name.replace("_", "-")
-        group.add_argument(flag, metavar="N", type=int, default=1, help=text)
+        group.add_argument(flag, metavar="N", type=int, help=text)
     group.add_argument(
         "--sequence-parallel", action="store_true", help="split what tensor parallelism does not"
     )
+
+
+def plan_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `Model.memory` for the flags that were given."""
+    names = ("device", "reserve", "train", "optimizer", "zero", "sequence_parallel", *_DEVICES)
+    plan = common.given(
+        {name: getattr(options, name) for name in names} | running.setup_of(options)
+    )
+    return plan | {"master_weights": False} if options.no_master_weights else plan
 
 
 def run(options: argparse.Namespace) -> int:
     from symcount.render import memory as views
     from symcount.render.law_records import memory_record
 
-    of_training = (options.optimizer, options.no_master_weights, options.recompute, options.dropout)
-    memory = common.load_model(options).memory(
-        options.device,
-        train=options.train or any(of_training) or options.zero is not None,
-        reserve=options.reserve,
-        optimizer=options.optimizer or "adam",
-        master_weights=not options.no_master_weights,
-        zero=options.zero or 0,
-        sequence_parallel=options.sequence_parallel,
-        **{name: getattr(options, name) for name in _DEVICES},
-        **running.setup_of(options),
-    )
+    memory = common.load_model(options).memory(**plan_of(options))
     if options.format == "json":
         common.print_json(memory_record(memory))
     else:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from symcount.errors import SymcountError
 
@@ -14,7 +15,10 @@ if TYPE_CHECKING:
     from symcount.model import Model
 
 FAILED_CHECK, INCOMPLETE = 1, 3
-MODEL_HELP = "an ONNX file, a JSON spec, a Hugging Face config or its folder, or a built-in name"
+MODEL_HELP = (
+    "an ONNX file, a JSON spec, a Hugging Face config, its folder or hf:ORG/NAME, "
+    "or a name from `symcount specs`"
+)
 _LIFTING_SWITCHES = {
     "--separate-widths": "give each independent width its own symbol",
     "--free-sizes": "give symbols to classes, vocabulary, kernels and patches too",
@@ -28,7 +32,11 @@ _LIFTING_PATTERNS = {
 }
 
 
+_NEXT_ASSIGNMENT = re.compile(r"[,;]\s*(?=\w+\s*=)")
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL [options]"
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     add_sizes(parser)
 
@@ -51,35 +59,69 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
 
 
 def add_format(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+    parser.add_argument("--format", choices=formats, default=formats[0], help="default: text")
+
+
+def add_sweep(parser: argparse.ArgumentParser, text: str) -> None:
     parser.add_argument(
-        "--format", choices=formats, default=formats[0], help="default: %(default)s"
+        "--sweep",
+        metavar="SYMBOL=VALUES",
+        action="append",
+        default=[],
+        help=f"{text}: L=2,4,8 or d=64:1024:64 or S=128:8192:x2 (may be repeated)",
     )
 
 
 def assignments(flag: str, words: Sequence[str], example: str) -> dict[str, str]:
-    """NAME=VALUE pairs. A name that is given twice must have one value."""
+    """NAME=VALUE pairs, also as H=W=224 and d=96,L=2. A name must have one value."""
     found: dict[str, str] = {}
-    for word in words:
-        name, _, value = (part.strip() for part in word.rpartition("="))
-        if not value or (not name and flag != "--input"):
+    for word in (part for typed in words for part in _NEXT_ASSIGNMENT.split(typed)):
+        *names, value = (part.strip() for part in word.split("="))
+        names = names or [""]  # a model's only input needs no name
+        if not value or ("" in names and flag != "--input"):
             raise SymcountError(f"{flag} {word}: write it as {flag} {example}")
-        if found.setdefault(name, value) != value:
-            raise SymcountError(
-                f"{flag} gives {name} twice, as {found[name]} and {value}; keep one"
-            )
+        for name in names:
+            if found.setdefault(name, value) != value:
+                raise SymcountError(
+                    f"{flag} gives {name or 'the input'} twice, as {found[name]} and {value}; "
+                    "keep one"
+                )
     return found
 
 
-def load_model(options: argparse.Namespace, source: str | None = None) -> Model:
-    """`source`, by default the MODEL argument, with the flags of `add_sizes` applied."""
+def load_models(options: argparse.Namespace, *sources: str) -> list[Model]:
+    """With the flags of `add_sizes` applied."""
     from symcount.model import load
 
     sizes = assignments("--set", options.set, "d=96")
     inputs = assignments("--input", options.input, "image=1x3x224x224")
-    model = load(source or options.model).at(sizes, inputs=inputs).freeze(*options.freeze)
     names = (flag[2:].replace("-", "_") for flag in (*_LIFTING_SWITCHES, *_LIFTING_PATTERNS))
-    model = model.lifting(**{name: getattr(options, name) for name in names})
-    return model.reclassify(parameters=options.as_parameter, constants=options.as_constant)
+    lifting = {name: getattr(options, name) for name in names}
+    models = list(map(load, sources))
+    for_exports = [name for name, own in lifting.items() if own and name != "separate_widths"]
+    if for_exports and not any(model.network.is_export for model in models):
+        raise SymcountError(
+            f"{sources[0]}: --{for_exports[0].replace('_', '-')} is for ONNX files; "
+            "a spec or a config has symbols of its own, so use --set"
+        )
+    return [
+        model.at(sizes, inputs=inputs)
+        .freeze(*options.freeze)
+        .lifting(**lifting)
+        .reclassify(parameters=options.as_parameter, constants=options.as_constant)
+        for model in models
+    ]
+
+
+def load_model(options: argparse.Namespace) -> Model:
+    return load_models(options, options.model)[0]
+
+
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were typed. A 0 was."""
+    return {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }
 
 
 def print_json(record: object) -> None:

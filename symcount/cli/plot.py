@@ -5,45 +5,44 @@ example:
   symcount plot gpt2 --kind scaling -o scaling.png
   symcount plot gpt2 --kind contours --vary d,L -o contours.svg
   symcount plot gpt2 --kind memory --train --device 8GiB -o memory.pdf
-  symcount plot resnet50 --kind roofline -o roofline.pdf
+  symcount plot resnet50 --kind roofline --device h100 -o roofline.pdf
 """
 
 import argparse
 
+from symcount.cli import memory, output
 from symcount.cli import options as common
-from symcount.cli import running
+from symcount.cli.parser import choice
 
-_OWN = ("by", "vary", "train", "device", "measure", "threads", "provider")
+_OWN = ("by", "vary", "measure", "threads", "provider")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", required=True, help=".png, .svg or .pdf")
-    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    output.add_file(parser, "the .png, .svg or .pdf to write")
     parser.add_argument(
         "--kind",
-        choices=["ledger", "scaling", "contours", "memory", "roofline"],
+        **choice("kind of plot", ["ledger", "scaling", "contours", "memory", "roofline"]),
         default="ledger",
         help="default: %(default)s",
     )
-    parser.add_argument("--by", choices=["module", "layer", "op"], help="ledger: its rows")
+    parser.add_argument(
+        "--by", **choice("kind of row", ["module", "layer", "node", "op"]), help="ledger: its rows"
+    )
     parser.add_argument(
         "--vary", metavar="SIZES", help="scaling, contours: symbols or roles, as d,L or width,depth"
     )
-    parser.add_argument("--train", action="store_true", help="memory: for training")
-    parser.add_argument("--device", help="memory, roofline: such as h100")
     parser.add_argument(
         "--measure", action="store_true", help="roofline: time the layers, even with a --device"
     )
     parser.add_argument("--threads", type=int, help="roofline: to time with")
     parser.add_argument("--provider", help="roofline: the execution provider to time with")
-    running.add_setup(parser)
+    memory.add_plan(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    given = {name: getattr(options, name) for name in _OWN} | running.setup_of(options)
-    given = {name: value for name, value in given.items() if value not in (None, False)}
+    given = common.given({name: getattr(options, name) for name in _OWN}) | memory.plan_of(options)
     model = common.load_model(options)
     model.plot(options.kind, options.output, force=options.force, **given)
-    print(f"Wrote {options.output}")
+    output.announce(options.output)
     return common.status_of(model.count())

@@ -8,17 +8,17 @@ example:
 import argparse
 
 from symcount.cli import options as common
+from symcount.cli import output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
-    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    output.add_file(parser, "the .html page to write")
     parser.add_argument("--no-plots", action="store_true", help="leave out the plots")
 
 
 def run(options: argparse.Namespace) -> int:
     model = common.load_model(options)
     model.report(options.output, force=options.force, plots=not options.no_plots)
-    print(f"Wrote {options.output}")
+    output.announce(options.output)
     return common.status_of(model.count())

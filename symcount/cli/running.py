@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+from symcount.errors import SymcountError
+
 _FLAGS = {
     "dtype": ("TYPE", "of weights and activations: fp32, bf16, fp16, fp8 (default: the model's)"),
     "weight_dtype": ("TYPE", "of the weights alone: int8, int4…"),
@@ -30,6 +32,14 @@ def add_metrics(parser: argparse.ArgumentParser) -> None:
         "(may be repeated)",
     )
     add_setup(parser)
+
+
+def check_flags(options: argparse.Namespace) -> None:
+    """Refuse a flag that would change nothing that is shown."""
+    given = [name for name, value in setup_of(options).items() if value]
+    if given and not (options.metric or options.convention):
+        flag = "--" + given[0].replace("_", "-")
+        raise SymcountError(f"{flag} changes neither parameters nor MACs; add a --metric")
 
 
 def setup_of(options: argparse.Namespace) -> dict[str, Any]:

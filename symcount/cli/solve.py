@@ -13,17 +13,18 @@ import sys
 from typing import TYPE_CHECKING
 
 from symcount.cli import options as common
-from symcount.cli import running
+from symcount.cli import output, running
 from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
-    from symcount.laws.results import Optimum, Solved
+    from symcount.laws.results import Solved
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [MODEL --for SYMBOLS] [--target BUDGET] [--compute FLOPS] [options]"
     parser.add_argument("model", metavar="MODEL", nargs="?", help=common.MODEL_HELP)
     common.add_sizes(parser)
-    common.add_format(parser, ["text", "json", "csv"])
+    output.add_format(parser, "csv")
     parser.add_argument(
         "--for",
         dest="unknowns",
@@ -52,35 +53,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     running.add_metrics(parser)
 
 
-def _optimum(options: argparse.Namespace) -> Optimum | None:
-    from symcount.laws.optimum import compute_optimal
-
-    if options.compute is not None:
-        return compute_optimal(options.compute, fit=options.fit or "epoch", runs=options.runs)
-    if options.fit or options.runs:
-        raise SymcountError("--fit and --runs need a training budget; add --compute 1e21")
-    return None
-
-
 def _solved(options: argparse.Namespace) -> Solved:
     from symcount.laws.results import Solved
+    from symcount.model.laws import optimum_of
 
-    optimum = _optimum(options)
-    model = common.load_model(options) if options.model else None
-    if model and options.unknowns:
-        return model.solve(
-            options.unknowns,
-            options.target,
-            optimum=optimum,
-            top=options.top,
-            metrics=options.metric,
-            **running.setup_of(options),
-        )
-    if optimum and not options.target and not options.unknowns:
-        return Solved(None, [], [], {}, True, "", optimum, [])
-    if model is None:
+    budget = {"compute": options.compute, "fit": options.fit, "runs": options.runs}
+    if options.model is None:
+        optimum = optimum_of(**budget)
+        if optimum and not (options.target or options.unknowns or options.set):
+            return Solved(None, [], [], {}, True, "", optimum, [])
         raise SymcountError("name a model: symcount solve MODEL --for d,L --target 'params<=1B'")
-    raise SymcountError(f"name the unknowns with --for, among {', '.join(model.general().symbols)}")
+    model = common.load_model(options)
+    if not options.unknowns:
+        symbols = ", ".join(model.general().symbols)
+        raise SymcountError(f"name the unknowns with --for, among {symbols}")
+    return model.solve(
+        options.unknowns,
+        options.target,
+        top=options.top,
+        metrics=options.metric,
+        **budget,
+        **running.setup_of(options),
+    )
 
 
 def run(options: argparse.Namespace) -> int:

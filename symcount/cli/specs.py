@@ -2,21 +2,24 @@
 
 example:
   symcount specs
-  symcount specs resnet50 > my_resnet.json
-  symcount specs --schema > spec.schema.json
+  symcount specs resnet50 -o my_resnet.json
+  symcount specs --schema -o spec.schema.json
 """
 
 import argparse
 
 from symcount.cli import options as common
+from symcount.cli import output
+from symcount.errors import SymcountError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [NAME | --layers | --schema] [options]"
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("name", metavar="NAME", nargs="?", help="print this spec's JSON")
+    parser.add_argument("name", metavar="NAME", nargs="?", help="print this spec's JSON")
     choice.add_argument("--layers", action="store_true", help="list the layer types and their keys")
     choice.add_argument("--schema", action="store_true", help="print the JSON Schema of specs")
-    common.add_format(parser, ["table", "json"])
+    output.add_format(parser)
 
 
 def _list_specs(as_json: bool) -> None:
@@ -48,6 +51,8 @@ def _list_layers(as_json: bool) -> None:
 def run(options: argparse.Namespace) -> int:
     from symcount.readers.spec.library import named
 
+    if options.name is not None and (options.layers or options.schema):
+        raise SymcountError(f"--layers and --schema are about all specs; drop {options.name}")
     if options.name is not None:
         print(named(options.name).read_text(encoding="utf-8"), end="")
     elif options.schema:

@@ -6,12 +6,18 @@ from symcount.model.laws import Laws
 from symcount.model.outputs import Outputs
 from symcount.model.runtime import Runtime
 from symcount.readers import read
+from symcount.readers.spec.library import built_in
 
 
 class Model(Laws, Runtime, Outputs):
     """A network, and the sizes chosen for it. Get one from `load`."""
 
 
+def built_in_specs() -> list[str]:
+    """The names that `load` takes in place of a file."""
+    return list(built_in())
+
+
 def load(source: Any) -> Model:
-    """Read an ONNX file, a spec, a config, a built-in name, a dict or an `onnx.ModelProto`."""
+    """Read an ONNX file, a spec, a config, a name, hf:ORG/NAME, a dict or an `onnx.ModelProto`."""
     return Model(read(source), source)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from symcount.analysis.ledger import plain
@@ -12,39 +12,53 @@ from symcount.analysis.settings import Setting, Settings, symbol_named
 from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
+from symcount.model.metering import Names, listed, meter_of, metrics_after
 from symcount.model.outputs import with_own_settings
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from symcount.dims import Dim
     from symcount.graph import Network
     from symcount.laws.axes import Axis, Values
     from symcount.laws.metrics import Meter
     from symcount.laws.results import Difference, Law, Memory, Optimum, Solved, Sweep
 
-Names = str | Sequence[str]
+_OF_TRAINING = {"optimizer", "master_weights", "zero", "recompute", "dropout"}
 
 
-def _meter(ledger: Any, setup: Mapping[str, Any]) -> Meter:
-    from symcount.laws.metrics import Meter
-    from symcount.laws.setup import Setup
+def optimum_of(
+    compute: str | float | None, fit: str | None, runs: str | Path | None
+) -> Optimum | None:
+    from symcount.laws.optimum import compute_optimal
 
-    return Meter(ledger, Setup.of(setup))
-
-
-def _metrics(usual: Sequence[str], further: Names, setup: Mapping[str, Any]) -> list[str]:
-    from symcount.laws.metrics import metric_names
-
-    of_papers = ("flops", "training_flops") if setup.get("convention") else ()
-    return metric_names(*usual, *of_papers, *([further] if isinstance(further, str) else further))
+    if compute is not None:
+        return compute_optimal(compute, fit=fit or "epoch", runs=runs)
+    if fit or runs:
+        raise SymcountError("--fit and --runs need a training budget; add --compute 1e21")
+    return None
 
 
-def _named_values(given: Names | Mapping[str, Values | None]) -> dict[str, Values | None]:
+def named_values(given: Names | Mapping[str, Values | None]) -> dict[str, Values | None]:
     """From "d,L", or "d=256:1024:64,L=2,4,8"."""
     if isinstance(given, Mapping):
         return dict(given)
-    text = given if isinstance(given, str) else ",".join(given)
-    entries = (entry.partition("=") for entry in re.split(r"[,\s]\s*(?=[A-Za-z_])", text))
-    return {name.strip(" ,"): values if equals else None for name, equals, values in entries}
+    found: dict[str, Values | None] = {}
+    for entry in filter(None, re.split(r"[,\s]\s*(?=[A-Za-z_])", ",".join(listed(given)))):
+        name, equals, values = entry.partition("=")
+        name = name.strip(" ,")
+        if name in found:
+            raise SymcountError(f"{name} is named twice; give all its values at once, as 2,4,8")
+        found[name] = values if equals else None
+    return found
+
+
+def grid_of(given: Names | Mapping[str, Values]) -> dict[str, Values]:
+    """The values of each symbol of a sweep."""
+    grid = named_values(given)
+    if bare := [name for name, values in grid.items() if values is None]:
+        raise SymcountError(f"give {bare[0]} its values, as in {bare[0]}=64:1024:64")
+    return {name: values for name, values in grid.items() if values is not None}
 
 
 class Laws(ModelCore):
@@ -52,7 +66,7 @@ class Laws(ModelCore):
 
     def meter(self, *, symbolic: bool = False, **setup: Any) -> Meter:
         """Every metric of this model, by name, also layer by layer."""
-        return _meter(self.symbolic_ledger() if symbolic else self.count(), setup)
+        return meter_of(self.symbolic_ledger() if symbolic else self.count(), setup)
 
     def metric(self, name: str, *, symbolic: bool = False, **setup: Any) -> Any:
         """One metric: an `int` at the model's sizes, or a SymPy expression in those not set."""
@@ -65,21 +79,21 @@ class Laws(ModelCore):
         """The scaling law in the symbols that are not set. `at` moves today's sizes."""
         from symcount.laws.scaling import law
 
-        names = _metrics(("params", "macs", "activations"), metrics, setup)
+        names = metrics_after(("params", "macs", "activations"), metrics, setup)
         with self.naming_errors():
             network = self._with_ties()
             today = self.at(at)._apply(network, fill=True).values
-            return law(_meter(self._ledger(self._apply(network, fill=False)), setup), names, today)
+            return law(
+                meter_of(self._ledger(self._apply(network, fill=False)), setup), names, today
+            )
 
     def sweep(self, grid: Names | Mapping[str, Values], metrics: Names = (), **setup: Any) -> Sweep:
         """Metrics at every point of a grid: `{"d": range(64, 1025, 64), "S": "128:8192:x2"}`."""
         from symcount.laws.sweep import sweep
 
-        names = _metrics(("params", "macs"), metrics, setup)
+        names = metrics_after(("params", "macs"), metrics, setup)
         with self.naming_errors():
-            meter, axes = self._over(_named_values(grid), setup)
-            if bare := [name for name, axis in axes.items() if axis is None]:
-                raise SymcountError(f"give {bare[0]} its values, as in {bare[0]}=64:1024:64")
+            meter, axes = self._over(grid_of(grid), setup)
             return sweep(meter, {name: axis for name, axis in axes.items() if axis}, names)
 
     def solve(
@@ -87,22 +101,25 @@ class Laws(ModelCore):
         unknowns: Names | Mapping[str, Values | None],
         targets: Names = (),
         *,
-        optimum: Optimum | None = None,
+        compute: str | float | None = None,
+        fit: str | None = None,
+        runs: str | Path | None = None,
         top: int = 5,
         metrics: Names = (),
         **setup: Any,
     ) -> Solved:
         """The architectures that meet the targets and come nearest to the first.
 
-        With an `optimum` from `laws.optimum.compute_optimal`, those nearest to its size.
+        With `compute`, in FLOPs, those nearest to the size that uses it best under the loss law
+        of a published `fit`, or of the CSV file `runs`.
         """
         from symcount.laws.budgets import solve
 
-        names = _metrics(("params", "macs"), metrics, setup)
+        names = metrics_after(("params", "macs"), metrics, setup)
+        optimum = optimum_of(compute, fit, runs)
         with self.naming_errors():
-            meter, axes = self._over(_named_values(unknowns), setup)
-            texts = [targets] if isinstance(targets, str) else targets
-            solved = solve(meter, axes, texts, optimum, names, top)
+            meter, axes = self._over(named_values(unknowns), setup)
+            solved = solve(meter, axes, listed(targets), optimum, names, top)
         return solved._replace(notes=[*self._widths_kept(axes), *solved.notes])
 
     def memory(
@@ -113,10 +130,14 @@ class Laws(ModelCore):
         reserve: str | int | None = None,
         **options: Any,
     ) -> Memory:
-        """The bytes on one device. The fields of `laws.footprint.Plan` are keywords too."""
+        """The bytes on one device. The fields of `laws.footprint.Plan` are keywords too.
+
+        Any option of training implies `train`.
+        """
         from symcount.laws.capacity import GROWING, memory
         from symcount.laws.footprint import Plan
 
+        train = train or not _OF_TRAINING.isdisjoint(options)
         plan = Plan(**{name: options.pop(name) for name in Plan._fields if name in options})
         setup = {**options, "attention": options.get("attention") or "fused"}
         with self.naming_errors():
@@ -132,13 +153,23 @@ class Laws(ModelCore):
         """What changes from this model to the other."""
         from symcount.laws.differences import difference
 
-        names = _metrics(("params", "weights", "macs"), metrics, setup)
+        names = metrics_after(("params", "weights", "macs"), metrics, setup)
         before, after = with_own_settings([self, other])
         return difference(
-            (before.meter(**setup), after.meter(**setup)),
+            (before._fed_like(after).meter(**setup), after._fed_like(before).meter(**setup)),
             (before.meter(symbolic=True, **setup), after.meter(symbolic=True, **setup)),
             names,
         )
+
+    def _fed_like(self, other: Self) -> Self:
+        """With the other's value for each input size that is open here, so that totals compare."""
+        own, theirs = self.count().symbols, other.count().symbols
+        shared = {
+            name: theirs[name].value
+            for name, info in own.items()
+            if info.role in INPUT_ROLES and info.value is None and name in theirs
+        }
+        return self.at({name: value for name, value in shared.items() if isinstance(value, int)})
 
     def _with(self, settings: Settings) -> Self:
         changed = copy.copy(self)
@@ -168,7 +199,7 @@ class Laws(ModelCore):
 
         network, settings = leaving_open(network, self.settings, today, names)
         model = self._with(settings)
-        return _meter(model._ledger(model._apply(network, fill=False)), setup)
+        return meter_of(model._ledger(model._apply(network, fill=False)), setup)
 
     def _over(
         self, given: Mapping[str, Values | None], setup: Mapping[str, Any]

@@ -11,6 +11,7 @@ from symcount.analysis.settings import Setting, Settings, ShapeSetting, as_size,
 from symcount.dims import Dim, symbols_of
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
+from symcount.model.metering import Names, beside_totals
 from symcount.model.shown_ledger import ShownLedger
 
 if TYPE_CHECKING:
@@ -62,7 +63,16 @@ class Outputs(ModelCore):
             **named: Setting,
         ) -> ShownLedger: ...
 
-        def formula(self, form: str = "exact") -> ShownFormulas: ...
+    def formula(self, form: str = "exact", metrics: Names = (), **setup: Any) -> ShownFormulas:
+        """Closed forms in every symbol that is not set: "exact", "smooth" or "leading".
+
+        Further `metrics` join parameters and MACs; `setup` says how the model is run for them.
+        """
+        formulas = cast("ShownFormulas", super().formula(form))
+        if asked := beside_totals(formulas.ledger, metrics, setup):
+            meter, names = asked
+            formulas.formulas |= {name: meter.formula(name, formulas) for name in names}
+        return formulas
 
     def released(self) -> tuple[Self, Mapping[str, Dim]]:
         """This model with the sizes that were set to numbers open again, and all their values."""

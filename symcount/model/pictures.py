@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from symcount.analysis.rows import rows, typical
 from symcount.errors import SymcountError, unknown_name
+from symcount.laws.footprint import Plan
 from symcount.laws.setup import Setup
 from symcount.laws.vicinity import Vicinity, example_values
 from symcount.render.plots.footnotes import at_sizes
@@ -58,7 +59,7 @@ class Illustrator:
             "ledger": (self._ledger, ["by"]),
             "scaling": (self._scaling, ["vary"]),
             "contours": (self._contours, ["vary"]),
-            "memory": (self._memory, ["train", "device", *Setup._fields]),
+            "memory": (self._memory, ["train", "device", "reserve", *Plan._fields, *Setup._fields]),
             "roofline": (self._roofline, ["device", "measure", "threads", "provider", "dtype"]),
         }
         if kind not in kinds:
@@ -102,7 +103,9 @@ class Illustrator:
         from symcount.render.plots.memory import draw
 
         setup = [
-            f"{name.replace('_', ' ')} {options[name]}" for name in Setup._fields if name in options
+            f"{name.replace('_', ' ')} {options[name]}"
+            for name in (*Setup._fields, *Plan._fields)
+            if name in options
         ]
         how = f" With {', '.join(setup)}." if setup else ""
         return draw(self.model.memory(**options), self.footnote + how)

@@ -3,17 +3,26 @@
 from collections.abc import Mapping
 
 from symcount.analysis.formulas import Formulas
+from symcount.analysis.rows import rows
 
 
 class ShownFormulas(Formulas):
     def latex(
-        self, *, standalone: bool = False, columns: int = 1, rename: Mapping[str, str] | None = None
+        self,
+        *others: Formulas,
+        layers: bool = False,
+        standalone: bool = False,
+        columns: int = 1,
+        rename: Mapping[str, str] | None = None,
     ) -> str:
-        """Aligned equations, with their legend and conditions."""
-        from symcount.render.latex.formulas import as_latex
+        """Aligned equations with their legend and conditions, or with `others` one table of all."""
+        from symcount.render.latex.formulas import as_latex, comparison_as_latex
         from symcount.render.latex.page import Page
 
-        return as_latex(self, Page(columns, standalone, rename or {}))
+        page = Page(columns, standalone, rename or {})
+        if others:
+            return comparison_as_latex([self, *others], page)
+        return as_latex(self, page, rows(self.ledger, "module") if layers else [])
 
     def __repr__(self) -> str:
         from symcount.render.formulas import as_text

@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symcount.analysis.ledger import Ledger
-from symcount.analysis.rows import rows
+from symcount.analysis.rows import Row, rows
+from symcount.model.metering import Names, beside_totals
+
+if TYPE_CHECKING:
+    from symcount.render.measured import Measured
 
 
 class ShownLedger(Ledger):
-    def records(self, by: str = "layer", sort: str | None = None) -> list[dict[str, Any]]:
-        """A dict for each "layer", "module", "node" or "op": `pandas.DataFrame` takes the list."""
-        from symcount.render.records import row_record
+    def measured(
+        self, by: str, sort: str | None, metrics: Names, **setup: Any
+    ) -> tuple[list[Row], list[Measured]]:
+        """The rows, and each further metric with its share of each."""
+        shown = rows(self, by, sort)
+        if asked := beside_totals(self, metrics, setup):
+            from symcount.render.measured import measure
 
-        return [row_record(row, self.totals) for row in rows(self, by, sort)]
+            return measure(*asked, shown)
+        return shown, []
+
+    def records(
+        self, by: str = "layer", sort: str | None = None, *, metrics: Names = (), **setup: Any
+    ) -> list[dict[str, Any]]:
+        """A dict for each "layer", "module", "node" or "op": `pandas.DataFrame` takes the list."""
+        from symcount.render.records import ledger_record
+
+        record = ledger_record(self, *self.measured(by, sort, metrics, **setup))
+        return list(record["layers"])
 
     def latex(
         self,
@@ -24,12 +42,15 @@ class ShownLedger(Ledger):
         standalone: bool = False,
         columns: int = 1,
         rename: Mapping[str, str] | None = None,
+        metrics: Names = (),
+        **setup: Any,
     ) -> str:
         """A booktabs table."""
         from symcount.render.latex.ledger import as_latex
         from symcount.render.latex.page import Page
 
-        return as_latex(self, rows(self, by, sort), Page(columns, standalone, rename or {}))
+        shown, extra = self.measured(by, sort, metrics, **setup)
+        return as_latex(self, shown, Page(columns, standalone, rename or {}), extra)
 
     def netron(self) -> dict[str, Any]:
         """Netron's side file, for `json.dump`."""

@@ -77,7 +77,7 @@ def test_markdown_is_a_table_and_a_list(command):
     assert len({line.count("|") for line in lines if line.startswith("|")}) == 1
 
 
-@pytest.mark.parametrize("view", ["table", "markdown", "json"])
+@pytest.mark.parametrize("view", ["text", "markdown", "json"])
 def test_explain_derives_each_layer(command, view):
     out = command("count", "tiny_cnn", "--explain", "--format", view).out
     shown = json.loads(out)["explain"][0]["params"] if view == "json" else out
@@ -129,7 +129,7 @@ def test_further_metrics_follow_the_data_type(command):
     assert "KV cache 37,748,736 (36 MiB)" in lines_of(shown)
 
 
-@pytest.mark.parametrize("view", ["table", "json", "csv", "markdown", "latex", "netron"])
+@pytest.mark.parametrize("view", ["text", "json", "csv", "markdown", "latex", "netron"])
 def test_an_unknown_operator_exits_3_in_every_view(command, saved, view):
     done = command("count", saved(incomplete()), "--format", view)
     assert done.status == 3
@@ -164,9 +164,9 @@ def test_bad_input_exits_2_with_one_line(command, words, message):
     assert message in done.err
 
 
-@pytest.mark.parametrize("view", ["table", "json", "csv", "markdown", "latex", "netron"])
+@pytest.mark.parametrize("view", ["text", "json", "csv", "markdown", "latex", "netron"])
 def test_no_view_passes_a_control_character_on(command, saved, view):
-    explain = ["--explain"] * (view in ("table", "markdown"))
+    explain = ["--explain"] * (view in ("text", "markdown"))
     done = command("count", saved(hostile()), "--format", view, *explain)
     assert done.status == 0
     assert done.out.replace("\n", "").isprintable()

@@ -32,16 +32,17 @@ def meaning_of(info: SymbolInfo) -> str:
     return info.meaning or role
 
 
+def _described(name: str, info: SymbolInfo, notation: Latex) -> str:
+    own_name = f", {breakable(name)}" if len(name) > LONGEST_SYMBOL else ""
+    return notation.sentence(meaning_of(info)) + own_name
+
+
 def legend(symbols: Mapping[str, SymbolInfo], notation: Latex, page: Page) -> str:
     if not symbols:
         return ""
-
-    def own_name(name: str) -> str:
-        return f", {breakable(name)}" if len(name) > LONGEST_SYMBOL else ""
-
     values = list(map(value_of, symbols.values()))
     rows: list[Entries] = [
-        [f"${notation.symbol(name)}$", notation.sentence(meaning_of(info)) + own_name(name)]
+        [f"${notation.symbol(name)}$", _described(name, info, notation)]
         for name, info in symbols.items()
     ]
     if not any(values):
@@ -92,10 +93,14 @@ def comparison_as_latex(models: Sequence[Formulas], page: Page) -> str:
         [breakable(name), *(Cell.of(notation.inline, cell) for cell in cells)]
         for name, *cells in body
     ]
-    caption = " ".join(map(notation.sentence, comparison.caption(models)))
+    sentences = list(map(notation.sentence, comparison.caption(models)))
+    # The table floats, so what explains it goes in its caption.
+    if meanings := [
+        f"${notation.symbol(n)}$: {_described(n, s, notation)}" for n, s in symbols.items()
+    ]:
+        sentences.append("; ".join(meanings) + ".")
     blocks = [
-        table(list(map(escape, header)), rows, align, page, caption),
-        legend(symbols, notation, page),
+        table(list(map(escape, header)), rows, align, page, " ".join(sentences)),
         paragraph(list(map(notation.sentence, comparison.closing(models)))),
     ]
     return page.document(blocks)

@@ -1,0 +1,59 @@
+"""argparse, with its complaints worded like every other error: one line, with the fix."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from symcount.errors import SymcountError, unknown_name
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=layout, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        message = message.replace("the following arguments are required:", "missing")
+        raise SymcountError(f"{message.removeprefix('argument ')}; see {self.prog} --help")
+
+    def read(self, words: Sequence[str]) -> argparse.Namespace:
+        """Flags and models may come in any order."""
+        self._check_flags(words)
+        options, extra = self.parse_known_intermixed_args(words)
+        if extra:
+            raise SymcountError(f"unexpected {extra[0]!r}; {_advice(extra[0])}")
+        return options
+
+    def _check_flags(self, words: Sequence[str]) -> None:
+        known = self._option_string_actions
+        for word in words[: words.index("--")] if "--" in words else words:
+            flag = word.partition("=")[0]
+            if not flag.startswith("--") or flag in known:
+                continue
+            if "--format" in known and flag[2:] in (known["--format"].choices or ()):
+                raise SymcountError(f"unknown flag {flag!r}; write --format {flag[2:]}")
+            from difflib import get_close_matches
+
+            if nearest := get_close_matches(flag, known, n=1, cutoff=0.75):
+                raise unknown_name("flag", flag, nearest)
+            self.error(f"unknown flag {flag!r}")
+
+
+def _advice(word: str) -> str:
+    if word.startswith("-"):
+        return "there is no such flag"
+    if "=" in word:
+        return f"write --set {word}"
+    return "a flag takes one value, without spaces: --set d=96, --input 1x3x224x224, --for d,L"
+
+
+def choice(kind: str, names: Iterable[str]) -> dict[str, Any]:
+    """The keywords of `add_argument` for one of some names, in any case."""
+    choices = list(names)
+
+    def chosen(word: str) -> str:
+        if word.lower() not in choices:
+            raise unknown_name(kind, word, choices)
+        return word.lower()
+
+    return {"choices": choices, "type": chosen}

@@ -1,0 +1,98 @@
+"""What people type: every slip gets one line with the fix, and a flag has one meaning."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from symcount.cli import COMMANDS
+
+GPT2_MEDIUM = 354_823_168  # in transformers
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("count", "missing MODEL; see symcount count --help"),
+        ("count gpt2 --fromat json", "did you mean '--format'"),
+        ("count gpt2 --json", "write --format json"),
+        ("count gpt2 --format jsno", "did you mean 'json'"),
+        ("count gpt2 --set d=96 L=2", "write --set L=2"),
+        ("count gpt2 --set d 96", "without spaces"),
+        ("count gpt2 --set", "--set: expected one argument"),
+        ("count resnet50 --set H=W=128 --set H=64", "gives H twice"),
+        ("count gpt2 --keep-width mlp --set d=128", "--keep-width is for ONNX files"),
+        ("--set d=96 count gpt2", "a command comes before --set"),
+        ("plot mlp -o out.png --kind scalng", "did you mean 'scaling'"),
+        ("plot mlp -o out.png --kind roofline --threads 0", "must be 1 or more"),
+        ("scale mlp --sweep d=1,2 --sweep d=4,8", "d is named twice"),
+        ("scale gpt2 --dtype bf16", "add a --metric"),
+        ("diff gpt2 gpt2 --dtype bf16", "add a --metric"),
+        ("diff mlp ''", "unknown file or built-in spec"),
+        ("solve --compute 1e21 --set d=96", "name a model"),
+        ("specs gpt2 --schema", "drop gpt2"),
+        ("memory mlp -o out.tex", "the formats are text, json"),
+        ("count mlp --set d=0 -o out.csv", "must be positive"),
+        ("count mlp -o missing/out.csv", "cannot write missing/out.csv"),
+    ],
+)
+def test_a_slip_gets_one_line_with_the_fix(line, fix, command):
+    done = command(*shlex.split(line))
+    assert (done.status, done.out) == (2, "")
+    assert fix in done.err
+    assert done.err.count("\n") == 1
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("words", [["d=1024,L=24"], ["d=max(64,1024), L=24"]])
+def test_one_set_may_hold_several_sizes(words, command):
+    done = command("count", "gpt2", "--set", *words, "--format", "JSON")
+    assert json.loads(done.out)["totals"]["params"] == GPT2_MEDIUM
+
+
+def test_models_may_follow_flags(command):
+    done = command("formula", "gpt2", "--format", "json", "mlp")
+    assert [one["model"] for one in json.loads(done.out)["models"]] == ["gpt2", "mlp"]
+
+
+PRINTING = [
+    "count mlp",
+    "formula mlp",
+    "scale mlp",
+    "scale mlp --sweep d=4,8",
+    "solve mlp --for d --target params=10k",
+    "memory mlp",
+    "diff mlp mlp",
+    "specs --layers",
+]
+
+
+@pytest.mark.parametrize("line", PRINTING)
+def test_formats_and_outputs_mean_the_same_everywhere(line, command):
+    words = line.split()
+    assert command(*words, "--format", "text") == command(*words, "-o", "-")
+    assert command(*words, "-o", "out.json") == (0, "Wrote out.json\n", "")
+    written = json.loads(Path("out.json").read_text(encoding="utf-8"))
+    assert written == json.loads(command(*words, "--format", "json").out)
+    assert "add --force" in command(*words, "-o", "out.json").err
+    assert command(*words, "-o", "out.json", "--force").status == 0
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_is_also_a_command(name, command, capsys):
+    with pytest.raises(SystemExit):
+        command("help", name)
+    assert capsys.readouterr().out.startswith(f"usage: symcount {name} ")
+
+
+def test_the_memory_plot_takes_the_flags_of_memory(command):
+    flags = ["gpt2", "--zero", "3", "--data-parallel", "8"]
+    total = command("memory", *flags).out.splitlines()[0].removesuffix(".").rpartition("needs ")[2]
+    assert command("plot", *flags, "--kind", "memory", "-o", "out.svg").status == 0
+    assert total in Path("out.svg").read_text(encoding="utf-8")

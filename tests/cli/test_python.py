@@ -1,0 +1,50 @@
+"""The Python calls take what the flags take, and give the same answers."""
+
+import json
+
+import symcount
+from symcount.model import built_in_specs
+
+
+def printed(command, line):
+    return json.loads(command(*line.split(), "--format", "json").out)
+
+
+def test_the_built_in_names_are_listed(command):
+    assert built_in_specs() == [spec["name"] for spec in printed(command, "specs")]
+
+
+def test_a_ledger_takes_metrics(command):
+    ledger, flags = symcount.load("gpt2").count(), "count gpt2 --metric weight_bytes --dtype bf16"
+    records = ledger.records(metrics="weight_bytes", dtype="bf16")
+    assert sum(row["weight_bytes"] for row in records) == 2 * 124_439_808
+    assert records == printed(command, flags)["layers"]
+    latex = ledger.latex(metrics="weight_bytes", dtype="bf16")
+    assert latex + "\n" == command(*flags.split(), "--format", "latex").out
+
+
+def test_formulas_take_metrics_layers_and_other_models(command):
+    gpt2, mlp = symcount.load("gpt2"), symcount.load("mlp")
+    latex = gpt2.formula(metrics="kv_cache", dtype="bf16").latex(layers=True)
+    flags = "formula gpt2 --metric kv_cache --dtype bf16 --layers --format latex"
+    assert latex + "\n" == command(*flags.split()).out
+    latex = gpt2.formula("leading").latex(mlp.formula("leading"))
+    assert latex + "\n" == command("formula", "gpt2", "mlp", "--format", "latex").out
+
+
+def test_a_comparisons_legend_floats_with_it():
+    latex = symcount.load("gpt2").formula().latex(symcount.load("mlp").formula(), columns=2)
+    (caption,) = (line for line in latex.splitlines() if line.startswith(r"\caption"))
+    assert "$V$: vocabulary" in caption
+
+
+def test_an_option_of_training_implies_training(command):
+    memory = symcount.load("gpt2").memory(zero=3, data_parallel=8)
+    assert memory.bytes["optimizer"] == 2 * 4 * 124_439_808 // 8
+    assert memory.bytes == printed(command, "memory gpt2 --zero 3 --data-parallel 8")["bytes"]
+
+
+def test_diff_gives_an_open_length_the_other_models_value():
+    small = symcount.load("gpt2").at(d=64, L=2, V=100)
+    change = symcount.load(small.to_onnx()).diff(symcount.load("gpt2"))
+    assert change.before["macs"] == small.count().macs
