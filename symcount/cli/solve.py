@@ -58,12 +58,13 @@ def _solved(options: argparse.Namespace) -> Solved:
     from symcount.model.laws import optimum_of
 
     budget = {"compute": options.compute, "fit": options.fit, "runs": options.runs}
-    if options.model is None:
-        optimum = optimum_of(**budget)
-        if optimum and not (options.target or options.unknowns or options.set):
-            return Solved(None, [], [], {}, True, "", optimum, [])
+    model = None if options.model is None else common.load_model(options)
+    if not (options.target or options.unknowns or options.set) and (
+        optimum := optimum_of(**budget)
+    ):
+        return Solved(None, [], [], {}, True, "", optimum, [])
+    if model is None:
         raise SymcountError("name a model: symcount solve MODEL --for d,L --target 'params<=1B'")
-    model = common.load_model(options)
     if not options.unknowns:
         symbols = ", ".join(model.general().symbols)
         raise SymcountError(f"name the unknowns with --for, among {symbols}")

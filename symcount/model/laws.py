@@ -126,18 +126,19 @@ class Laws(ModelCore):
         self,
         device: str | None = None,
         *,
-        train: bool = False,
+        train: bool | None = None,
         reserve: str | int | None = None,
         **options: Any,
     ) -> Memory:
         """The bytes on one device. The fields of `laws.footprint.Plan` are keywords too.
 
-        Any option of training implies `train`.
+        Unless `train` says otherwise, any option of training implies it.
         """
         from symcount.laws.capacity import GROWING, memory
         from symcount.laws.footprint import Plan
 
-        train = train or not _OF_TRAINING.isdisjoint(options)
+        if train is None:
+            train = not _OF_TRAINING.isdisjoint(options)
         plan = Plan(**{name: options.pop(name) for name in Plan._fields if name in options})
         setup = {**options, "attention": options.get("attention") or "fused"}
         with self.naming_errors():

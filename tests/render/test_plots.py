@@ -111,7 +111,7 @@ def test_an_incomplete_count_is_drawn_and_exits_3(command, saved, tmp_path):
     [
         (["-o", "a.jpg"], "must end in .png, .svg or .pdf"),
         (["-o", "absent/a.png"], "cannot write"),
-        (["-o", "a.png", "--set", "d=10**200"], "too large to draw"),
+        (["-o", "a.png", "--set", "d=10**18"], "too large to draw"),
         (["-o", "a.png", "--train"], "takes no --train"),
         (["-o", "a.png", "--kind", "scaling", "--vary", "dd"], "did you mean 'd'?"),
         (["-o", "a.png", "--kind", "scaling", "--vary", "sequence"], "no sequence symbol"),

@@ -29,11 +29,12 @@ _FACTOR_LABELS = ("¼×", "½×", "1×", "2×", "4×", "8×")
 _STYLES = ("-", "--", "-.", ":")
 _CLEARANCE = 0.1  # decades around the model's own line that hold no other
 _POINTS = 21
+_LONGEST_NAME = 10
 _NUDGE = 1 + 1 / 128
 
 
 def _named(direction: Direction) -> str:
-    names = direction.names
+    names = [text.shortened(name, _LONGEST_NAME) for name in direction.names]
     listed = ", ".join(names) if len(names) <= 4 else f"{names[0]} … {names[-1]}"
     return listed if direction.role in ("fixed", "data") else f"{direction.role} {listed}"
 
