@@ -5,11 +5,12 @@ from functools import cache
 from typing import NamedTuple
 
 from symcount.analysis.ledger import Ledger
+from symcount.analysis.masks import read_mask
 from symcount.analysis.roles import Origin
 from symcount.analysis.steps import given, is_product, reads_elements, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ratio
-from symcount.laws.masks import Mask, read_mask
+from symcount.graph.tensor import Mask
 
 _MOST_STEPS_BETWEEN = 48
 _REARRANGING = frozenset(

@@ -23,10 +23,10 @@ def cached_attention(flow: Flow) -> list[Attention]:
 
 
 def cache_notes(flow: Flow) -> list[str]:
-    if not any(attention.stored_mask for attention in flow.attention):
+    if not any(attention.stored_mask and not attention.window for attention in flow.attention):
         return []
     return [
-        "Attention's masks are constants in this file, and were taken as causal, with no window."
+        "Attention's masks are constants in this file. Where they show no window, none was taken."
     ]
 
 

@@ -125,3 +125,11 @@ def test_bad_names_are_refused_with_the_nearest():
         gpt.metric("kv_cache", dtype="bf17")
     with pytest.raises(symcount.SymcountError, match="no such blocks"):
         model([1, 4], linear(4)).metric("training_flops", recompute="full")
+
+
+def test_a_window_is_read_from_a_stored_mask():
+    triangle = np.tril(np.ones((3, 1, 40, 40), bool))
+    sliding = triangle & ~np.tril(triangle, -5)
+    meter = symcount.load(spelled_out_attention(mask=sliding)).at(B=3, S=40).meter()
+    assert meter.size("kv_cache") == 3 * 5 * 2 * 2 * 16 * 4
+    assert not meter.notes
