@@ -33,6 +33,7 @@ class Attention(NamedTuple):
     queries: Dim  # positions
     keys: Dim
     head_sizes: Dim  # of a key and a value together
+    heads: Dim | None  # unknown where they share an axis with the batch
     kv_heads: Dim
     cached: Dim  # elements for each key position, over the batch
     causal: bool
@@ -86,6 +87,7 @@ def _fused(step: Step, read: MaskReader) -> Attention:
         queries=queries,
         keys=keys,
         head_sizes=head + value_head,
+        heads=heads,
         kv_heads=1 if latent else kv_heads,
         cached=batch * (latent or kv_heads * (head + value_head)),
         causal=bool(is_causal or past or step.node.op == "GroupQueryAttention"),
@@ -148,6 +150,7 @@ def _spelled_out(path: list[Step], read: MaskReader) -> Attention:
         queries=lengths[0] if lengths[-1] == keys else lengths[-1],
         keys=keys,
         head_sizes=head_sizes,
+        heads=scores.shape[1] if scores.rank == 4 else None,
         kv_heads=ratio(cached, head_sizes * (scores.shape[0] if scores.rank > 3 else 1)),
         cached=cached,
         causal=any(mask.causal for mask in masks) or _extends_an_input(operands[1]),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from symcount.analysis.steps import tensor_of
 from symcount.dims import Dim, as_number, ceiling, ratio, substitute, symbol_name, symbols_of, total
+from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS
 from symcount.laws import footprint
 from symcount.laws.devices import Device, device_named
@@ -122,6 +123,15 @@ def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim])
     yield from dict.fromkeys(meter.notes + ([] if training else cache_notes(flow)))
 
 
+def _set_aside(reserve: str | int | None, device: Device | None) -> int:
+    if reserve is None:
+        return _RESERVE if device and device.bandwidth else 0
+    amount = quantity(reserve, of_bytes=True)
+    if isinstance(reserve, str) and reserve.strip()[-1].isdigit() and 0 < amount < 2**20:
+        raise SymcountError(f"--reserve {reserve} has no unit; write it like {reserve}GiB")
+    return int(amount)
+
+
 def memory(
     meter: Meter,
     sizes: Mapping[str, Dim],
@@ -132,12 +142,11 @@ def memory(
 ) -> Memory:
     """`meter` must be of a ledger that is symbolic in its batch and sequence; `sizes` sets them."""
     flow = meter.flow
+    footprint.require_even_heads(flow, plan)
     assumed = _assumed(flow, sizes)
     parts = (footprint.training if training else footprint.serving)(flow, plan)
     device = device_named(device_name) if device_name else None
-    if reserve is None:
-        reserve = _RESERVE if device and device.bandwidth else 0
-    if set_aside := int(quantity(reserve, of_bytes=True)):
+    if set_aside := _set_aside(reserve, device):
         parts["reserve"] = set_aside
     parts = {name: substitute(size, assumed) for name, size in parts.items()}
     needed = total(parts.values())

@@ -70,6 +70,15 @@ def real_type(flow: Flow) -> str:
     return flow.setup.dtype or next(filter(is_float, types), "float32")
 
 
+def require_even_heads(flow: Flow, plan: Plan) -> None:
+    for heads in (attention.heads for attention in flow.attention):
+        if isinstance(heads, int) and heads % plan.tensor_parallel:
+            raise SymcountError(
+                f"--tensor-parallel {plan.tensor_parallel} cannot split {heads} attention heads "
+                f"evenly; choose a divisor of {heads}"
+            )
+
+
 def _devices_sharing(layer: Layer, plan: Plan) -> int:
     """Tensor parallelism splits only matrices."""
     has_matrix = any(tensor_of(value).rank > 1 for value in layer.parameters)
@@ -143,6 +152,11 @@ def training(flow: Flow, plan: Plan) -> dict[str, Dim]:
     optimizer = OPTIMIZERS[plan.optimizer]
     trainable = _on_one_device(flow, plan, lambda layer: layer.cost.trainable)
     dtype = real_type(flow)
+    if not is_float(dtype):
+        raise SymcountError(
+            f"gradients cannot be {dtype}; train with a --dtype such as bf16, and give quantized "
+            f"weights as --weight-dtype {dtype}"
+        )
     master = 32 if plan.master_weights and BITS[dtype] < 32 else 0
     bits = master + optimizer.states * (optimizer.bits or master or BITS[dtype])
     lasting, remade = kept_tensors(flow)

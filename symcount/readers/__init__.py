@@ -70,6 +70,8 @@ def _missing(name: str) -> SymcountError:
     from difflib import get_close_matches
 
     path = Path(name)
+    if os.path.lexists(name):
+        return SymcountError(f"{name}: this is a link to a file that is gone; fetch it again")
     if nearest := get_close_matches(path.name, _models_in(path.parent), n=1, cutoff=0.75):
         return SymcountError(f"{name}: no such file; did you mean {path.parent / nearest[0]}?")
     if path.suffix.lower() in _MODEL_SUFFIXES or len(path.parts) > 2 or path.is_absolute():

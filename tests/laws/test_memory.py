@@ -115,6 +115,9 @@ def test_parallelism_splits_weights_and_cache():
         (["--zero", "4"], "stages 0 to 3"),
         (["--optimizer", "adma"], "did you mean 'adam'?"),
         (["--tensor-parallel", "0"], "must be 1 or more"),
+        (["--tensor-parallel", "5"], "choose a divisor of 12"),
+        (["--reserve", "2"], "write it like 2GiB"),
+        (["--train", "--dtype", "int8"], "gradients cannot be int8"),
     ],
 )
 def test_bad_input(command, words, message):

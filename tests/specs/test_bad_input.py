@@ -181,3 +181,9 @@ def test_dicts_as_python_programs_make_them():
     for layer in (endless, linear({2})):
         with pytest.raises(symcount.SymcountError, match="only what JSON can"):
             symcount.load(spec(ROW, layer))
+
+
+def test_a_dangling_link_is_named_as_one(command, tmp_path):
+    (tmp_path / "net.onnx").symlink_to(tmp_path / "gone")
+    done = command("count", tmp_path / "net.onnx")
+    assert done.status == 2 and "a link to a file that is gone" in done.err
