@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from symcount.analysis.steps import is_product
 from symcount.analysis.trace import Step, Value
+from symcount.graph import Tensor
 from symcount.graph.dtypes import BITS, is_float, is_integer
 
 _LOOKAHEAD = 8  # nodes between a mask and its Softmax
@@ -56,7 +58,7 @@ def picks_anchors(gather: Step, table: Value) -> bool:
     """Whether a Gather takes boxes, or what nodes laid out, and hands them to no layer."""
     is_stored = all(map(_is_view, _makers_through_views(table)))
     are_boxes = table.tensor is not None and table.tensor.shape[-1:] == (4,)
-    feeds_layer = any(after.outcome and after.outcome.macs != 0 for after in _next_steps(gather))
+    feeds_layer = any(map(is_product, _next_steps(gather)))
     return (are_boxes or not is_stored) and not feeds_layer
 
 
@@ -74,7 +76,11 @@ def is_table(value: Value) -> bool:
     tensor = value.tensor
     if tensor is None or is_real(value):
         return not _gathers_rotations(value)
-    return is_integer(tensor.dtype) and BITS[tensor.dtype] <= 8 and tensor.rank > 1
+    return _are_codes(tensor) and tensor.rank > 1
+
+
+def _are_codes(tensor: Tensor | None) -> bool:
+    return tensor is not None and is_integer(tensor.dtype) and BITS[tensor.dtype] <= 8
 
 
 def reaches_softmax(step: Step) -> bool:
@@ -147,21 +153,57 @@ def is_folded_statistic(maker: Step, slot: int) -> bool:
     return maker.node.op == "Sqrt"
 
 
+def _is_input_scale(value: Value | None) -> bool:
+    maker = value and value.maker
+    return bool(maker and maker.node.op == "DynamicQuantizeLinear" and value in maker.outputs[1:2])
+
+
+def _is_integer_product(value: Value | None, depth: int = 2) -> bool:
+    """Whether it still lacks its weights' scale, though it may have its bias and its input's."""
+    for maker in _makers_through_views(value):
+        if maker.node.op in _INTEGER_PRODUCTS:
+            return True
+        is_shift = maker.node.op == "Add" and not is_real(maker.outputs[0])
+        if is_shift or (maker.node.op == "Mul" and any(map(_is_input_scale, maker.inputs))):
+            return depth > 0 and any(_is_integer_product(v, depth - 1) for v in maker.inputs)
+    return False
+
+
+def shifts_integer_product(step: Step) -> bool:
+    is_integer_sum = step.node.op == "Add" and not is_real(step.outputs[0])
+    return is_integer_sum and any(map(_is_integer_product, step.inputs))
+
+
 def rescales_integers(step: Step) -> bool:
     """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
-    for value in step.inputs if step.node.op == "Mul" else ():
-        for maker in _makers_through_views(value):
-            is_scale = maker.node.op == "DynamicQuantizeLinear" and value in maker.outputs[1:2]
-            if is_scale or maker.node.op in _INTEGER_PRODUCTS:
-                return True
+    is_mul = step.node.op == "Mul"
+    return is_mul and any(_is_input_scale(v) or _is_integer_product(v) for v in step.inputs)
+
+
+def dequantizes_by_hand(step: Step, operand: Value) -> bool:
+    """Whether this is the zero point or the scale in (Cast(codes) − zero point)·scale."""
+    for codes in step.inputs if step.node.op in ("Sub", "Mul") else ():
+        if codes and codes is not operand and varying_axes(codes) > varying_axes(operand):
+            cast = codes.maker
+            if cast and cast.node.op == "Sub" and cast.inputs[0]:
+                cast = cast.inputs[0].maker
+            return bool(cast and cast.node.op == "Cast" and _are_codes(cast.tensors[0]))
     return False
+
+
+def is_placeholder_bias(step: Step, bias: Value) -> bool:
+    """Gemm needed a third input until opset 11, so exporters gave it a zero, or made β zero."""
+    if step.node.op != "Gemm":
+        return False
+    result, is_zero = step.outputs[0].tensor, bias.tensor and bias.tensor.value == (0,)
+    return step.node.attrs.get("beta") == 0 or bool(is_zero and result and result.shape[-1] != 1)
 
 
 def product_before(step: Step) -> Step | None:
     """The contraction whose result this node takes, through views and dequantizing."""
     for value in step.inputs:
         for maker in _makers_through_views(value):
-            if maker.outcome and maker.outcome.macs != 0:
+            if is_product(maker):
                 return maker
             if rescales_integers(maker) and not rescales_integers(step):
                 return product_before(maker)
@@ -176,4 +218,6 @@ def follows_one_column(step: Step) -> bool:
     biases = (slot for slot, role in product.rule.roles.items() if role == "bias")
     if any(any(product.inputs[slot : slot + 1]) for slot in biases):
         return False
+    if product.node.op == "MatMul" and (weight := product.tensors[1]) and weight.rank == 1:
+        return True
     return (result.shape[1:2] if "Conv" in product.node.op else result.shape[-1:]) == (1,)

@@ -13,6 +13,7 @@ _NAMED_AS_PARAMETER = re.compile(
     r"\.(weight|bias|gamma|beta|alpha|scale|[wb]_\d+)$|logit_(scale|bias)$"
 )
 _NAMED_AS_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
+_NAMED_AS_MASK = re.compile(r"\b(weight|bias)_mask$")  # by `torch.nn.utils.prune`
 _PYTORCH_CONSTANT = re.compile(r"/Constant(_\d+)?_output_0$")
 _NEVER_LEARNED = ("int64", "bool", "string")
 
@@ -23,6 +24,8 @@ def why_not_learned(value: Value, owner: Step, *, from_pytorch: bool) -> str:
         return "statistic"
     if value.tensor and value.tensor.dtype in _NEVER_LEARNED:
         return "constant"
+    if _is_mask(value, owner):
+        return "mask"
     sample = value.stored.sample if value.stored and clues.is_real(value) else ()
     if not sample or _NAMED_AS_LEARNED.search(value.name):
         return ""
@@ -33,6 +36,19 @@ def why_not_learned(value: Value, owner: Step, *, from_pytorch: bool) -> str:
         from_pytorch |= bool(_PYTORCH_CONSTANT.search(value.name))  # a quantizer signs anew
         return "constant" if from_pytorch and owner.node.op.endswith("Normalization") else ""
     return "constant" if clues.is_arithmetic(owner) and _is_regular(sample) else ""
+
+
+def _is_mask(value: Value, owner: Step) -> bool:
+    """Zeros and ones that prune a weight, are cast for arithmetic, or start a lower triangle."""
+    sample = value.stored.sample if value.stored else ()
+    if _NAMED_AS_MASK.search(value.name):
+        return True
+    if set(sample) != {0, 1} or _NAMED_AS_LEARNED.search(value.name):
+        return False
+    readers = {reader.node.op for reader in value.readers}
+    if not clues.is_real(value):
+        return readers == {"Cast"} and clues.is_arithmetic(owner)
+    return readers == {"Mul"} or (readers == {"Slice"} and not any(sample[1:]))
 
 
 def _is_regular(sample: tuple[float, ...]) -> bool:

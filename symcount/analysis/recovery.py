@@ -1,8 +1,12 @@
-"""Where shapes come back after an operator that has no rule, so that counting can go on."""
+"""Shapes that neighbouring nodes tell where no rule can, so that counting can go on."""
 
 from symcount.analysis.trace import Step, Value
-from symcount.graph import Tensor
+from symcount.dims import data_size
+from symcount.graph import Scalar, Tensor
 from symcount.ops import Outcome
+from symcount.ops.elements import small_shape
+from symcount.ops.resampling import scaled
+from symcount.ops.shapes import axes_in
 
 _SKIPS = ("Add", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 _LONGEST_BRANCH = 1000  # nodes between the two ends of a skip connection
@@ -30,6 +34,35 @@ def recovered(step: Step, notes: list[str]) -> Outcome | None:
     both = Tensor(skip.tensor.shape, skip.tensor.dtype)
     _count_last_product(branch, both)
     return step.rule.apply(step.node, [both, both, *tensors[2:]])
+
+
+def resized_by_data(step: Step) -> Outcome | None:
+    """A Resize whose scales come from data. Each axis that has such a scale gets a symbol."""
+    operands = step.rule.operands if step.rule else {}
+    scales = next((v for n, v in enumerate(step.inputs) if operands.get(n) == "scales"), None)
+    if scales is None or scales.stored or not (x := step.tensors[0]):
+        return None
+    shape = list(x.shape)
+    axes = axes_in(x.rank, step.node.attrs.get("axes") or range(x.rank))
+    if len(known := _known_elements(scales)) != len(axes):
+        return None
+    for axis, scale in zip(axes, known, strict=True):
+        if scale is None:
+            shape[axis] = data_size(f"resized_axis{axis}", f"axis {axis} after {step.node.name}")
+        else:
+            shape[axis] = scaled(shape[axis], scale)
+    return Outcome((Tensor(tuple(shape), x.dtype),))
+
+
+def _known_elements(vector: Value) -> list[Scalar | None]:
+    """Exporters join fixed scales for the batch and the channels to the computed ones."""
+    is_joined = vector.maker and vector.maker.node.op == "Concat"
+    elements: list[Scalar | None] = []
+    for part in vector.maker.tensors if vector.maker and is_joined else [vector.tensor]:
+        if part is None or not (shape := small_shape(part.shape)):
+            return []
+        elements += part.value or [None] * shape[0]
+    return elements
 
 
 def _count_last_product(branch: Value, result: Tensor) -> None:

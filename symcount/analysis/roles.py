@@ -12,6 +12,7 @@ from typing import NamedTuple
 from symcount.analysis import clues
 from symcount.analysis.clues import product_before
 from symcount.analysis.giveaways import learned_scalar, why_not_learned
+from symcount.analysis.steps import is_product
 from symcount.analysis.trace import Step, Trace, Value
 from symcount.dims import Dim
 from symcount.ops.quantization import QUANTIZATION
@@ -66,7 +67,7 @@ class Roles:
         return self.origins[value]
 
     def _visit(self, step: Step) -> None:
-        given = [(slot, value) for slot, value in enumerate(step.inputs) if value is not None]
+        given = _elements_read(step)
         meets = max((self.origin(value) for _, value in given), default=Origin.FIXED)
         if step.rule is None:
             meets = Origin.LEARNED
@@ -114,6 +115,12 @@ class Roles:
         return use.is_parameter
 
 
+def _elements_read(step: Step) -> list[tuple[int, Value]]:
+    """The inputs with their positions, less one that gives only its type."""
+    inputs = step.inputs[:1] if step.node.op == "CastLike" else step.inputs
+    return [(slot, value) for slot, value in enumerate(inputs) if value is not None]
+
+
 def _declared_role(value: Value) -> str | None:
     return value.stored.role if value.stored else None
 
@@ -134,6 +141,8 @@ def _role(step: Step, slot: int, value: Value, meets: Origin) -> str:
     role = step.rule.roles.get(slot)
     if role == "attention bias":
         return "bias" if clues.is_real(value) and clues.differs_by_head(value) else "mask"
+    if role == "bias" and clues.is_placeholder_bias(step, value):
+        return "constant"
     if role not in PARAMETER_ROLES:
         return role or _role_in_arithmetic(step, slot, value, meets)
     if step.node.op == "Gather" and not clues.is_table(value):
@@ -146,6 +155,8 @@ def _role(step: Step, slot: int, value: Value, meets: Origin) -> str:
 
 def _role_in_arithmetic(step: Step, slot: int, value: Value, meets: Origin) -> str:
     op, tensor, varying = clues.plain_op(step), value.tensor, clues.varying_axes(value)
+    if clues.shifts_integer_product(step):
+        return "bias"
     if not clues.is_real(value) and op == step.node.op:
         return "mask" if tensor and tensor.dtype == "bool" else "constant"
     if clues.rescales_integers(step):
@@ -177,11 +188,10 @@ def _behind(value: Value, use: Use) -> Iterator[tuple[Value, Use]]:
         yield source, use._replace(unpacked=None)
     maker = value.maker
     if maker and maker.rule and maker.rule.kind != "shape":
-        for slot, given in enumerate(maker.inputs):
-            if given is not None:
-                is_same = given.tensor and value.tensor and given.tensor.size == value.tensor.size
-                unpacked = _unpacked(maker, slot) or (use.unpacked if is_same else None)
-                yield given, _passed_back(maker, slot, given, use)._replace(unpacked=unpacked)
+        for slot, given in _elements_read(maker):
+            is_same = given.tensor and value.tensor and given.tensor.size == value.tensor.size
+            unpacked = _unpacked(maker, slot) or (use.unpacked if is_same else None)
+            yield given, _passed_back(maker, slot, given, use)._replace(unpacked=unpacked)
 
 
 def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
@@ -198,10 +208,12 @@ def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
         return Use("mask", owner)
     if maker.node.op == "Gather" and clues.takes_coordinate(maker):
         return Use("constant", owner)
+    if clues.dequantizes_by_hand(maker, source):
+        return Use(QUANTIZATION, owner)
     if clues.is_folded_statistic(maker, slot):
         return Use("statistic", owner)
     if own in PARAMETER_ROLES:
-        is_slice = maker.node.op == "Gather" and owner and owner.outcome and owner.outcome.macs != 0
+        is_slice = maker.node.op == "Gather" and owner and is_product(owner)
         return use if is_slice else Use(own, maker)
     if own is not None:
         return Use(own, owner)

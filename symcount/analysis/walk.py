@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 from symcount.analysis.control import CONTROL_FLOW
-from symcount.analysis.recovery import recovered
+from symcount.analysis.positions import require_rows
+from symcount.analysis.recovery import recovered, resized_by_data
 from symcount.analysis.trace import Region, Step, Trace, Value, block_of, held_values
 from symcount.dims import Condition, Dim, Facts, data_size, proves_at_least
 from symcount.dims.expr import check_magnitude
@@ -170,7 +171,8 @@ class Walker:
             else:
                 step.outcome = recovered(step, self.notes)
         except UndeterminedError as reason:
-            step.problem = str(reason)
+            step.outcome = resized_by_data(step)
+            step.problem = "" if step.outcome else str(reason)
         except MALFORMED as error:
             shapes = ", ".join(show_shape(t.shape) if t else "none" for t in step.tensors)
             raise SizeError(
@@ -192,6 +194,8 @@ class Walker:
     def outcome(self, step: Step) -> Outcome:
         assert step.rule is not None
         node, tensors = step.node, step.tensors
+        if node.op == "Gather":
+            require_rows(step)
         key = (node.op, node.domain, node.opset, len(node.outputs), *node.attrs.items(), *tensors)
         own = (key, *step.inputs)  # a size from data is the same only for the very same data
         try:

@@ -70,13 +70,24 @@ def causal_conv(
     past: Tensor | None = None,
     *,
     dilation: int = 1,
-    **attrs: Any,
+    channels_last: int = 0,
+    state_window: int = 0,
+    state_length: int = 0,
+    state_channels_last: int = -1,
+    input_channels: int = 0,
 ) -> Result:
-    if any(attrs.get(name) for name in ("channels_last", "state_window", "state_length")):
-        raise UndeterminedError("there is no rule for this layout of its state")
-    batch, channels, _ = require_rank(x, 3)
-    kernel = require_rank(w, 3)[2]
-    state = (batch, channels, (kernel - 1) * dilation)
+    if input_channels or w.rank != 3:
+        raise UndeterminedError("there is no rule for this layout of its input")
+    kernel, batch, rest = w.shape[2], x.shape[0], x.shape[2:]
+    channels = prod(rest) if channels_last else require_rank(x, 3)[1]
+    kept = state_length or (kernel - 1) * dilation
+    is_last = channels_last if state_channels_last < 0 else state_channels_last
+    state = (
+        (batch, kept, *(rest if channels_last else [channels]))
+        if is_last
+        else (batch, channels, kept)
+    )
+    state = (state_window, *state) if state_window else state
     require_shape(w, (channels, 1, kernel), "channels")
     require_shape(b, (channels,), "channels and biases")
     require_shape(past, state, "the sizes of the state")

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from symcount.dims import Dim, Expr, ceiling, data_size, floor, larger_of, ratio, require_at_least
+from symcount.dims import Dim, ceiling, data_size, floor, larger_of, ratio, require_at_least
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
 from symcount.ops.elements import MAX_EVALUATED, broadcast_elements
+from symcount.ops.elementwise import combine
 from symcount.ops.registry import rule
-from symcount.ops.scalars import as_dim
+from symcount.ops.scalars import as_dim, on_either
 from symcount.ops.shapes import axis_in, only
 
 
@@ -37,17 +38,21 @@ def _range_length(start: Scalar, limit: Scalar, delta: Scalar) -> Dim:
     return larger_of(ceiling(ratio(as_dim(limit) - as_dim(start), as_dim(delta))), 0)
 
 
+def _nth(first: Dim, step: Dim, n: int) -> Dim:
+    return first + n * step
+
+
 @rule("Range", others=dict.fromkeys(range(3), "constant"))
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not (start.value and limit.value and delta.value):
         return Tensor((data_size("range_length", "the length of a range"),), start.dtype)
     first, step = start.value[0], delta.value[0]
     length = _range_length(first, limit.value[0], step)
-    is_plain = not isinstance(first, Expr) and not isinstance(step, Expr)
-    if not (isinstance(length, int) and length <= MAX_EVALUATED and is_plain):
+    if not isinstance(length, int) or length > MAX_EVALUATED:
         return Tensor((length,), start.dtype)
-    assert not isinstance(first, Expr) and not isinstance(step, Expr)
-    return Tensor((length,), start.dtype, tuple(first + n * step for n in range(length)))
+    counts = Tensor((length,), "int64", tuple(range(length)))
+    nth = on_either(_nth, _nth)
+    return combine(lambda n: nth(first, step, n), counts, dtype=start.dtype)
 
 
 @rule("RandomNormal", "RandomUniform")

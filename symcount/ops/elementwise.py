@@ -66,6 +66,8 @@ _register("Floor", on_either(math.floor, floor))
 _register("Ceil", on_either(math.ceil, ceiling))
 _register("Round", on_either(round))
 _register("Sqrt", on_either(math.sqrt))
+_register("Exp", on_either(math.exp))
+_register("Log", on_either(math.log))
 _register("Reciprocal", lambda x: scalars.divide(1, x))
 _register("Relu", lambda x: scalars.larger(x, 0))
 _register("Equal", equal, "bool")
@@ -80,9 +82,9 @@ _register("BitwiseAnd", on_either(operator.and_))
 _register("BitwiseOr", on_either(operator.or_))
 _register("Xor BitwiseXor", on_either(operator.xor))
 _register("IsNaN IsInf RegexFullMatch", None, "bool")
-_register("Mean Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
+_register("Mean Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
 _register("Sigmoid HardSigmoid HardSwish Gelu Elu Selu Celu LeakyRelu Mish Swish", None)
-_register("Softplus Softsign ThresholdedRelu Shrink Expm1 Log1p BitShift BitwiseNot", None)
+_register("Softplus Softsign ThresholdedRelu Shrink Expm1 Log1p BitwiseNot", None)
 _register("StringConcat Affine ImageScaler ParametricSoftplus Scale ScaledTanh", None)
 
 
@@ -96,17 +98,27 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     return combine(scalars.truncated_remainder if fmod else _either(operator.mod), a, b)
 
 
+@rule("BitShift", kind="elementwise")
+def bit_shift(x: Tensor, bits: Tensor, *, direction: str) -> Tensor:
+    factor = combine(lambda n: scalars.raise_to(2, n), bits)
+    return combine(_either(operator.mul if direction == "LEFT" else operator.floordiv), x, factor)
+
+
 @rule("Where", kind="elementwise", others={0: "mask"})
 def where(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return combine(scalars.choose, condition, chosen, otherwise, dtype=chosen.dtype)
 
 
-@rule("Clip", kind="elementwise", others={1: "constant", 2: "constant"})
-def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None, *, opset: int) -> Tensor:
-    if opset < 11:
-        return Tensor(x.shape, x.dtype)
+@rule("Clip", since=11, kind="elementwise", others={1: "constant", 2: "constant"})
+def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     x = combine(scalars.larger, x, low._replace(shape=())) if low else x
     return combine(scalars.smaller, x, high._replace(shape=())) if high else x
+
+
+@rule("Clip", kind="elementwise")
+def clip_by_attributes(x: Tensor, **limits: float) -> Tensor:
+    bounds = {name: Tensor((), x.dtype, (limit,)) for name, limit in limits.items()}
+    return clip(x, bounds.get("min"), bounds.get("max"))
 
 
 @rule("PRelu", kind="elementwise", weights=1)

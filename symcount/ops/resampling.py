@@ -30,7 +30,7 @@ def global_pool(x: Tensor) -> Result:
     return Result((*x.shape[:2], *[1] * (x.rank - 2)))
 
 
-def _scaled(size: Dim, scale: Scalar) -> Dim:
+def scaled(size: Dim, scale: Scalar) -> Dim:
     if isinstance(size, int) and isinstance(scale, float):
         return math.floor(float32(size * scale))  # the runtime multiplies in float32
     return floor(size * as_dim(scale))
@@ -58,7 +58,7 @@ def resize(
     chosen = axes_in(x.rank, axes or range(x.rank))
     old = [x.shape[axis] for axis in chosen]
     if not sizes:
-        new = [_scaled(size, scale) for size, scale in zip(old, scales, strict=True)]
+        new = [scaled(size, scale) for size, scale in zip(old, scales, strict=True)]
     elif keep_aspect_ratio_policy == "stretch":
         new = list(sizes)
     else:

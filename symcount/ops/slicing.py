@@ -20,6 +20,8 @@ from symcount.ops.registry import Result, rule
 from symcount.ops.scalars import HUGE, is_negative
 from symcount.ops.shapes import axes_in, axis_in, known_ints, require_rank, with_size
 
+_TO_THE_END = (HUGE, 2**63 - 1)  # for the runtime, in whichever direction
+
 
 def _clamped(bound: Dim, size: Dim, lowest: Dim, highest: Dim) -> Dim:
     if isinstance(bound, int) and abs(bound) >= HUGE:
@@ -36,14 +38,16 @@ def slice_range(size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
     if step > 0:
         first, past = _clamped(start, size, 0, size), _clamped(end, size, 0, size)
     else:
-        first, past = _clamped(start, size, 0, size - 1), _clamped(end, size, -1, size - 1)
+        first = _clamped(start, size, 0, size - 1)
+        past = -1 if end in _TO_THE_END else _clamped(end, size, -1, size - 1)
     span = past - first if step > 0 else first - past
-    return first, 0 if size == 0 else ceil_div(
-        span if span == size else larger_of(span, 0), abs(step)
-    )
+    covered = size if size in (0, span) else larger_of(span, 0)
+    return first, ceil_div(covered, abs(step))
 
 
-@rule("Slice", kind="view", operands={1: "starts", 2: "ends", 3: "axes", 4: "steps"})
+@rule(
+    "Slice", "DynamicSlice", kind="view", operands={1: "starts", 2: "ends", 3: "axes", 4: "steps"}
+)
 def slice_(x: Tensor, *, starts: Shape, ends: Shape, axes: Shape = (), steps: Shape = ()) -> Tensor:
     shape = list(x.shape)
     indices: dict[int, Sequence[int]] = {}
@@ -103,11 +107,12 @@ def _joined_elements(parts: Sequence[Tensor], shape: Shape, axis: int) -> tuple[
 @rule("Concat", kind="view")
 def concat(*parts: Tensor, axis: int) -> Tensor:
     parts = tuple(part for part in parts if part.shape != (0,)) or parts[:1]
-    shape = list(parts[0].shape)
-    axis = axis_in(len(shape), axis)
-    for part in parts[1:]:
+    axis = axis_in(parts[0].rank, axis)
+    shape = list(next((part for part in parts if 0 not in part.shape), parts[0]).shape)
+    for part in parts:
         for other, size in enumerate(require_rank(part, len(shape))):
-            if other != axis:
+            is_skipped = size in (0, 1) and part.shape[axis] == 0  # an empty cache fits any batch
+            if other != axis and not is_skipped:
                 shape[other] = require_equal(shape[other], size, "sizes beside the joined axis")
     shape[axis] = total(part.shape[axis] for part in parts)
     return Tensor(tuple(shape), parts[0].dtype, _joined_elements(parts, tuple(shape), axis))
@@ -128,6 +133,13 @@ def pad(
     if x.value is None or not element or not margins or min(margins) < 0:
         return Tensor(tuple(shape), x.dtype)
     return Tensor(tuple(shape), x.dtype, element * margins[0] + x.value + element * margins[1])
+
+
+@rule("Crop", kind="view")
+def crop(x: Tensor, *, border: Shape, scale: Shape = ()) -> Tensor:
+    left, top, right, bottom = border
+    inner = pad(x, pads=(-top, -left, -bottom, -right), axes=(2, 3))
+    return Tensor((*x.shape[:2], *scale), x.dtype) if scale else inner
 
 
 @rule("Tile", kind="view", operands={1: "repeats"})

@@ -117,6 +117,40 @@ def box_decoding(net, x):
     return net.Mul(x, net.Sub(net.Gather(anchors, 2, axis=1), net.Gather(anchors, 0, axis=1)))
 
 
+def cast_like_the_data(net, x):
+    return net.Add(net.MatMul(x, net.CastLike(net.weight(4, 4), x)), net.CastLike(net.weight(4), x))
+
+
+def dequantized_by_hand(net, x):
+    net.learned += 16
+    codes, zero = (net.Cast(np.full(shape, 3, np.uint8), to=1) for shape in ((4, 4), 4))
+    return net.MatMul(x, net.Mul(net.Sub(codes, zero), fixed(net, 4)))
+
+
+def pruned_weight(net, x):
+    w = net.Mul(net.weight(4, 4), np.tril(np.ones((4, 4))))
+    return net.MatMul(
+        net.MatMul(x, w), net.Mul(net.weight(4, 4), named(net, "fc.weight_mask", 4, 4))
+    )
+
+
+def mask_stored_as_bytes(net, x):
+    return net.Mul(x, net.Cast(np.array([1, 0, 1, 1], np.uint8), to=1))
+
+
+def running_sum_by_a_triangle(net, x):
+    return net.MatMul(net.Slice(np.tril(np.ones((9, 9))), [0, 0], net.Shape(x, start=1)), x)
+
+
+def gemm_with_a_placeholder_bias(net, x):
+    y = net.Gemm(net.Flatten(x), net.weight(16, 4), [0.0])
+    return net.Gemm(y, net.weight(4, 4), fixed(net, 4), beta=0.0)
+
+
+def bias_after_a_weight_vector(net, x):
+    return net.Add(net.MatMul(x, net.weight(4)), net.weight(1))
+
+
 def read_only_for_its_shape(net, x):
     return net.Expand(x, net.Shape(fixed(net, 4, 4)))
 
@@ -130,7 +164,9 @@ def read_only_for_its_shape(net, x):
         *(bias_of_one_output, scalar_named_as_a_parameter, read_only_for_its_shape),
         *(anchor_grid_and_strides, anchors_picked_by_score, zero_state_expanded_from_a_scalar),
         *(mask_of_ones_without_a_softmax, window_mask_filled_in_by_nodes, linear_biases_by_head),
-        box_decoding,
+        *(box_decoding, cast_like_the_data, dequantized_by_hand, pruned_weight),
+        *(mask_stored_as_bytes, running_sum_by_a_triangle, gemm_with_a_placeholder_bias),
+        bias_after_a_weight_vector,
     ],
 )
 def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):

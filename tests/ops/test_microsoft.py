@@ -72,6 +72,45 @@ def test_group_query_attention(packed, cached, keys):
     check(net.model(*made), params=8 * 128, macs=8 * 128 + 2 * 64 * keys, **sizes)
 
 
+def test_relative_position_bias_has_a_column_for_each_head():
+    net = Builder()
+    length = net.Shape(net.input("x", "seq"))
+    bias = net.RelativePositionBias(net.weight(32, 6), length, length, max_distance=128, **OURS)
+    assert count(net.model(bias), x=(5,)).outputs == {bias: (1, 6, 5, 5)}  # it has no CPU kernel
+
+
+def test_linear_attention_writes_recalls_and_reads_its_state():
+    net, heads = Builder(), {"q_num_heads": 4, "kv_num_heads": 2}
+    q, k, v, gate = (
+        net.MatMul(net.input(f"x{n}", 2, 5, 1), net.weight(1, n)) for n in (16, 8, 6, 2)
+    )
+    made = net.LinearAttention(q, k, v, "", gate, gate, outputs=2, **heads, **OURS)
+    check(net.model(*made), params=32, macs=10 * (32 + (2 + 2 + 4) * 4 * 3))
+
+
+@pytest.mark.parametrize(("shape", "channels_last"), [((2, 4, 7), 0), ((2, 7, 4), 1)])
+def test_causal_convolution_in_either_layout(shape, channels_last):
+    attrs = {"channels_last": channels_last, "dilation": 2, "outputs": 2, **OURS}
+    ledger = check_node("CausalConvWithState", shape, np.ones((4, 1, 3), "f"), **attrs)
+    assert (ledger.params, ledger.macs) == (12, 14 * 12)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands"),
+    [
+        ("Inverse", []),
+        ("ExpandDims", [np.int32(-1)]),
+        ("GatherND", [[[0, 0]]]),
+        ("FastGelu", [np.ones(1, "f")]),
+        ("SkipSimplifiedLayerNormalization", ["x", np.ones(1, "f")]),
+        ("DynamicQuantizeMatMul", [np.ones((1, 4), np.int8), np.ones(4, "f")]),
+        ("GatedAdd", ["x", "x"]),
+    ],
+)
+def test_small_operators(op, operands):
+    check_node(op, (2, 1, 1), *operands, **OURS)
+
+
 def test_rotary_tables_are_not_parameters():
     table = np.ones((16, 2), "f")
     assert check_node("RotaryEmbedding", (2, 3, 8), [0], table, table, **OURS).params == 0

@@ -52,6 +52,14 @@ def test_dynamic_quantization_keeps_its_scales_apart_from_its_bias(columns):
     assert [layer.step.node.op for layer in ledger.layers if layer.parameters] == ["MatMulInteger"]
 
 
+def test_an_integer_product_may_get_its_bias_first_and_its_two_scales_in_turn():
+    net = Builder()
+    x, scale, zero = net.DynamicQuantizeLinear(net.input("x", "b", 6), outputs=3)
+    product = net.Add(net.MatMulInteger(x, codes(6, 4), zero), np.full(4, 9, np.int32))
+    y = net.Mul(net.Mul(net.Cast(product, to=1), scale), scales(4))
+    check(net.model(y), x=(2, 6), params=28, macs=48)
+
+
 def test_dynamically_quantized_lstm():
     net = Builder()
     x, around = net.input("x", "time", "batch", 5), (scales(1), codes(1))

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.graphs import Builder
+import symcount
+from tests.graphs import Builder, runtime_shapes
 from tests.ops.observed import check, check_node, count
 
 END = 2**63 - 1
@@ -73,6 +74,10 @@ def floats(*shape):
         case("LayerNormalization", IMAGE, floats(6, 10), axis=2, outputs=3),
         case("TensorScatter", IMAGE, floats(2, 8, 1, 10), opset=24),
         case("DynamicQuantizeLinear", IMAGE, outputs=3),
+        case("DynamicSlice", IMAGE, [1], [-1], [2], opset=9),
+        case("Crop", IMAGE, border=[1, 0, 0, 2], opset=7),
+        case("Crop", IMAGE, border=[1, 0, 0, 2], scale=[3, 2], opset=7),
+        case("Concat", (2, 3, 4), floats(1, 0, 4), axis=1),
     ],
 )
 def test_one_node(op, shape, operands, attrs):
@@ -84,7 +89,6 @@ BOUNDS = st.integers(-9, 9) | st.sampled_from([END, -END])
 
 @given(st.integers(1, 7), BOUNDS, BOUNDS, st.sampled_from([-3, -2, -1, 1, 2, 3]))
 def test_slice(size, start, end, step):
-    assume(not (step < 0 and end == END))  # there the runtime departs from the specification
     check_node("Slice", (size,), [start], [end], [0], [step])
 
 
@@ -186,6 +190,59 @@ def test_a_computed_shape_is_a_formula(compute, shape):
     net = Builder()
     sizes = compute(net, net.Shape(net.input("x", "rows", "columns")))
     check(net.model(net.ConstantOfShape(sizes)), x=shape)
+
+
+def rows_then_two_more(net, sizes):
+    rows = net.Gather(sizes, 0)
+    return net.Range(rows, net.Add(rows, 3), 1)
+
+
+def halved_by_a_shift(net, sizes):
+    return net.Cast(net.BitShift(net.Cast(sizes, to=13), np.uint64(1), direction="RIGHT"), to=7)
+
+
+def clipped_by_attributes(net, sizes):
+    return net.Cast(net.Clip(net.Cast(sizes, to=1), min=4.0, max=8.0), to=7)
+
+
+@pytest.mark.parametrize(
+    ("compute", "opset"),
+    [(rows_then_two_more, 20), (halved_by_a_shift, 20), (clipped_by_attributes, 9)],
+)
+def test_rarer_arithmetic_on_sizes_is_followed(compute, opset):
+    net = Builder(opset)
+    sizes = compute(net, net.Shape(net.input("x", "rows", "columns")))
+    check(net.model(net.ConstantOfShape(sizes)), x=(3, 9))
+
+
+def test_a_length_is_rounded_up_to_a_power_of_two():
+    net = Builder()
+    bits = net.Div(net.Log(net.Cast(net.Shape(net.input("x", "n")), to=1)), net.Log(2.0))
+    padded = net.ConstantOfShape(net.Cast(net.Pow(2.0, net.Ceil(bits)), to=7))
+    assert count(net.model(padded), x=(23,)).outputs == {padded: (32,)}
+
+
+@pytest.mark.parametrize("opset", [9, 20])
+def test_scales_from_data_give_a_symbol_to_the_axes_that_they_resize(opset):
+    net = Builder(opset)
+    x, scales = net.input("x", 2, 3, 5, 7), net.Concat([1.0, 1.0], net.input("zoom", 2), axis=0)
+    resized = net.Upsample(x, scales) if opset == 9 else net.Resize(x, "", scales)
+    y = net.Conv(resized, net.weight(4, 3, 1, 1))
+    model = symcount.load(net.model(y))
+    assert str(model.count().macs) == "24*resized_axis2*resized_axis3"
+    assert model.count(resized_axis2=5, resized_axis3=7).outputs == runtime_shapes(net.model(y))
+
+
+def test_a_table_of_positions_limits_the_sequence():
+    net = Builder()
+    length = net.Gather(net.Shape(net.input("x", "batch", "seq")), 1)
+    positions = net.Add(net.Unsqueeze(net.Range(0, length, 1), [0]), 2)
+    model = net.model(net.Gather(net.weight(12, 4), positions))
+    check(model, x=(1, 10))
+    with pytest.raises(Exception, match="out of data bounds"):
+        runtime_shapes(model, x=(1, 11))
+    with pytest.raises(symcount.SymcountError, match=r"12 positions, not 13.*S ≤ 10"):
+        count(model, x=(1, 11))
 
 
 def test_the_end_of_a_table_is_sliced_from_a_bound_that_falls_with_the_length():

@@ -214,5 +214,4 @@ def rotary_embedding(
 
 @rule("RelativePositionBias", domain=MICROSOFT, weights=0, operands={1: "queries", 2: "keys"})
 def relative_position_bias(table: Tensor, *, queries: Shape, keys: Shape) -> Result:
-    """The table arrives transposed, as heads by buckets."""
-    return Result((1, table.shape[0], only(queries), only(keys)))
+    return Result((1, require_rank(table, 2)[1], only(queries), only(keys)))

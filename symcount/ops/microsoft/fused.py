@@ -90,6 +90,11 @@ def distances(a: Tensor, b: Tensor) -> Result:
     return gemm(a, b, transB=1)
 
 
+@rule("Inverse", domain=MICROSOFT)
+def inverse(x: Tensor) -> Result:
+    return Result(x.shape)
+
+
 @rule("Gelu", "QuickGelu", domain=MICROSOFT, kind="elementwise")
 @rule("BiasGelu", "FastGelu", "BiasAdd", domain=MICROSOFT, kind="elementwise", biases=1)
 def biased(*inputs: Tensor) -> Tensor:
