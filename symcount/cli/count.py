@@ -21,7 +21,6 @@ from symcount.errors import SymcountError
 if TYPE_CHECKING:
     from symcount.analysis.rows import Row
     from symcount.model.shown_ledger import ShownLedger
-    from symcount.render.measured import Measured
 
 _NO_PLACE = {
     "csv": ["explain", "init"],
@@ -63,19 +62,6 @@ def _check(options: argparse.Namespace) -> None:
             raise SymcountError(f"--format {options.format} has no place for --{flag}; drop one")
 
 
-def _written(
-    options: argparse.Namespace, ledger: ShownLedger, rows: list[Row], extra: list[Measured]
-) -> str:
-    if options.format == "latex":
-        from symcount.render.latex.ledger import as_latex
-
-        return as_latex(ledger, rows, latex.page_of(options), extra)
-    from symcount.render import ledger as views
-
-    view = {"text": views.as_table, "markdown": views.as_markdown, "csv": views.as_csv}
-    return view[options.format](ledger, rows, extra)
-
-
 def _appended_records(options: argparse.Namespace, ledger: ShownLedger) -> dict[str, object]:
     records: dict[str, object] = {}
     if options.explain:
@@ -111,6 +97,7 @@ def _layers(options: argparse.Namespace, ledger: ShownLedger) -> list[Row]:
 
 
 def run(options: argparse.Namespace) -> int:
+    from symcount.render import ledger as views
     from symcount.render.records import ledger_record
 
     _check(options)
@@ -119,9 +106,15 @@ def run(options: argparse.Namespace) -> int:
         common.print_json(ledger.netron())
         return common.status_of(ledger)
     by = options.by or ("layer" if options.format in ("json", "csv") else "module")
-    rows, extra = ledger.measured(by, options.sort, options.metric, **running.setup_of(options))
+    setup = running.setup_of(options)
+    if options.format == "latex":
+        page = latex.page_of(options)
+        print(ledger.latex(by, options.sort, metrics=options.metric, **page, **setup))
+        return common.status_of(ledger)
+    rows, extra = ledger.measured(by, options.sort, options.metric, **setup)
     if options.format == "json":
         common.print_json(ledger_record(ledger, rows, extra) | _appended_records(options, ledger))
     else:
-        print(_written(options, ledger, rows, extra), *_appended_text(options, ledger), sep="\n")
+        view = {"text": views.as_table, "markdown": views.as_markdown, "csv": views.as_csv}
+        print(view[options.format](ledger, rows, extra), *_appended_text(options, ledger), sep="\n")
     return common.status_of(ledger)

@@ -42,9 +42,7 @@ def run(options: argparse.Namespace) -> int:
     if options.format == "json":
         common.print_json(difference_record(difference))
     elif options.format == "latex":
-        from symcount.render.latex.laws import difference_as_latex
-
-        print(difference_as_latex(difference, latex.page_of(options)))
+        print(difference.latex(**latex.page_of(options)))
     else:
         print({"text": views.as_text, "csv": views.as_csv}[options.format](difference))
     return common.status_of(*difference.ledgers)

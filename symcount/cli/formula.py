@@ -19,7 +19,7 @@ from symcount.cli.parser import choice
 from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
-    from symcount.analysis.formulas import Formulas
+    from symcount.model.shown_formulas import ShownFormulas
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     latex.add_flags(parser)
 
 
-def _print_one(options: argparse.Namespace, formulas: Formulas) -> None:
+def _print_one(options: argparse.Namespace, formulas: ShownFormulas) -> None:
     from symcount.analysis.rows import rows
     from symcount.render import formulas as views
     from symcount.render.records import formulas_record
@@ -50,24 +50,20 @@ def _print_one(options: argparse.Namespace, formulas: Formulas) -> None:
     if options.format == "json":
         common.print_json(formulas_record(formulas, layers))
     elif options.format == "latex":
-        from symcount.render.latex.formulas import as_latex
-
-        print(as_latex(formulas, latex.page_of(options), layers))
+        print(formulas.latex(layers=options.layers, **latex.page_of(options)))
     else:
         view = {"text": views.as_text, "markdown": views.as_markdown}
         print(view[options.format](formulas, layers))
 
 
-def _print_several(options: argparse.Namespace, models: Sequence[Formulas]) -> None:
+def _print_several(options: argparse.Namespace, models: Sequence[ShownFormulas]) -> None:
     from symcount.render import comparison
     from symcount.render.records import formulas_record
 
     if options.format == "json":
         common.print_json({"models": list(map(formulas_record, models))})
     elif options.format == "latex":
-        from symcount.render.latex.formulas import comparison_as_latex
-
-        print(comparison_as_latex(models, latex.page_of(options)))
+        print(models[0].latex(*models[1:], **latex.page_of(options)))
     else:
         view = {"text": comparison.as_text, "markdown": comparison.as_markdown}
         print(view[options.format](models))

@@ -1,15 +1,10 @@
 """The flags that go with `--format latex`, the same in every subcommand that has it."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING
+from typing import Any
 
 from symcount.cli.options import assignments
 from symcount.errors import SymcountError
-
-if TYPE_CHECKING:
-    from symcount.render.latex.page import Page
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +26,7 @@ def check_flags(options: argparse.Namespace) -> None:
             raise SymcountError(f"--{flag} is for LaTeX; add --format latex")
 
 
-def page_of(options: argparse.Namespace) -> Page:
-    from symcount.render.latex.page import Page
-
-    renamed = assignments("--rename", options.rename, "d=d_model")
-    return Page(options.columns or 1, options.standalone, renamed)
+def page_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of every `latex` method."""
+    rename = assignments("--rename", options.rename, "d=d_model")
+    return {"columns": options.columns or 1, "standalone": options.standalone, "rename": rename}

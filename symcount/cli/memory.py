@@ -54,12 +54,11 @@ def plan_of(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from symcount.render import memory as views
     from symcount.render.law_records import memory_record
 
     memory = common.load_model(options).memory(**plan_of(options))
     if options.format == "json":
         common.print_json(memory_record(memory))
     else:
-        print(views.as_text(memory))
+        print(memory)
     return common.status_of(memory.ledger)

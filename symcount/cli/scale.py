@@ -55,7 +55,6 @@ def _sweep(options: argparse.Namespace) -> int:
 
 
 def run(options: argparse.Namespace) -> int:
-    from symcount.render import scaling
     from symcount.render.law_records import law_record
 
     latex.check_flags(options)
@@ -69,9 +68,7 @@ def run(options: argparse.Namespace) -> int:
     if options.format == "json":
         common.print_json(law_record(law))
     elif options.format == "latex":
-        from symcount.render.latex.laws import law_as_latex
-
-        print(law_as_latex(law, latex.page_of(options)))
+        print(law.latex(**latex.page_of(options)))
     else:
-        print(scaling.as_text(law))
+        print(law)
     return common.status_of(law.ledger)

@@ -14,6 +14,7 @@ from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
 from symcount.model.metering import Names, listed, meter_of, metrics_after
 from symcount.model.outputs import with_own_settings
+from symcount.readers import read
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from symcount.graph import Network
     from symcount.laws.axes import Axis, Values
     from symcount.laws.metrics import Meter
-    from symcount.laws.results import Difference, Law, Memory, Optimum, Solved, Sweep
+    from symcount.laws.results import Optimum, Sweep
+    from symcount.model.shown_results import ShownDifference, ShownLaw, ShownMemory, ShownSolved
 
 _OF_TRAINING = {"optimizer", "master_weights", "zero", "recompute", "dropout"}
 
@@ -75,17 +77,17 @@ class Laws(ModelCore):
 
     def scale(
         self, metrics: Names = (), *, at: Mapping[str, Setting] | None = None, **setup: Any
-    ) -> Law:
+    ) -> ShownLaw:
         """The scaling law in the symbols that are not set. `at` moves today's sizes."""
         from symcount.laws.scaling import law
+        from symcount.model.shown_results import ShownLaw
 
         names = metrics_after(("params", "macs", "activations"), metrics, setup)
         with self.naming_errors():
             network = self._with_ties()
             today = self.at(at)._apply(network, fill=True).values
-            return law(
-                meter_of(self._ledger(self._apply(network, fill=False)), setup), names, today
-            )
+            meter = meter_of(self._ledger(self._apply(network, fill=False)), setup)
+            return ShownLaw(*law(meter, names, today))
 
     def sweep(self, grid: Names | Mapping[str, Values], metrics: Names = (), **setup: Any) -> Sweep:
         """Metrics at every point of a grid: `{"d": range(64, 1025, 64), "S": "128:8192:x2"}`."""
@@ -107,20 +109,21 @@ class Laws(ModelCore):
         top: int = 5,
         metrics: Names = (),
         **setup: Any,
-    ) -> Solved:
+    ) -> ShownSolved:
         """The architectures that meet the targets and come nearest to the first.
 
         With `compute`, in FLOPs, those nearest to the size that uses it best under the loss law
         of a published `fit`, or of the CSV file `runs`.
         """
         from symcount.laws.budgets import solve
+        from symcount.model.shown_results import ShownSolved
 
         names = metrics_after(("params", "macs"), metrics, setup)
         optimum = optimum_of(compute, fit, runs)
         with self.naming_errors():
             meter, axes = self._over(named_values(unknowns), setup)
             solved = solve(meter, axes, listed(targets), optimum, names, top)
-        return solved._replace(notes=[*self._widths_kept(axes), *solved.notes])
+        return ShownSolved(*solved)._replace(notes=[*self._widths_kept(axes), *solved.notes])
 
     def memory(
         self,
@@ -129,13 +132,14 @@ class Laws(ModelCore):
         train: bool | None = None,
         reserve: str | int | None = None,
         **options: Any,
-    ) -> Memory:
+    ) -> ShownMemory:
         """The bytes on one device. The fields of `laws.footprint.Plan` are keywords too.
 
         Unless `train` says otherwise, any option of training implies it.
         """
         from symcount.laws.capacity import GROWING, memory
         from symcount.laws.footprint import Plan
+        from symcount.model.shown_results import ShownMemory
 
         if train is None:
             train = not _OF_TRAINING.isdisjoint(options)
@@ -148,19 +152,23 @@ class Laws(ModelCore):
             meter = self._open_in(growing, network, sized.values, setup)
             of_inputs = (name for name, info in network.symbols.items() if info.role in INPUT_ROLES)
             sizes = {name: sized.values[name] for name in of_inputs if name in sized.values}
-            return memory(meter, sizes, plan.checked(), train, device, reserve)
+            return ShownMemory(*memory(meter, sizes, plan.checked(), train, device, reserve))
 
-    def diff(self, other: Self, metrics: Names = (), **setup: Any) -> Difference:
-        """What changes from this model to the other."""
+    def diff(self, other: Any, metrics: Names = (), **setup: Any) -> ShownDifference:
+        """What changes from this model to the other: a `Model`, or anything that `load` takes."""
         from symcount.laws.differences import difference
+        from symcount.model.shown_results import ShownDifference
 
         names = metrics_after(("params", "weights", "macs"), metrics, setup)
+        if not isinstance(other, ModelCore):
+            other = type(self)(read(other), other)
         before, after = with_own_settings([self, other])
-        return difference(
+        found = difference(
             (before._fed_like(after).meter(**setup), after._fed_like(before).meter(**setup)),
             (before.meter(symbolic=True, **setup), after.meter(symbolic=True, **setup)),
             names,
         )
+        return ShownDifference(*found)
 
     def _fed_like(self, other: Self) -> Self:
         """With the other's value for each input size that is open here, so that totals compare."""

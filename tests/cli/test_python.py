@@ -48,3 +48,16 @@ def test_diff_gives_an_open_length_the_other_models_value():
     small = symcount.load("gpt2").at(d=64, L=2, V=100)
     change = symcount.load(small.to_onnx()).diff(symcount.load("gpt2"))
     assert change.before["macs"] == small.count().macs
+
+
+def test_answers_print_as_their_subcommands_do(command):
+    mlp = symcount.load("mlp")
+    answers = {
+        "scale mlp": mlp.scale(),
+        "memory mlp --device t4": mlp.memory("t4"),
+        "diff mlp lenet": mlp.diff("lenet"),
+        "solve mlp --for d --target params=1M": mlp.solve("d", "params=1M"),
+    }
+    for line, answer in answers.items():
+        assert f"{answer}\n" == command(*line.split()).out
+        assert "ledger=" not in repr(answer)
