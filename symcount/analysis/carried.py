@@ -65,6 +65,11 @@ class Carried:
         sources = [self.first] if self.is_fixed or self.increment is not None else []
         return Value(name, self.after(runs), region, step, sources=sources)
 
+    def at_start(self, step: Step) -> Value:
+        """A first state is no weight, wherever the body uses it."""
+        first = self.first
+        return first if self.is_fixed else Value(self.name, first.tensor, first.region, step)
+
     def holds(self, agree: Callable[[Dim, Dim], bool], result: Tensor | None, index: Dim) -> bool:
         """Whether the body's result has the shape that the next run was taken to get."""
         wanted = self.after(index + 1)

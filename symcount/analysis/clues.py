@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from symcount.analysis.steps import is_product
+from symcount.analysis.steps import is_product, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.graph import Tensor
 from symcount.graph.dtypes import BITS, is_float, is_integer
@@ -93,12 +93,17 @@ def reaches_softmax(step: Step) -> bool:
     return False
 
 
+def _has_stored_operand(product: Step) -> bool:
+    return any(value and value.stored for value in product.inputs[:2])
+
+
 def takes_scores(step: Step) -> bool:
-    """Whether a node works on the result of a product, however that was scaled or reshaped."""
+    """Whether a node works on a product of data with data, however that was scaled or reshaped."""
     back = [step]
     for _ in range(2 * _LOOKAHEAD):
         back = list({v.maker: None for s in back for v in s.inputs if v and v.maker})
-        if any(before.outcome is None or before.outcome.macs != 0 for before in back):
+        products = (s for s in back if s.outcome is None or is_product(s))
+        if any(not _has_stored_operand(product) for product in products):
             return True
         back = [s for s in back if s.rule and s.rule.kind in ("view", "elementwise")]
     return False
@@ -154,8 +159,9 @@ def is_folded_statistic(maker: Step, slot: int) -> bool:
 
 
 def _is_input_scale(value: Value | None) -> bool:
-    maker = value and value.maker
-    return bool(maker and maker.node.op == "DynamicQuantizeLinear" and value in maker.outputs[1:2])
+    if value is None or varying_axes(value) or not is_real(value):
+        return False
+    return any(maker.node.op == "DynamicQuantizeLinear" for maker in _makers_through_views(value))
 
 
 def _is_integer_product(value: Value | None, depth: int = 2) -> bool:
@@ -218,6 +224,7 @@ def follows_one_column(step: Step) -> bool:
     biases = (slot for slot, role in product.rule.roles.items() if role == "bias")
     if any(any(product.inputs[slot : slot + 1]) for slot in biases):
         return False
-    if product.node.op == "MatMul" and (weight := product.tensors[1]) and weight.rank == 1:
-        return True
+    if product.node.op == "MatMul" and _has_stored_operand(product):
+        weight = next(value for value in product.inputs if value and value.stored)
+        return product.outcome is not None and tensor_of(weight).size == product.outcome.summed
     return (result.shape[1:2] if "Conv" in product.node.op else result.shape[-1:]) == (1,)

@@ -133,7 +133,7 @@ class Iteration:
 
     def _every_run(self, most: Dim | None) -> tuple[list[Value], int]:
         """The last results and the number of runs."""
-        carried = [one.first for one in self.carried]
+        carried = [one.at_start(self.step) for one in self.carried]
         for run in range(MAX_FOLLOWED_RUNS):
             results = self._walk(run, Region(self.scope.region, self.step.node, 1), carried)
             carried = self._handed_on(results)

@@ -20,6 +20,7 @@ from symcount.ops.quantization import QUANTIZATION
 __all__ = ["PARAMETER_ROLES", "Origin", "Roles", "Use", "product_before"]
 
 PARAMETER_ROLES = ("weight", "bias")
+_LOOKUPS = ("Gather", "GatherND")
 
 
 class Origin(IntEnum):
@@ -145,9 +146,9 @@ def _role(step: Step, slot: int, value: Value, meets: Origin) -> str:
         return "constant"
     if role not in PARAMETER_ROLES:
         return role or _role_in_arithmetic(step, slot, value, meets)
-    if step.node.op == "Gather" and not clues.is_table(value):
+    if step.node.op in _LOOKUPS and not clues.is_table(value):
         return "index"
-    if step.node.op == "Gather" and meets == Origin.LEARNED and clues.picks_anchors(step, value):
+    if step.node.op in _LOOKUPS and meets == Origin.LEARNED and clues.picks_anchors(step, value):
         return "constant"
     is_outer_product = step.node.op == "MatMul" and step.outcome and step.outcome.summed == 1
     return "position table" if is_outer_product and meets == Origin.INDICES else role
@@ -213,7 +214,7 @@ def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
     if clues.is_folded_statistic(maker, slot):
         return Use("statistic", owner)
     if own in PARAMETER_ROLES:
-        is_slice = maker.node.op == "Gather" and owner and is_product(owner)
+        is_slice = maker.node.op in _LOOKUPS and owner and is_product(owner)
         return use if is_slice else Use(own, maker)
     if own is not None:
         return Use(own, owner)

@@ -26,7 +26,7 @@ def gather_elements(x: Tensor, indices: Tensor) -> Tensor:
     return gather(x, indices) if x.rank == 1 else Tensor(indices.shape, x.dtype)
 
 
-@rule("GatherND", kind="view", others={1: "index"})
+@rule("GatherND", kind="view", weights=0, others={1: "index"})
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
     (depth,) = known_ints(indices.shape[-1:], "indices")
     for ours, theirs in zip(x.shape[:batch_dims], indices.shape[:batch_dims], strict=True):

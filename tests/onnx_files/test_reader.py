@@ -250,3 +250,12 @@ def test_more_than_protobuf_reads_is_too_large_but_weights_do_not_count(saved, m
     model.doc_string = "x" * 20_000
     with pytest.raises(symcount.SymcountError, match="too large"):
         count(saved(model))
+
+
+def test_a_shape_may_be_a_sparse_initializer():
+    net = Builder()
+    model = net.model(net.Reshape(net.input("x", "batch", 6), "target"))
+    values = numpy_helper.from_array(np.array([2, -1]), "target")
+    places = numpy_helper.from_array(np.array([1, 2]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [3]))
+    check(model, x=(5, 6))

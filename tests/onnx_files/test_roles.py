@@ -148,7 +148,17 @@ def gemm_with_a_placeholder_bias(net, x):
 
 
 def bias_after_a_weight_vector(net, x):
-    return net.Add(net.MatMul(x, net.weight(4)), net.weight(1))
+    y = net.Add(net.MatMul(net.weight(1, 4), x), net.weight(1, 1))
+    return net.Add(net.MatMul(y, net.weight(4)), net.weight(1))
+
+
+def bias_of_two_axes_before_a_softmax(net, x):
+    y = net.Einsum(x, net.weight(4, 2, 5), equation="btc,chd->bthd")
+    return net.Softmax(net.Add(y, net.weight(2, 5)))
+
+
+def embedding_read_by_gather_nd(net, x):
+    return net.Add(x, net.GatherND(net.weight(9, 4), net.input("ids", 2, 4, 1, dtype=INT64)))
 
 
 def read_only_for_its_shape(net, x):
@@ -166,7 +176,8 @@ def read_only_for_its_shape(net, x):
         *(mask_of_ones_without_a_softmax, window_mask_filled_in_by_nodes, linear_biases_by_head),
         *(box_decoding, cast_like_the_data, dequantized_by_hand, pruned_weight),
         *(mask_stored_as_bytes, running_sum_by_a_triangle, gemm_with_a_placeholder_bias),
-        bias_after_a_weight_vector,
+        *(bias_after_a_weight_vector, bias_of_two_axes_before_a_softmax),
+        embedding_read_by_gather_nd,
     ],
 )
 def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):

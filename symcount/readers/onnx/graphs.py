@@ -87,7 +87,7 @@ class _GraphReader:
             case 8:
                 return tuple(map(_text, proto.strings))
             case 11:
-                return read_sparse_tensor(proto.sparse_tensor)
+                return read_sparse_tensor(proto.sparse_tensor, self.read)
         return None
 
     def graph(self, proto: Any, inputs: Mapping[str, Any], frame: _Frame) -> Graph:
@@ -95,7 +95,7 @@ class _GraphReader:
         for tensor in proto.initializer:
             stored[frame.name(tensor.name)] = self.read(tensor)
         for tensor in proto.sparse_initializer:
-            stored[frame.name(tensor.values.name)] = read_sparse_tensor(tensor)
+            stored[frame.name(tensor.values.name)] = read_sparse_tensor(tensor, self.read)
         nodes = list(self.nodes(proto.node, stored, frame))
         inputs = {name: tensor for name, tensor in inputs.items() if name not in stored}
         outputs = tuple(frame.name(info.name) for info in proto.output)

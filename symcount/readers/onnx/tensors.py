@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from symcount.errors import SymcountError
@@ -83,9 +84,16 @@ def read_tensor(proto: Any, external: ExternalData) -> Stored:
     return Stored(Tensor(shape, dtype, value), sample=elements[:_SAMPLE])
 
 
-def read_sparse_tensor(proto: Any) -> Stored:
-    values = proto.values
-    return Stored(Tensor(_shape(values.name, proto.dims), from_code(values.data_type)))
+def read_sparse_tensor(proto: Any, read: Callable[[Any], Stored]) -> Stored:
+    """Of its elements only those of a short vector are kept, which may be a shape."""
+    values, places = read(proto.values).tensor, read(proto.indices).tensor
+    dense = Tensor(_shape(proto.values.name, proto.dims), values.dtype)
+    is_short = dense.rank == 1 and proto.dims[0] <= _most_read(dense.dtype)
+    if values.value is None or places.value is None or not is_short:
+        return Stored(dense)
+    listed = dict(zip(places.value, values.value, strict=False))
+    zero = 0.0 if is_float(dense.dtype) else 0
+    return Stored(dense._replace(value=tuple(listed.get(n, zero) for n in range(proto.dims[0]))))
 
 
 def constant(attribute: str, value: Any) -> Stored:
