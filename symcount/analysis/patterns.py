@@ -21,14 +21,20 @@ def _node_names(node: Node) -> set[str]:
     return {node.name, *_runs(node.scope)}
 
 
-def _hits(patterns: Sequence[str], names: Iterable[set[str]], kind: str) -> set[str]:
-    """The names that the patterns match. Each pattern must match one."""
+def _outermost(nodes: Sequence[Node]) -> list[str]:
+    return [node.scope[0] if node.scope else node.name for node in nodes]
+
+
+def _hits(
+    patterns: Sequence[str], names: Iterable[set[str]], kind: str, likely: list[str]
+) -> set[str]:
+    """The names that the patterns match. Each must match one, or `likely` is offered."""
     every_name = sorted(set().union(*names))
     chosen: set[str] = set()
     for pattern in patterns:
         hits = {name for name in every_name if name == pattern or fnmatchcase(name, pattern)}
         if not hits:
-            raise unknown_name(kind, pattern, every_name)
+            raise unknown_name(kind, pattern, [*likely, *every_name])
         chosen |= hits
     return chosen
 
@@ -41,14 +47,16 @@ def matching(patterns: Sequence[str], uses: Mapping[Value, Use], kind: str) -> s
         value: {*_runs(value.name.split(".")), *(_node_names(use.step.node) if use.step else ())}
         for value, use in uses.items()
     }
-    hits = _hits(patterns, names.values(), kind)
+    layers = [use.step.node for use in uses.values() if use.step]
+    likely = [value.name for value in uses] if kind == "tensor" else _outermost(layers)
+    hits = _hits(patterns, names.values(), kind, likely)
     return {value for value, own in names.items() if not hits.isdisjoint(own)}
 
 
 def node_matcher(
-    patterns: Sequence[str], nodes: Iterable[Node], kind: str
+    patterns: Sequence[str], nodes: Sequence[Node], kind: str
 ) -> Callable[[Node], bool]:
     if not patterns:
         return lambda node: False
-    hits = _hits(patterns, map(_node_names, nodes), kind)
+    hits = _hits(patterns, map(_node_names, nodes), kind, _outermost(nodes))
     return lambda node: not hits.isdisjoint(_node_names(node))

@@ -67,9 +67,7 @@ def _parameter_shapes(graph: Graph) -> Iterator[tuple[str, tuple[Dim, ...]]]:
             yield from _parameter_shapes(inner)
 
 
-def about_inputs(
-    naming: Naming, before: Mapping[str, Tensor | None], graph: Graph
-) -> Iterator[str]:
+def about_inputs(naming: Naming, graph: Graph) -> Iterator[str]:
     lifted = {n: s.value for n, s in naming.symbols.items() if s.role in INPUT_ROLES and s.value}
     if lifted:
         values = _listed(f"{name} = {value}" for name, value in lifted.items())
@@ -77,14 +75,16 @@ def about_inputs(
     tied = [name for name, shape in _parameter_shapes(graph) if symbols_of(*shape) & set(lifted)]
     if tied:
         yield f"These parameters are sized by the input, and follow it: {_listed(tied)}."
-    stuck = [
-        f"axis {axis} of {name} ({old})"
-        for name, tensor in before.items()
-        if tensor is not None and isinstance(new := graph.inputs[name], Tensor)
-        for axis, (old, size) in enumerate(zip(tensor.shape, new.shape, strict=True))
-        if isinstance(size, int)
-        and (size > 1 or (axis == 0 and tensor.rank > 1))
-        and size not in naming.fixed.get("input channels", []) + naming.fixed.get("head size", [])
-    ]
-    if stuck:
+    if stuck := list(_unlifted_axes(naming, graph.inputs)):
         yield f"Not lifted, as the graph fixes them: {_listed(stuck)}."
+
+
+def _unlifted_axes(naming: Naming, inputs: Mapping[str, Tensor | None]) -> Iterator[str]:
+    """The input axes that are still numbers, and that no other sentence speaks of."""
+    explained = [
+        n for meaning in ("input channels", "head size") for n in naming.fixed.get(meaning, ())
+    ]
+    for name, tensor in inputs.items():
+        for axis, size in enumerate(tensor.shape if tensor and tensor.rank > 1 else ()):
+            if isinstance(size, int) and (size > 1 or axis == 0) and size not in explained:
+                yield f"axis {axis} of {name} ({size})"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
-from symcount.dims import Dim, ceiling, prod, ratio, symbol_name, symbols_of
+from symcount.dims import Dim, ceiling, prod, ratio, symbols_of
 from symcount.graph import Node, Shape, Tensor
 from symcount.lift.evidence import Evidence
 from symcount.lift.options import LiftOptions
@@ -71,11 +71,9 @@ class Rewriter:
             self.solver.equal(size, step * self.solver.fresh(steps, Kind.FACTOR), "an axis")
 
     def reshape(self, site: Site) -> Changes:
-        return (
-            {"shape": lifted_target(self.solver, site.shape, site.made[0]), "allowzero": None}
-            if 0 not in site.made[0]
-            else {}
-        )
+        if 0 in site.made[0]:
+            return {}
+        return {"shape": lifted_target(self.solver, site.shape, site.made[0]), "allowzero": None}
 
     def flatten(self, site: Site) -> Changes:
         axis = site.given.get("axis", 1)
@@ -109,23 +107,29 @@ class Rewriter:
         steps = site.given.get("steps") or (1,) * len(starts)
         for n, (axis, step) in enumerate(zip(axes, steps, strict=True)):
             size = site.shape[axis]
-            is_whole_axis = site.made[0][axis] == self.solver.exported(size)
             if not self.solver.free(size) or step < 0:
                 continue
-            if site.made[0][axis] == 1 and not is_whole_axis:
-                self.evidence.indexed.append(size)
-                is_last = starts[n] in (-1, self.solver.exported(size) - 1)
-                starts[n], ends[n] = (-1, _TO_THE_END) if is_last else (starts[n], starts[n] + 1)
-                continue
-            self.evidence.sliced.append(size)
-            if isinstance(ends[n], int) and ends[n] < 0 and not self._follows_the_input(size):
-                front = self.solver.fresh(self.solver.exported(size) + ends[n], Kind.FACTOR)
-                self.solver.equal(size, front - ends[n], "an axis and its parts")
-            if step > 1 and not self._follows_the_input(size):
-                self._make_multiple(size, step)
-            starts[n] = self._cut(size, starts[n]) if step == 1 else starts[n]
-            ends[n] = _TO_THE_END if (end := self._cut(size, ends[n])) == size else end
+            if site.made[0][axis] == 1 != self.solver.exported(size):
+                starts[n], ends[n] = self._one_element(size, starts[n])
+            else:
+                starts[n], ends[n] = self._stretch(size, starts[n], ends[n], step)
         return {"starts": tuple(starts), "ends": tuple(ends)}
+
+    def _one_element(self, size: Dim, start: Dim) -> tuple[Dim, Dim]:
+        self.evidence.indexed.append(size)
+        is_last = start in (-1, self.solver.exported(size) - 1)
+        return (-1, _TO_THE_END) if is_last else (start, start + 1)
+
+    def _stretch(self, size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
+        self.evidence.sliced.append(size)
+        if not self._follows_the_input(size):
+            if isinstance(end, int) and end < 0:  # all but a fixed few
+                front = self.solver.fresh(self.solver.exported(size) + end, Kind.FACTOR)
+                self.solver.equal(size, front - end, "an axis and its parts")
+            if step > 1:
+                self._make_multiple(size, step)
+        end = self._cut(size, end)
+        return self._cut(size, start) if step == 1 else start, _TO_THE_END if end == size else end
 
     def split(self, site: Site) -> Changes:
         axis = axis_in(len(site.shape), site.given.get("axis", 0))
@@ -197,7 +201,7 @@ class Rewriter:
 
     def instance_norm(self, site: Site) -> Changes:
         """On split channels it is a group norm, whose number of groups stays."""
-        if self.solver.kinds.get(symbol_name(site.shape[1]) or "") == Kind.FACTOR:
+        if self.solver.unknown(site.shape[1], Kind.FACTOR):
             self.solver.pin(site.shape[1])
         return {}
 

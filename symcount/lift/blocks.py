@@ -48,6 +48,17 @@ def cut_into_blocks(trunk: Trunk, stages: Sequence[Stage]) -> list[list[Block]]:
     return blocks
 
 
+def _without_layers(trunk: Trunk, block: Block) -> set[str]:
+    """What a block computes from earlier tensors alone. An exporter shares it with later ones."""
+    plain: set[str] = set()
+    layered: set[str] = set()
+    for at in range(block.start, block.end):
+        node = trunk.nodes[at]
+        is_plain = not trunk.is_layer(at) and layered.isdisjoint(trunk.reads[at])
+        (plain if is_plain else layered).update(node.outputs)
+    return plain
+
+
 def _find_carried(trunk: Trunk, chain: list[Block]) -> None:
     """What a block reads from the trunk is carried, unless the later blocks read it too."""
 
@@ -57,15 +68,8 @@ def _find_carried(trunk: Trunk, chain: list[Block]) -> None:
 
     first, *later = chain
     read = [entering(block) for block in later]
-    # An exporter computes once, inside the first block, what every block would compute alike.
     hoisted = {name for names in read[1:] for name in names if trunk.made_at[name] < first.end}
-    fresh: set[str] = set()
-    for at in range(first.start, first.end):
-        node = trunk.nodes[at]
-        is_layer = trunk.has_macs(node) or not trunk.folded.learned.isdisjoint(trunk.reads[at])
-        (fresh if is_layer or not fresh.isdisjoint(trunk.reads[at]) else hoisted).update(
-            node.outputs
-        )
+    hoisted |= _without_layers(trunk, first)
     earlier = {name for names in read for name in names if trunk.made_at[name] < first.start}
     invariant = earlier | hoisted
     for block, names in zip(chain, (entering(first), *read), strict=True):

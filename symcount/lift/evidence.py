@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from symcount.analysis.trace import Step, Value
-from symcount.dims import Dim, ratio, symbol_name, symbols_of
+from symcount.dims import Dim, ratio, symbols_of
 from symcount.dims.expr import Symbol, atoms_of
 from symcount.graph import Node, Shape
 from symcount.lift.unknowns import Kind, Solver
@@ -117,9 +117,6 @@ class Evidence:
         entering = solver.free(*(size for value in data for size in _shape(value)))
         for size in _shape(step.outputs[0]):
             made = [name for name in solver.free(size, kinds=_PRODUCIBLE) if name not in entering]
-            is_input_width = (
-                solver.kinds.get(symbol_name(solver.resolve(size)) or "") == Kind.CHANNELS
-            )
-            if made or is_input_width:
+            if made or solver.unknown(size, Kind.CHANNELS):
                 self.produced.append(Produced(size, step.node))
             solver.kinds.update((n, Kind.WIDTH) for n in made if solver.kinds[n] == Kind.STORED)

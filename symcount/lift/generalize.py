@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from symcount.analysis.patterns import node_matcher
@@ -11,6 +12,7 @@ from symcount.dims.expr import content
 from symcount.graph import (
     Graph,
     Network,
+    Node,
     Stored,
     SymbolInfo,
     Tensor,
@@ -18,7 +20,7 @@ from symcount.graph import (
     map_stored,
 )
 from symcount.lift import assumptions
-from symcount.lift.naming import Naming, stage_title
+from symcount.lift.naming import Naming
 from symcount.lift.options import LiftOptions
 from symcount.lift.rolling import Rolled
 from symcount.lift.unknowns import Kind, Solver
@@ -85,8 +87,14 @@ def _in_final_symbols(graph: Graph, naming: Naming) -> tuple[Graph, list[Conditi
     return lifted, [c for c in conditions if c.symbols <= naming.symbols.keys()]
 
 
+def _stage_title(nodes: list[Node]) -> str:
+    """The module that holds a stage, if there is one."""
+    levels = zip(*(node.scope for node in nodes if node.scope), strict=False)
+    return ".".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
 def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
-    titles = {depth.symbol: stage_title(depth.nodes) for depth in rolled.depths}
+    titles = {depth.symbol: _stage_title(depth.nodes) for depth in rolled.depths}
     return {
         depth.symbol: SymbolInfo(
             "depth",
@@ -126,7 +134,7 @@ def generalize(
         naming.name_each_width(widths, rolled.depths)
     elif widths.growing:
         naming.name_one_width(widths)
-    naming.name_fixed_sizes(widths, options)
+    naming.name_fixed_sizes(widths, options.free_sizes)
 
     graph, conditions = _in_final_symbols(walker.lifted[id(source)], naming)
     least = ((depth.symbol, depth.before + depth.after) for depth in rolled.depths)
@@ -135,7 +143,7 @@ def generalize(
         *(assumptions.about_widths(naming, widths, options) if reach.widths else [_NO_WIDTH]),
         *map(assumptions.about_depth, rolled.depths),
         *rolled.refused,
-        *assumptions.about_inputs(naming, network.graph.inputs, graph),
+        *assumptions.about_inputs(naming, graph),
     )
     order = ("width", "depth", "batch", "resolution", "sequence", "data", "fixed")
     symbols = dict(sorted(naming.symbols.items(), key=lambda entry: order.index(entry[1].role)))

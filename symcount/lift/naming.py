@@ -1,14 +1,13 @@
 """The final symbols, and the size in them of every unknown that is still free."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from string import ascii_lowercase
 
 from symcount.analysis.rows import node_title, typical
 from symcount.dims import Dim, ratio, substitute, symbol, symbol_name
 from symcount.dims.names import unused_name
-from symcount.graph import Node, Shape, SymbolInfo, Tensor
+from symcount.graph import Shape, SymbolInfo, Tensor
 from symcount.lift.evidence import Evidence
-from symcount.lift.options import LiftOptions
 from symcount.lift.rolling import Depth
 from symcount.lift.unknowns import Kind, Solver
 from symcount.lift.widths import Widths
@@ -48,24 +47,22 @@ class Naming:
     def name_input_axes(self, inputs: Mapping[str, Tensor | None], has_batch: bool) -> None:
         """A static axis that reaches no layer follows a like one that does: a mask its tokens."""
         reached = set(self.solver.free(*self.evidence.on_trunk, kinds=[Kind.INPUT]))
-        like: dict[tuple[int, Dim], Dim] = {}
-        axes = [
-            (name, axis, tensor.shape, unknown)
-            for name, tensor in inputs.items()
-            if tensor is not None
-            for axis, size in enumerate(tensor.shape)
-            if self.solver.kinds.get(unknown := symbol_name(self.solver.resolve(size)) or "")
-            == Kind.INPUT
-        ]
-        for name, axis, shape, unknown in sorted(axes, key=lambda entry: entry[3] not in reached):
-            place = (axis, self.solver.numbers[unknown])
-            if unknown in reached and unknown not in self.sizes:
-                usual, role = self._usual_name(axis, shape, has_batch)
-                self._give(unknown, usual, role, f"axis {axis} of {name}")
-            if unknown in reached:
+        like: dict[tuple[int, int], Dim] = {}  # by position and number
+        unreached: dict[str, tuple[int, int]] = {}
+        for name, tensor in inputs.items():
+            shape = tensor.shape if tensor else ()
+            for axis, size in enumerate(shape):
+                if (unknown := self.solver.unknown(size, Kind.INPUT)) is None:
+                    continue
+                place = (axis, self.solver.numbers[unknown])
+                if unknown not in reached:
+                    unreached[unknown] = place
+                    continue
+                if unknown not in self.sizes:
+                    usual, role = self._usual_name(axis, shape, has_batch)
+                    self._give(unknown, usual, role, f"axis {axis} of {name}")
                 like.setdefault(place, self.sizes[unknown])
-            elif place in like:
-                self.sizes[unknown] = like[place]
+        self.sizes |= {name: like[place] for name, place in unreached.items() if place in like}
 
     def _usual_name(self, axis: int, shape: Shape, has_batch: bool) -> tuple[str, str]:
         if axis == 0 and len(shape) > 1 and has_batch:
@@ -126,46 +123,35 @@ class Naming:
             in_stage = f" in stage {suffix}" if suffix and usual != "c" else ""
             self._give(name, usual + suffix, "width", meaning + in_stage, stage)
 
-    def name_fixed_sizes(self, widths: Widths, options: LiftOptions) -> None:
-        """Note what stays, and give it symbols if the user asked for them."""
-        evidence, solver = self.evidence, self.solver
-        lookups = sorted(evidence.tables, key=lambda table: not table.by_input)
-        vocabulary = lookups[0].rows if lookups and lookups[0].by_input else 0
-        kinds = [(vocabulary, "V", "vocabulary")]
-        kinds += (
-            (t.rows, *(("rows", "table rows") if t.by_input else ("P", "positions")))
-            for t in lookups
-        )
-        for size, _ in evidence.produced:
-            is_tied = solver.exported(size) == solver.exported(vocabulary)
-            if solver.free(size, kinds=[Kind.WIDTH]):
-                kinds.append((size, *(("V", "vocabulary") if is_tied else ("classes", "outputs"))))
-        kinds += (
-            (symbol(n), "C_in", "input channels")
-            for n, k in solver.kinds.items()
-            if k == Kind.CHANNELS
-        )
-        kinds += ((symbol(name), "d_head", "head size") for name in sorted(widths.head_sizes))
-        kinds += ((symbol(name), "heads", "heads") for name in sorted(widths.heads))
-        for role, size in evidence.kernels:
-            is_alone = sum(other == role for other, _ in evidence.kernels) == 1
-            kinds.append((size, role[0] if is_alone else f"{role[0]}{solver.exported(size)}", role))
+    def name_fixed_sizes(self, widths: Widths, free_sizes: bool) -> None:
+        """Note what stays, or give it symbols if the user asked for them."""
         seen = {*self.sizes, *widths.growing}
-        for size, usual, meaning in kinds:
-            name = symbol_name(solver.resolve(size))
-            if name in solver.kinds and name not in seen:
+        for size, usual, meaning in _usually_fixed(self.solver, self.evidence, widths):
+            if (name := self.solver.unknown(size)) and name not in seen:
                 seen.add(name)
-                if options.free_sizes:
+                if free_sizes:
                     self._give(name, usual, "fixed", meaning, group=meaning)
                 else:
-                    self.fixed.setdefault(meaning, []).append(solver.numbers[name])
+                    self.fixed.setdefault(meaning, []).append(self.solver.numbers[name])
 
 
-def stage_title(nodes: list[Node]) -> str:
-    """The module that holds a stage, if there is one."""
-    scopes = [node.scope for node in nodes if node.scope]
-    common = [parts[0] for parts in zip(*scopes, strict=False)]
-    for level, parts in enumerate(zip(*scopes, strict=False)):
-        if len(set(parts)) > 1:
-            return ".".join(common[:level])
-    return ".".join(common)
+def _usually_fixed(
+    solver: Solver, evidence: Evidence, widths: Widths
+) -> Iterator[tuple[Dim, str, str]]:
+    """Sizes that may stay, each with its usual symbol and its meaning. The first mention holds."""
+    vocabulary = next((table.rows for table in evidence.tables if table.by_input), 0)
+    yield vocabulary, "V", "vocabulary"
+    for rows, by_input in evidence.tables:
+        yield (rows, "rows", "table rows") if by_input else (rows, "P", "positions")
+    for size, _ in evidence.produced:
+        if solver.unknown(size, Kind.WIDTH):
+            is_vocabulary = solver.exported(size) == solver.exported(vocabulary)
+            yield (size, "V", "vocabulary") if is_vocabulary else (size, "classes", "outputs")
+    for name, kind in solver.kinds.items():
+        if kind == Kind.CHANNELS:
+            yield symbol(name), "C_in", "input channels"
+    yield from ((symbol(name), "d_head", "head size") for name in sorted(widths.head_sizes))
+    yield from ((symbol(name), "heads", "heads") for name in sorted(widths.heads))
+    for role, size in evidence.kernels:
+        is_alone = sum(other == role for other, _ in evidence.kernels) == 1
+        yield size, role[0] if is_alone else f"{role[0]}{solver.exported(size)}", role

@@ -48,7 +48,8 @@ def _takes_unit(
     is_before_its_window = not set(solver.free(unit)).isdisjoint(solver.free(*rest))
     if target[axis + 1 : axis + 2] == (1,) or is_before_its_window:
         return False
-    return target[axis] == 1 or axis == len(target) - 2
+    counts_windows = bool(solver.free(unit, kinds=[Kind.FACTOR]))
+    return counts_windows or target[axis] == 1 or axis == len(target) - 2
 
 
 def _regrouped(solver: Solver, source: Shape, target: Shape) -> list[list[Dim]] | None:
@@ -116,7 +117,7 @@ def _matched_at_the_ends(solver: Solver, source: Shape, target: Shape) -> Shape:
 
 def lifted_target(solver: Solver, source: Shape, target: Shape) -> Shape:
     """`target`, the exported shape of a Reshape's output, in the unknowns of `source`."""
-    if not solver.free(*source) or 0 in target:
+    if not solver.free(*source):
         return target
     groups = _regrouped(solver, source, target)
     if groups is None:

@@ -19,11 +19,7 @@ class Trunk:
         self.reads = [names_read(node) for node in self.nodes]
         self.made_at = {name: at for at, node in enumerate(self.nodes) for name in node.outputs}
         self.last_read = {name: at for at, names in enumerate(self.reads) for name in names}
-        self.layers = [
-            at
-            for at, node in enumerate(self.nodes)
-            if self.has_macs(node) or not folded.learned.isdisjoint(self.reads[at])
-        ]
+        self.layers = list(filter(self.is_layer, range(len(self.nodes))))
         changes = [0] * (len(self.nodes) + 2)
         for name, made in self.made_at.items():
             changes[made + 1] += 1
@@ -38,6 +34,9 @@ class Trunk:
 
     def has_macs(self, node: Node) -> bool:
         return node.outputs[0] in self.folded.macs
+
+    def is_layer(self, at: int) -> bool:
+        return self.has_macs(self.nodes[at]) or not self.folded.learned.isdisjoint(self.reads[at])
 
     def is_head(self, node: Node) -> bool:
         """A product with weights that nothing reads is in no block, however like one it looks."""

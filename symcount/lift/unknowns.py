@@ -103,6 +103,11 @@ class Solver(Facts):
             (n for n in names if self.kinds.get(n) in wanted), key=self._serials.__getitem__
         )
 
+    def unknown(self, size: Dim, *kinds: Kind) -> str | None:
+        """The one free unknown that the size is, if it is that and of one of these kinds."""
+        name = symbol_name(self.resolve(size))
+        return name if name and self.kinds.get(name) in (kinds or tuple(Kind)) else None
+
     def bind(self, name: str, size: Dim) -> None:
         self.bound[name] = size
         for old in self._factors_naming.pop(name, ()):
@@ -149,7 +154,7 @@ class Solver(Facts):
     def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
         dividend, divisor = self.resolve(dividend), self.resolve(divisor)
         result = ratio(dividend, divisor)
-        counts_heads = self.kinds.get(symbol_name(dividend) or "") in (Kind.HEADS, Kind.FACTOR)
+        counts_heads = self.unknown(dividend, Kind.HEADS, Kind.FACTOR)
         if is_whole(result) or counts_heads or not self.free(divisor):
             return result
         rest = self.fresh(self.exported(result), Kind.FACTOR)

@@ -86,7 +86,7 @@ class LiftingWalker(Walker):
         """The node's inputs, brought up to date with the bindings so far."""
         values = [scope[name] if name else None for name in node.inputs]
         for value in values:
-            if value and isinstance(tensor := value.tensor, Tensor):
+            if value and (tensor := value.tensor):
                 value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
         return [value.tensor if value else None for value in values]
 
