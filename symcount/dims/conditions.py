@@ -1,6 +1,7 @@
 """The conditions under which a formula holds, and their plainest wording."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
@@ -98,10 +99,7 @@ def _first(holds: Callable[[int], object], low: int) -> int | None:
         if high > _FAR:
             return None
         low, high = high + 1, 2 * high + 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) else (middle + 1, high)
-    return low
+    return low + bisect_left(range(low, high), True, key=lambda n: bool(holds(n)))
 
 
 def as_limit(condition: Condition) -> Condition | None:

@@ -73,6 +73,7 @@ class Network(NamedTuple):
     assumptions: tuple[str, ...] = ()  # what lifting took for granted
     notes: tuple[str, ...] = ()  # what the reader took for granted
     is_export: bool = False  # its widths and depths are baked in, for lifting to find
+    dtype: str = ""  # of its checkpoint, where the graph has float32 in its place
 
 
 def subgraphs(node: Node) -> Iterator[Graph]:

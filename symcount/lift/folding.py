@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from symcount.analysis.ledger import Ledger
+from symcount.analysis.masks import as_exported
 from symcount.analysis.roles import PARAMETER_ROLES, Origin
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, symbols_of
@@ -42,13 +43,15 @@ class _Folder:
         self.learned: set[str] = set()
         self.trunk: set[str] = set()
         self._roles = {id(value.stored): use.role for value, use in ledger.uses.items()}
+        self._masks = {id(value.stored): as_exported(value, ledger) for value in ledger.uses}
         self._aliases: dict[str, str] = {}
         self._behind_a_cost: set[str] = set()
         self._joins: dict[tuple[object, ...], str] = {}
 
     def declared(self, stored: Stored) -> Stored:
-        """With the role that it has in the export, which folding could otherwise hide."""
-        return stored._replace(role=self._roles.get(id(stored), "constant"))
+        """With what it is in the export, which folding and resizing could otherwise hide."""
+        role = self._roles.get(id(stored), "constant")
+        return stored._replace(role=role, mask=self._masks.get(id(stored)))
 
     def store(self, name: str, stored: Stored) -> None:
         self.stored[name], self.tensors[name] = self.declared(stored), stored.tensor
@@ -76,7 +79,8 @@ class _Folder:
         elif origin == Origin.FIXED and all(map(self._is_settled, step.outputs)):
             for value in step.outputs:
                 assert value.tensor is not None
-                self.stored[value.name] = Stored(value.tensor, "constant")
+                mask = as_exported(value, self.ledger)
+                self.stored[value.name] = Stored(value.tensor, "constant", mask=mask)
             return
         node = with_subgraphs(node, lambda graph: map_stored(graph, self.declared))
         self.nodes += self._with_aliases_restored(self._chained(node))

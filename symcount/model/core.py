@@ -26,6 +26,8 @@ from symcount.lift.options import LiftOptions
 if TYPE_CHECKING:
     from symcount.analysis.formulas import Formulas
 
+Inputs = Mapping[str, ShapeSetting] | ShapeSetting  # a lone input needs no name
+
 
 def _patterns(given: str | Sequence[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
@@ -52,10 +54,12 @@ class ModelCore:
         sizes: Mapping[str, Setting] | None = None,
         /,
         *,
-        inputs: Mapping[str, ShapeSetting] | None = None,
+        inputs: Inputs | None = None,
         **named: Setting,
     ) -> Self:
         """This model with symbols set, to numbers or to expressions, and inputs sized."""
+        if inputs is not None and not isinstance(inputs, Mapping):
+            inputs = {"": inputs}
         chains = {**(sizes or {}), **named}.items()  # H=W=r sets both H and W
         given = {name.strip(): value for names, value in chains for name in names.split("=")}
         changed = copy.copy(self)
@@ -65,10 +69,11 @@ class ModelCore:
         )
         return changed
 
-    def freeze(self, *patterns: str) -> Self:
+    def freeze(self, *patterns: str | Sequence[str]) -> Self:
         """This model with the layers that match frozen."""
         changed = copy.copy(self)
-        changed.overrides = self.overrides._replace(freeze=(*self.overrides.freeze, *patterns))
+        more = (pattern for given in patterns for pattern in _patterns(given))
+        changed.overrides = self.overrides._replace(freeze=(*self.overrides.freeze, *more))
         return changed
 
     def reclassify(
@@ -98,7 +103,7 @@ class ModelCore:
         sizes: Mapping[str, Setting] | None = None,
         /,
         *,
-        inputs: Mapping[str, ShapeSetting] | None = None,
+        inputs: Inputs | None = None,
         **named: Setting,
     ) -> Ledger:
         """The ledger. Symbols that are not set take their own value, and an open batch is 1."""

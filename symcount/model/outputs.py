@@ -7,10 +7,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from symcount.analysis.settings import Setting, Settings, ShapeSetting, as_size, symbol_named
+from symcount.analysis.settings import Setting, Settings, as_size, symbol_named
 from symcount.dims import Dim, symbols_of
 from symcount.errors import SymcountError
-from symcount.model.core import ModelCore
+from symcount.model.core import Inputs, ModelCore
 from symcount.model.metering import Names, beside_totals
 from symcount.model.shown_ledger import ShownLedger
 
@@ -59,7 +59,7 @@ class Outputs(ModelCore):
             sizes: Mapping[str, Setting] | None = None,
             /,
             *,
-            inputs: Mapping[str, ShapeSetting] | None = None,
+            inputs: Inputs | None = None,
             **named: Setting,
         ) -> ShownLedger: ...
 
