@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from symcount.analysis.steps import given, is_product, reads_elements
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, ratio, symbols_of
 from symcount.dims.expr import Symbol, atoms_of
@@ -51,11 +52,11 @@ class Evidence:
             (self.learned if is_learned else self.features).add(value)
 
     def observe(self, step: Step) -> None:
-        if step.rule and step.rule.kind == "shape":
+        if not reads_elements(step):
             return
-        inputs = [value for value in step.inputs if value is not None]
+        inputs = given(step.inputs)
         data = [value for value in inputs if value in self.features]
-        if data or not step.rule or (step.outcome and step.outcome.macs != 0):
+        if data or not step.rule or is_product(step):
             self.features.update(step.outputs)
         elif not self.learned.isdisjoint(inputs):
             self.learned.update(step.outputs)

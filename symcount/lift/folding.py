@@ -10,6 +10,7 @@ from typing import NamedTuple
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.masks import as_exported
 from symcount.analysis.roles import PARAMETER_ROLES, Origin
+from symcount.analysis.steps import reads_elements
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, symbols_of
 from symcount.graph import (
@@ -63,8 +64,7 @@ class _Folder:
         node = step.node._replace(inputs=inputs) if inputs != step.node.inputs else step.node
         self.tensors.update((value.name, value.tensor) for value in step.outputs)
         origin = max(map(self.ledger.roles.origin, step.outputs), default=Origin.LEARNED)
-        reads_elements = step.rule is None or step.rule.kind != "shape"
-        sources = inputs if reads_elements else ()
+        sources = inputs if reads_elements(step) else ()
         if self._changes_nothing(step):
             self._aliases[node.outputs[0]] = inputs[0]
             return
