@@ -1,6 +1,9 @@
 """No test here depends on how long anything takes."""
 
 import json
+import os
+import subprocess
+import sys
 from itertools import count
 
 import onnxruntime as ort
@@ -102,3 +105,12 @@ def test_the_error_is_that_of_a_size_which_the_fit_never_saw():
 def test_far_more_threads_than_cpus_are_refused():
     with pytest.raises(symcount.SymcountError, match="swamp"):
         conditions("cpu", 100_000, "all")
+
+
+def test_the_runtime_keeps_no_telemetry(tmp_path):
+    """With telemetry on, it leaves a session file and a device identifier."""
+    folders = dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), str(tmp_path))
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith("ORT_")}
+    words = [sys.executable, "-m", "symcount", "time", "mlp", "--runs", "1"]
+    subprocess.run(words, env=inherited | folders, check=True, capture_output=True)
+    assert not list(tmp_path.iterdir())
