@@ -112,16 +112,20 @@ def test_quantized_weights_reconcile():
     assert "int8" in next(iter(reconciled(net.model(x), "mlp")))
 
 
-def checkpoint(path, model):
+def safetensors(path, shapes):
     """The header of a safetensors file, which is all that is read."""
     header = {
-        tensor.name: {"dtype": "F32", "shape": list(tensor.dims)[::-1], "data_offsets": [0, 0]}
-        for tensor in model.graph.initializer
-        if tensor.data_type == TensorProto.FLOAT and tensor.dims
+        name: {"dtype": "F32", "shape": shape, "data_offsets": [0, 0]}
+        for name, shape in shapes.items()
     }
     text = json.dumps(header).encode()
     path.write_bytes(len(text).to_bytes(8, "little") + text)
     return path
+
+
+def checkpoint(path, model):
+    floats = (one for one in model.graph.initializer if one.data_type == TensorProto.FLOAT)
+    return safetensors(path, {one.name: list(one.dims)[::-1] for one in floats if one.dims})
 
 
 def test_a_checkpoint_is_compared_by_its_header(tmp_path):
@@ -129,6 +133,30 @@ def test_a_checkpoint_is_compared_by_its_header(tmp_path):
     assert reconciled(exported(decoder()), path) == {}
     (error,) = symcount.load(exported(decoder(depth=2))).verify(against=path).errors
     assert "1 block like blocks.2" in error.message
+
+
+def test_a_sliced_table_and_an_unused_mask_token_are_explained(tmp_path):
+    """As in DINOv2, which resizes the positions of its patches, but not that of its class token."""
+
+    def encoder(*rows):
+        net = Builder()
+        table = net.Concat(*(net.weight(1, count, 8) for count in rows), axis=1)
+        return net.model(net.MatMul(net.Add(net.input("x", 1, 10, 8), table), net.weight(8, 3)))
+
+    shapes = {"mask_token": [1, 8], "position_embeddings": [1, 10, 8], "fc.weight": [3, 8]}
+    path = safetensors(tmp_path / "model.safetensors", shapes)
+    assert reconciled(encoder(1, 9), path) == {
+        "a position table that is stored in pieces here": 0,
+        "a mask token, which only pre-training uses": 8,
+    }
+    shapes["position_embeddings"] = [1, 11, 8]
+    assert not symcount.load(encoder(1, 9)).verify(against=safetensors(path, shapes))
+
+
+def test_a_pointer_to_a_checkpoint_is_named_as_one(tmp_path):
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(SymcountError, match="Git LFS pointer"):
+        symcount.load("mlp").verify(against=tmp_path / "model.safetensors")
 
 
 @pytest.mark.parametrize("content", [b"", b"\xff" * 20, b"\x02" + b"\0" * 7 + b"[]"])

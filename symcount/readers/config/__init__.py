@@ -23,7 +23,8 @@ def _family(model_type: object) -> Family:
     if model_type not in FAMILIES:  # no "did you mean": a near name is another architecture
         raise SymcountError(
             f"model_type {model_type!r} is not a family that symcount models; export the model "
-            f"to ONNX or write a spec. The families are {', '.join(FAMILIES)}"
+            "to ONNX or write a spec (verify --against also takes its .safetensors file). "
+            f"The families are {', '.join(FAMILIES)}"
         )
     return FAMILIES[model_type]
 

@@ -140,7 +140,7 @@ def _compare_graphs(
         node = next((step for n, step in here.items() if n not in there), *list(here.values())[:1])
         message = f"attention has {counts[0]} heads here, and {counts[1]} in {other}"
         _error(verdict, node.node.name, message)
-    shapes = list(inputs.values())[:1]
+    shapes = list(inputs.values())[: None if len(ours.inputs) == len(theirs.inputs) else 1]
     macs = [_learned_macs(ledger, shapes) for ledger in (ours, theirs)]
     if ours.totals.idle != 0 or theirs.totals.idle != 0 or macs[0] is None or macs[1] is None:
         return

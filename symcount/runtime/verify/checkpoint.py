@@ -42,6 +42,8 @@ def _shapes(path: Path) -> dict[str, tuple[str, list[int]]]:
 
 def _header(path: Path) -> Any:
     with path.open("rb") as stream:
+        if stream.peek().startswith(b"version https://git-lfs"):
+            raise SymcountError("this is a Git LFS pointer; run `git lfs pull` in its repository")
         length = int.from_bytes(stream.read(8), "little")
         if length > MAX_HEADER_BYTES:
             raise ValueError(length)

@@ -62,6 +62,11 @@ def _is_looked_up(result: Entry, table: Entry, lengths: Sequence[int]) -> bool:
     return is_longer and result.shape[0] in lengths
 
 
+def _is_cut_into(table: Entry, pieces: Sequence[Entry]) -> bool:
+    widths = {entry.shape[-1] for entry in (table, *pieces)}
+    return len(widths) == 1 and table.size == total_size(pieces)
+
+
 class Matching:
     """`ours` and `theirs` are what is left unexplained; `adjustments` lead from our total to
     theirs.
@@ -77,7 +82,11 @@ class Matching:
         self.merged: list[tuple[Entry, Entry]] = []
         self.dropped_biases: list[Entry] = []
         self._inventories = ours, theirs
+        # Checkpoints of vision transformers hold one, which an export has only if it masks patches.
+        mask_tokens = [entry for entry in self.theirs if entry.name.endswith("mask_token")]
+        self.theirs = _without(self.theirs, mask_tokens)
         self._pair_in_place()
+        self._explain_slices()
         self._pair(by_role=True)
         self._explain_folding()
         self._explain_lookups()
@@ -86,6 +95,7 @@ class Matching:
         self._explain_fusion(_vectors)
         self._explain_dropped_biases()
         self._pair(by_role=False)  # a class token may be a weight to one and a bias to the other
+        self._explain_mask_tokens(mask_tokens)
 
     def _remove(self, pairs: Sequence[tuple[Entry, Entry]]) -> None:
         self.ours = _without(self.ours, (ours for ours, _ in pairs))
@@ -141,6 +151,23 @@ class Matching:
             kernels = (entry for entry in _matrices(other.entries) if entry.op in _PRODUCTS)
             hosts |= Counter(entry.shape[0] for entry in kernels)
         return _take(norms, hosts + hosts)
+
+    def _explain_slices(self) -> None:
+        """To resize a table of positions, a model cuts off the rows of its class tokens first."""
+        by_node: dict[str, list[Entry]] = {}
+        for entry in self.ours:
+            if entry.op == "Add" and entry.shape:
+                by_node.setdefault(entry.node, []).append(entry)
+        for pieces in (pieces for pieces in by_node.values() if len(pieces) > 1):
+            tables = (entry for entry in _matrices(self.theirs) if entry.op not in _PRODUCTS)
+            if table := next((table for table in tables if _is_cut_into(table, pieces)), None):
+                self._settle("a position table that is stored in pieces here", pieces, [table])
+
+    def _explain_mask_tokens(self, tokens: Sequence[Entry]) -> None:
+        used = _pairs(self.ours, tokens, by_role=False)
+        self._remove(used)
+        unused = _without(tokens, (token for _, token in used))
+        self._settle("a mask token, which only pre-training uses", [], unused)
 
     def _explain_lookups(self) -> None:
         """At static sizes an exporter looks positions up in their table, and keeps the result."""
