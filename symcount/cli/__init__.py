@@ -98,8 +98,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         _drop_output()
         return BROKEN_PIPE
-    except OSError as error:  # a full disk, most likely
-        _drop_output()
+    except OSError as error:
+        if error.filename is None:  # standard output, on a full disk
+            _drop_output()
         return _refuse(f"{error.filename or 'cannot write'}: {error.strerror or error}")
     except KeyboardInterrupt:
         return INTERRUPTED

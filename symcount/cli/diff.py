@@ -1,7 +1,7 @@
 """Show what changed between two models: in total, as formulas, and layer by layer.
 
 example:
-  symcount diff model.onnx resnet50.onnx --input image=1x3x224x224
+  symcount diff resnet50.onnx resnet101 --input image=1x3x224x224
   symcount diff gpt2 gpt2 --set-b L=24 --metric kv_cache
 """
 

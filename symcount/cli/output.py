@@ -10,6 +10,7 @@ from symcount.cli.parser import choice
 from symcount.errors import SymcountError
 
 _BY_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
+_MADE_BY = {".pdf": "plot", ".png": "plot", ".svg": "plot", ".html": "report", ".onnx": "build"}
 
 
 def add_file(parser: argparse.ArgumentParser, text: str, *, required: bool = True) -> None:
@@ -26,7 +27,10 @@ def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
 
 
 def _format_of(path: str, offered: Sequence[str]) -> str:
-    name = _BY_SUFFIX.get(os.path.splitext(path)[1].lower(), "text")  # noqa: PTH122
+    suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122  (pathlib would slow --help)
+    if suffix in _MADE_BY:
+        raise SymcountError(f"{path}: this writes text; symcount {_MADE_BY[suffix]} makes {suffix}")
+    name = _BY_SUFFIX.get(suffix, "text")
     if name not in offered:
         raise SymcountError(
             f"{path}: there is no {name} here; the formats are {', '.join(offered)}"

@@ -2,7 +2,7 @@
 
 example:
   symcount report resnet50 -o report.html
-  symcount report model.onnx --input image=1x3x224x224 -o report.html --force
+  symcount report resnet50.onnx --input image=1x3x224x224 -o report.html --force
 """
 
 import argparse

@@ -37,6 +37,7 @@ def in_empty_folder(tmp_path, monkeypatch):
         ("diff mlp ''", "unknown file or built-in spec"),
         ("solve --compute 1e21 --set d=96", "name a model"),
         ("specs gpt2 --schema", "drop gpt2"),
+        ("count mlp -o out.pdf", "symcount plot makes .pdf"),
         ("memory mlp -o out.tex", "the formats are text, json"),
         ("count mlp --set d=0 -o out.csv", "must be positive"),
         ("count mlp -o missing/out.csv", "cannot write missing/out.csv"),
