@@ -9,18 +9,18 @@ from typing import BinaryIO, NamedTuple
 import onnx
 from onnx import numpy_helper
 
-from symcount.analysis.ledger import Ledger, Overrides
+from symcount.analysis.ledger import Overrides
 from symcount.analysis.settings import Settings, apply
-from symcount.analysis.walk import trace
 from symcount.dims import Dim, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.files import new_file, require_free
 from symcount.graph import Network, Stored
 from symcount.runtime.export import MAX_INLINE_BYTES, Export, aligned, payload_bytes, point_at
+from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.results import Built
 from symcount.runtime.size_nodes import rigid_symbols, with_size_nodes
 from symcount.runtime.unroll import unroll
-from symcount.runtime.weights import Weights
+from symcount.runtime.weights import Weights, numbers
 from symcount.runtime.writer import literal, opsets, write_model
 
 _LARGEST_INLINE = 1024  # bytes of one tensor, beside external data; shape inference reads these
@@ -55,19 +55,17 @@ class Builder:
 
     def __init__(self, blueprint: Blueprint, init: str = "auto", seed: int = 0) -> None:
         self.rolled, self.notes = _with_rigid_axes_fixed(blueprint)
-        if not isinstance(Ledger(self.rolled, trace(self.rolled.graph)).totals.params, int):
+        if not isinstance(ledger_of(self.rolled).totals.params, int):
             raise SymcountError("a width or depth has no value; give it one with --set")
         graph, self._copied_from = unroll(self.rolled.graph)
         for name, what in rigid_symbols(graph).items():
             raise SymcountError(f"{what} depends on the data, through {name}, and cannot be built")
         overrides = blueprint.overrides._replace(freeze=())
-        self.ledger = Ledger(self.rolled._replace(graph=graph), trace(graph), overrides)
+        self.ledger = ledger_of(self.rolled._replace(graph=graph), overrides)
         self._weights = Weights(self.ledger, init, seed)
         self._original = blueprint.original
-        size = total(self.ledger.stored_bytes.values())
-        assert isinstance(size, int)
-        self.size = size
-        self.fits_inline = size < MAX_INLINE_BYTES - _ROOM_FOR_NODES
+        (self.size,) = numbers(total(self.ledger.stored_bytes.values()))
+        self.fits_inline = self.size < MAX_INLINE_BYTES - _ROOM_FOR_NODES
 
     def model(self, data: BinaryIO | None = None, location: str = "") -> onnx.ModelProto:
         """With `data`, large tensors are written to that stream, one piece at a time."""

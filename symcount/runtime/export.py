@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import byte_size, from_code
 from symcount.readers.onnx.external import data_file
-from symcount.runtime.weights import Array
+from symcount.runtime.weights import Array, numbers
 
 MAX_INLINE_BYTES = 2**31 - 1  # protobuf's limit on one message
 
@@ -50,8 +50,7 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorPro
 
 
 def payload_bytes(tensor: onnx.TensorProto) -> int:
-    size = byte_size(math.prod(tensor.dims), from_code(tensor.data_type))
-    assert isinstance(size, int)
+    (size,) = numbers(byte_size(math.prod(tensor.dims), from_code(tensor.data_type)))
     return size
 
 

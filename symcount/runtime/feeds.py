@@ -87,13 +87,10 @@ def _integer_range(value: Value, shapes: InputShapes, sizes: Mapping[str, Dim]) 
 def shapes_at(inputs: Mapping[str, Value], sizes: Mapping[str, Dim]) -> InputShapes:
     shapes = {}
     for name, value in inputs.items():
-        if (
-            value.tensor is None
-            or value.tensor.dtype not in NAMES[1:]
-            or value.tensor.items is not None
-        ):
+        tensor = value.tensor
+        if tensor is None or tensor.dtype not in NAMES[1:] or tensor.items is not None:
             raise SymcountError(f"input {name} is not a tensor, so no values can be made for it")
-        shape = [substitute(size, sizes) for size in value.tensor.shape]
+        shape = [substitute(size, sizes) for size in tensor.shape]
         if open_ := [size for size in shape if not isinstance(size, int)]:
             raise SymcountError(
                 f"input {name} has the open size {open_[0]}; give its shape with --input {name}=…"
@@ -110,12 +107,9 @@ def feeds(inputs: Mapping[str, Value], sizes: Mapping[str, Dim], seed: int = 0) 
         if tensor.dtype in ("bool", "string"):
             return np.full(shape, True if tensor.dtype == "bool" else "a")
         if is_float(tensor.dtype):
-            is_mask = _MASK.search(value.name)
-            return (
-                np.ones(shape)
-                if is_mask
-                else np.asarray(1 - 0.9 * random.random(shape, np.float32))
-            )
+            if _MASK.search(value.name):
+                return np.ones(shape)
+            return np.asarray(1 - 0.9 * random.random(shape, np.float32))
         low, high = _integer_range(value, shapes, sizes)
         drawn = np.array(random.integers(low, high, shape, endpoint=True))
         drawn.flat[:1], drawn.flat[1:2] = high, low

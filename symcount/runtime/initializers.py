@@ -5,6 +5,7 @@ from typing import NamedTuple
 from symcount.analysis.ledger import Layer, Ledger
 from symcount.analysis.roles import Origin
 from symcount.analysis.rows import layer_name
+from symcount.analysis.steps import is_product, reads_elements, tensor_of
 from symcount.analysis.trace import Step, Value
 from symcount.dims import Dim, prod
 from symcount.errors import unknown_name
@@ -37,7 +38,7 @@ class Initializer(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return self.value.tensor.shape if self.value.tensor else ()
+        return tensor_of(self.value).shape
 
     @property
     def deviation(self) -> float | None:
@@ -66,6 +67,10 @@ def _spelt_out(step: Step) -> str:
     return "Gelu" if op == "Erf" else op
 
 
+def _passes_on(step: Step) -> bool:
+    return bool(step.rule and step.outcome) and reads_elements(step) and not is_product(step)
+
+
 def _activation(step: Step) -> str:
     front = [step]
     for _ in range(_LOOKAHEAD):
@@ -73,11 +78,7 @@ def _activation(step: Step) -> str:
         for reader in readers:
             if (name := _spelt_out(reader)) in _ACTIVATIONS:
                 return name
-        front = [
-            r
-            for r in readers
-            if r.rule and r.rule.kind != "shape" and r.outcome and not r.outcome.macs
-        ]
+        front = list(filter(_passes_on, readers))
     return ""
 
 

@@ -45,7 +45,7 @@ def _candidates(name: str, target: int, conditions: Iterable[Condition]) -> Iter
                 named.append(right)
             elif relation == "≥" and right > target:
                 target += right - 1
-    outwards = (size for step in count() for size in {target + step: 0, target - step: 0})
+    outwards = chain([target], chain.from_iterable((target + n, target - n) for n in count(1)))
     return chain(named, islice((size for size in outwards if size > 0), _CANDIDATES))
 
 

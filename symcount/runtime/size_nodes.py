@@ -1,7 +1,7 @@
 """Nodes that compute, from the shapes of the inputs, the constants that depend on them."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from symcount.dims import (
@@ -15,7 +15,7 @@ from symcount.dims import (
 )
 from symcount.dims.expr import Atom, Call, Symbol, atoms_of, content, terms_of
 from symcount.dims.names import unused_name
-from symcount.graph import Graph, Node, Scalar, Stored, Tensor, map_sizes, subgraphs
+from symcount.graph import Graph, Node, Scalar, Stored, Tensor, map_sizes, subgraphs, with_subgraphs
 from symcount.graph.dtypes import NAMES
 
 
@@ -33,14 +33,15 @@ def _is_computable(size: Dim, axes: Mapping[str, object]) -> bool:
     """Whether integer operators can get this from the axes."""
     if any(exponent < 0 for monomial in terms_of(size) for _, exponent in monomial):
         return False
-    return all(
-        atom.function in ("floor", "ceiling", "Max", "Min")
-        and all(_is_computable(arg, axes) for arg in atom.args)
-        and (atom.function in ("floor", "ceiling") or atom.whole)
-        if isinstance(atom, Call)
-        else atom.symbols <= axes.keys()
-        for atom in atoms_of(size)
-    )
+    return all(_is_computable_atom(atom, axes) for atom in atoms_of(size))
+
+
+def _is_computable_atom(atom: Atom, axes: Mapping[str, object]) -> bool:
+    if not isinstance(atom, Call):
+        return atom.symbols <= axes.keys()
+    rounds, chooses = atom.function in ("floor", "ceiling"), atom.function in ("Max", "Min")
+    is_whole = rounds or (chooses and atom.whole)
+    return is_whole and all(_is_computable(arg, axes) for arg in atom.args)
 
 
 def rigid_symbols(graph: Graph) -> dict[str, str]:
@@ -66,8 +67,7 @@ def rigid_symbols(graph: Graph) -> dict[str, str]:
                     note(value.times, f"the depth of {node.name}")
                 elif not key.startswith("_") and not isinstance(value, Graph):
                     alone = Graph((node._replace(attrs={key: value}),), {}, ())
-                    where = f"the {key} of {node.name}"
-                    map_sizes(alone, lambda size, where=where: note(size, where))  # type: ignore[misc]
+                    map_sizes(alone, partial(note, where=f"the {key} of {node.name}"))
             for nested in subgraphs(node):
                 visit(nested)
 
@@ -170,12 +170,7 @@ def with_size_nodes(graph: Graph, opset: int) -> Graph:
                 arithmetic.constant(name, entry.tensor)
             else:
                 stored[name] = entry
-        nodes = (
-            node._replace(
-                attrs={k: rewrite(v) if isinstance(v, Graph) else v for k, v in node.attrs.items()}
-            )
-            for node in inner.nodes
-        )
+        nodes = (with_subgraphs(node, rewrite) for node in inner.nodes)
         return inner._replace(nodes=tuple(nodes), stored=stored)
 
     plain = rewrite(graph)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from symcount.dims.names import unused_name
 from symcount.errors import SymcountError
-from symcount.graph import Graph, Node, Repeat, Stored, Tensor, bind, names_read
+from symcount.graph import Graph, Node, Repeat, Stored, Tensor, bind, names_read, with_subgraphs
 
 MAX_UNROLLED_NODES = 200_000
 _NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
@@ -94,9 +94,8 @@ class _Unroller:
         outputs = []
         for old in graph.outputs:
             for index, new in enumerate(names[old]):
-                wanted = (
-                    old if len(names[old]) == 1 else _copy_name(old, index * self._periods[old])
-                )
+                has_copies = len(names[old]) > 1
+                wanted = _copy_name(old, index * self._periods[old]) if has_copies else old
                 if not outer and new != wanted:  # the model's outputs keep their names
                     opset = next((node.opset for node in nodes if not node.domain), 1)
                     nodes.append(Node("Identity", (new,), (wanted,), name=wanted, opset=opset))
@@ -127,10 +126,7 @@ class _Unroller:
             if (node.domain, node.op) == ("symcount", "Repeat"):
                 self._write_blocks(node, inputs, names, place, nodes, stored)
                 continue
-            attrs = {
-                key: self.graph(value, names, place) if isinstance(value, Graph) else value
-                for key, value in node.attrs.items()
-            }
+            attrs = with_subgraphs(node, lambda nested: self.graph(nested, names, place)).attrs
             outputs = tuple(self._new(name, names, place) for name in node.outputs)
             renamed = node._replace(name=place.name(node.name), scope=place.scope(node.scope))
             nodes.append(renamed._replace(inputs=inputs, outputs=outputs, attrs=attrs))

@@ -37,7 +37,8 @@ def _pieces(size: int, make: Callable[[int], Array]) -> Iterator[Array]:
     return (make(min(_PIECE, size - start)) for start in range(0, size, _PIECE))
 
 
-def _numbers(*sizes: object) -> list[int]:
+def numbers(*sizes: object) -> list[int]:
+    """Sizes that are known to have no symbol."""
     whole = [size for size in sizes if isinstance(size, int)]
     assert len(whole) == len(sizes)
     return whole
@@ -59,7 +60,7 @@ class Weights:
 
     def payload(self, name: str, tensor: Tensor) -> Iterator[bytes]:
         """The tensor's `raw_data`."""
-        (size,) = _numbers(tensor.size)
+        (size,) = numbers(tensor.size)
         if name in self._values:
             index, value = self._values[name]
             pieces = self._elements(value, tensor, np.random.default_rng((self._seed, index)))
@@ -75,7 +76,7 @@ class Weights:
     def _elements(
         self, value: Value, tensor: Tensor, random: np.random.Generator
     ) -> Iterator[Array]:
-        (size,) = _numbers(tensor.size)
+        (size,) = numbers(tensor.size)
         role, initializer = self._role(value), self._initializers.get(value)
         if role in PARAMETER_ROLES and not is_float(tensor.dtype):
             most = 1 if role == "bias" else 128
@@ -93,7 +94,7 @@ class Weights:
     def _orthogonal_blocks(
         initializer: Initializer, size: int, random: np.random.Generator
     ) -> Iterator[Array]:
-        rows, columns = _numbers(*initializer.matrix)
+        rows, columns = numbers(*initializer.matrix)
         return (_orthogonal(random, rows, columns) for _ in range(size // (rows * columns)))
 
     def _scales(self, value: Value) -> bool:

@@ -14,7 +14,7 @@ from symcount.dims.notation import to_json
 from symcount.errors import SymcountError
 from symcount.graph import OPSET, Graph, Network, Node, Stored, Tensor, subgraphs
 from symcount.graph.dtypes import NAMES
-from symcount.runtime.weights import numpy_type
+from symcount.runtime.weights import numbers, numpy_type
 
 # Puts a stored tensor's elements, or where to find them, into its message.
 Fill = Callable[[onnx.TensorProto, Stored], None]
@@ -39,7 +39,7 @@ def opsets(graph: Graph) -> dict[str, int]:
 def literal(tensor: Tensor) -> onnx.TensorProto:
     """A tensor whose elements the graph holds."""
     elements = np.array(tensor.value or (), numpy_type(tensor.dtype))
-    return numpy_helper.from_array(elements.reshape([int(str(size)) for size in tensor.shape]))
+    return numpy_helper.from_array(elements.reshape(numbers(*tensor.shape)))
 
 
 def _declared(name: str, tensor: Tensor | None) -> onnx.ValueInfoProto:

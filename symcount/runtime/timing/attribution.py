@@ -14,6 +14,7 @@ import onnx
 
 from symcount.analysis.ledger import Layer, Ledger
 from symcount.analysis.rows import layer_name
+from symcount.analysis.steps import regions_around
 from symcount.analysis.trace import Step
 from symcount.dims import Dim, total
 from symcount.laws.flow import Flow
@@ -92,9 +93,9 @@ def _number(size: Dim) -> int | None:
 class _Groups:
     """The nodes of the original graph, in groups that each ran as one or more whole kernels."""
 
-    def __init__(self, ledger: Ledger, former: Sequence[str], optimized: onnx.GraphProto) -> None:
-        self._flow = Flow(ledger)
-        outer = (step for step in ledger.trace.steps if step.region is None)
+    def __init__(self, flow: Flow, former: Sequence[str], optimized: onnx.GraphProto) -> None:
+        self._flow = flow
+        outer = (step for step in flow.ledger.trace.steps if step.region is None)
         makers = {value.name: step for step in outer for value in step.outputs}
         self._marked = [makers.get(name) for name in former]
         self.leader: dict[Step, Step] = {}
@@ -148,10 +149,8 @@ class _Groups:
         holders = {id(step.node): step for step in self.leader}
         groups: dict[Step, list[Layer]] = {}
         for layer in self._flow.ledger.layers:
-            step: Step | None = layer.step
-            region = layer.step.region
-            while region is not None:
-                step, region = holders.get(id(region.node)), region.parent
+            regions = list(regions_around(layer.step.region))
+            step = holders.get(id(regions[-1].node)) if regions else layer.step
             if step in self.leader:
                 groups.setdefault(self.leader[step], []).append(layer)
         return groups
@@ -161,8 +160,9 @@ def attribute(
     ledger: Ledger, former: Sequence[str], optimized: onnx.GraphProto, timed: Mapping[str, Kernel]
 ) -> Profile:
     _name_as_profiled(optimized, timed)
-    groups = _Groups(ledger, former, optimized)
-    moved = {layer.step: size for layer, size in bytes_moved_by_node(Flow(ledger)) if layer}
+    flow = Flow(ledger)
+    groups = _Groups(flow, former, optimized)
+    moved = {layer.step: size for layer, size in bytes_moved_by_node(flow) if layer}
     ran: dict[Step | None, list[Kernel]] = {}
     providers: dict[str, float] = {}
     for name, kernel in timed.items():

@@ -13,14 +13,13 @@ import onnx
 import onnxruntime as ort
 import psutil
 
-from symcount.analysis.ledger import Ledger
 from symcount.analysis.settings import apply
-from symcount.analysis.walk import trace
 from symcount.dims import Dim, total
 from symcount.errors import SymcountError
 from symcount.laws.flow import Flow
 from symcount.laws.traffic import bytes_moved
 from symcount.runtime.feeds import feeds, shapes_at
+from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.memory import require_memory, run_bytes
 from symcount.runtime.results import Conditions, Measurement, Profile, Timing
 from symcount.runtime.runner import plain_message
@@ -43,6 +42,9 @@ class Plan(NamedTuple):
     warmup: int
     seconds: float
     progress: Callable[[str], None]
+
+    def prefixed(self, prefix: str) -> Plan:
+        return self._replace(progress=lambda text: self.progress(prefix + text))
 
 
 def conditions(provider: str, threads: int | None, optimization: str) -> Conditions:
@@ -80,7 +82,7 @@ class _Timer:
         if subject.builder:
             settings = settings._replace(inputs=shapes_at(counted.trace.inputs, {}))
         network = apply(subject.network, settings, fill=True).network
-        self.ledger = Ledger(network, trace(network.graph), subject.overrides)
+        self.ledger = ledger_of(network, subject.overrides)
         self.notes = list(counted.notes)
         self._plan, self._scratch = plan, scratch
         self._feeds = feeds(self.ledger.trace.inputs, {})
@@ -153,8 +155,7 @@ def time_model(
     for _, sized in points:
         sized.count()  # a size that does not fit is refused before any is timed
     for index, (point, sized) in enumerate(points, 1):
-        prefix = f"size {index} of {len(points)}: " * bool(sweep)
-        own = plan._replace(progress=lambda text, prefix=prefix: plan.progress(prefix + text))  # type: ignore[misc]
+        own = plan.prefixed(f"size {index} of {len(points)}: ") if sweep else plan
         with TemporaryDirectory() as folder, model.naming_errors():
             timer = _Timer(sized, own, Path(folder))
             measurements.append(timer.measurement(point))

@@ -14,7 +14,11 @@ from symcount.graph.dtypes import is_float
 from symcount.runtime.results import InputShapes, Reconciliation, Verdict
 from symcount.runtime.verify.inventory import Entry, Inventory
 from symcount.runtime.verify.matching import Matching, total_size
-from symcount.runtime.verify.weights import Scan, listed
+from symcount.runtime.verify.weights import Scan
+from symcount.runtime.verify.wording import (
+    counted,
+    listed,
+)
 
 _FIX = "export the intended configuration, or compare with the one that was exported"
 _MOST_WIDTHS = 5
@@ -37,7 +41,7 @@ def _whole_blocks(surplus: int, parameters: int, fuller: Inventory) -> str:
     for size in sorted(set(sizes.values()), reverse=True):
         alike = [block for block, own in sizes.items() if own == size]
         if surplus % size == 0 and 0 < (count := surplus // size) <= len(alike):
-            blocks = f"{count} block{'s' * (count > 1)}"
+            blocks = counted(count, "block")
             counts = f"{fuller.name} has {len(alike)} of them, the other {len(alike) - count}"
             return f"{blocks} like {alike[-1]}, with {parameters:,} parameters; {counts}"
     return ""
@@ -55,7 +59,7 @@ def _report_widths(verdict: Verdict, pairs: Sequence[tuple[Entry, Entry]], other
             f"{show_shape(ours.shape)} {ours.role}, where {theirs.name} of {other} has "
             f"{show_shape(theirs.shape)}"
         )
-        _error(verdict, ours.node, message + f"; so do {len(more)} more" * bool(more))
+        _error(verdict, ours.node, f"{message}; so do {len(more)} more" if more else message)
 
 
 def _report_rest(verdict: Verdict, found: Matching, ours: Inventory, theirs: Inventory) -> None:
@@ -96,7 +100,7 @@ def _report_sharing(verdict: Verdict, found: Matching, other: str, scan: Scan) -
 
 
 def _heads(step: Step) -> Dim | None:
-    if step.node.op not in ("Softmax", "Attention") and "Attention" not in step.node.op:
+    if step.node.op != "Softmax" and "Attention" not in step.node.op:
         return None
     stated = step.node.attrs.get("q_num_heads") or step.node.attrs.get("num_heads")
     first = step.tensors[0]

@@ -6,7 +6,7 @@ runtime then confirms it, by failing at another size or by giving an output of t
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import mul
 from typing import NamedTuple
 
@@ -33,25 +33,36 @@ class _Suspect(NamedTuple):
     output: tuple[str, int, Dim] | None = None  # an output's axis, and the size that it should have
 
 
-def _suspects(trial: Trial) -> Iterator[_Suspect]:
+def _demanded_by_rules(trial: Trial) -> Iterator[_Suspect]:
     seen = set()
     for raw, node in trial.ledger.trace.facts.conditions.items():
         for plain in tidy([raw]) if raw.relation != "divides" else ():
             if plain.relation in ("=", "≤") and plain not in seen:
                 seen.add(plain)
                 yield _Suspect(plain, node, plain.relation == "≤")
+
+
+def _demanded_by_declarations(trial: Trial) -> Iterator[_Suspect]:
     outputs = trial.ledger.outputs
     for name, shape, _ in declared_outputs(trial):
         for axis, (wanted, size) in enumerate(zip(shape, outputs.get(name) or (), strict=False)):
             if wanted is not None and wanted != size and symbols_of(wanted):
                 condition = Condition(wanted, "=", size)
                 yield _Suspect(condition, name, True, (name, axis, wanted))
+
+
+def _lost_batches(trial: Trial) -> Iterator[_Suspect]:
+    outputs = trial.ledger.outputs
     surviving = symbols_of(*(size for shape in outputs.values() for size in shape or ()))
     for batch in (n for n, s in trial.axes.items() if s.role == "batch" and n not in surviving):
-        for name, shape in outputs.items():  # type: ignore[assignment]
+        for name, shape in outputs.items():
             if shape and isinstance(shape[0], int):
                 own = symbol(batch)
                 yield _Suspect(Condition(own, "=", shape[0]), name, True, (name, 0, own))
+
+
+def _suspects(trial: Trial) -> Iterator[_Suspect]:
+    return chain(_demanded_by_rules(trial), _demanded_by_declarations(trial), _lost_batches(trial))
 
 
 def _is_pinned(name: str, condition: Condition, point: Point) -> bool:
@@ -94,8 +105,8 @@ def _baked_in(step: Step, name: str, point: Point) -> str:
         fresh = [n for n in Counter(listed) - Counter(before.shape) if isinstance(n, int) and n > 0]
         along = [substitute(size, point) for size in before.shape if name in symbols_of(size)]
         constant = next((n for n in fresh if n in along), next(iter(fresh), None))
-        factor = f"the constant {constant}" if constant else f"the constant {along[0]}"
-        return f"{factor} in its target shape [{', '.join(map(str, listed))}]"
+        shown = ", ".join(map(str, listed))
+        return f"the constant {constant or along[0]} in its target shape [{shown}]"
     for old, new in zip(before.shape, after.shape, strict=False):
         if name in symbols_of(old) and new != old:
             if step.node.op in ("Resize", "Expand") and isinstance(new, int):
@@ -109,9 +120,9 @@ def _baked_in(step: Step, name: str, point: Point) -> str:
 def _culprit(trial: Trial, name: str, point: Point) -> tuple[Step, str] | None:
     for step in trial.ledger.trace.steps:
         data = step.inputs[0] if step.inputs and step.outputs else None
-        if data and trial.ledger.roles.origin(data) != Origin.FIXED:  # noqa: SIM102
-            if constant := _baked_in(step, name, point):
-                return step, constant
+        is_on_data = data and trial.ledger.roles.origin(data) != Origin.FIXED
+        if is_on_data and (constant := _baked_in(step, name, point)):
+            return step, constant
     return None
 
 

@@ -7,23 +7,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import TYPE_CHECKING
 
-from symcount.analysis.ledger import Ledger
 from symcount.analysis.settings import Settings, apply
-from symcount.analysis.walk import trace
 from symcount.errors import SymcountError
 from symcount.runtime.build import Builder
+from symcount.runtime.ledgers import ledger_of, unsized
 from symcount.runtime.results import Verdict
 from symcount.runtime.runner import Runner, RuntimeFailure
 from symcount.runtime.subject import blueprint_of, subject_of
-from symcount.runtime.verify import numerical
 from symcount.runtime.verify.architecture import check_architecture
 from symcount.runtime.verify.baked import check_baked_axes
 from symcount.runtime.verify.checkpoint import read_checkpoint
+from symcount.runtime.verify.finite import check_finite_outputs
 from symcount.runtime.verify.formula import check_lifted, check_totals
 from symcount.runtime.verify.inventory import Inventory, inventory
+from symcount.runtime.verify.reference import check_reference, read_reference
 from symcount.runtime.verify.shapes import Run, check_shapes, report_failure
 from symcount.runtime.verify.trial import Bench, Trial
-from symcount.runtime.verify.weights import Scan, check_weights, listed
+from symcount.runtime.verify.twin import check_twin
+from symcount.runtime.verify.weights import Scan, check_weights
+from symcount.runtime.verify.wording import listed
 from symcount.runtime.weights import Array
 
 if TYPE_CHECKING:
@@ -38,8 +40,7 @@ def _other_inventory(other: ModelCore | Path, first_input: Sequence[tuple[int, .
         return read_checkpoint(other)
     with other.naming_errors():
         if other.network.is_export:
-            network = apply(other.network, Settings({}, {}), fill=False).network
-            return inventory(Ledger(network, trace(network.graph), other.overrides), network.name)
+            return inventory(ledger_of(unsized(other.network), other.overrides), other.network.name)
         plan = blueprint_of(other)
         given = dict(zip(plan.network.graph.inputs, first_input, strict=False))
         try:
@@ -75,14 +76,14 @@ def _check_against(
         twin = Trial(subject_of(other, Path(mkdtemp(dir=trial.bench.scratch))), trial.bench)
         has_weights = trial.has_real_weights and twin.has_real_weights
         if has_weights and scan.shares_weights(Scan(twin)):
-            numerical.check_twin(verdict, trial, twin, runs[0], tolerance)
+            check_twin(verdict, trial, twin, runs[0], tolerance)
         else:
             verdict.skipped.append(f"values against {theirs.name}: it has other weights, or none")
 
 
 def _check_formulas(verdict: Verdict, trial: Trial, model: ModelCore, run: Run) -> None:
     if builder := trial.subject.builder:
-        check_totals(verdict, trial, Ledger(builder.rolled, trace(builder.rolled.graph)), {}, run)
+        check_totals(verdict, trial, ledger_of(builder.rolled), {}, run)
     elif not trial.rejection and not trial.ledger.uncounted:
         try:
             check_lifted(verdict, trial, model.general(), run)
@@ -104,7 +105,7 @@ def _check_model(verdict: Verdict, trial: Trial, progress: Progress) -> tuple[Sc
             "so zeros stood in"
         )
     elif runs and not scan.spoiled:
-        numerical.check_finite_outputs(verdict, trial, runs)
+        check_finite_outputs(verdict, trial, runs)
     verdict.skipped += (f"other sizes: {note}" for note in (builder.notes if builder else ()))
     return scan, runs
 
@@ -113,7 +114,7 @@ def _check_reference(
     verdict: Verdict, trial: Trial, path: Path, arrays: Mapping[str, Array], tolerance: float | None
 ) -> None:
     if trial.has_real_weights:
-        numerical.check_reference(verdict, trial, str(path), arrays, tolerance)
+        check_reference(verdict, trial, str(path), arrays, tolerance)
         return
     why = "its weights file is missing" if trial.export.absent else "it has no trained weights"
     raise SymcountError(f"{why}, so it cannot equal {path}; verify the whole exported model")
@@ -130,7 +131,7 @@ def verify(
     progress: Progress,
 ) -> Verdict:
     verdict = Verdict(model.network.name)
-    arrays = numerical.read_reference(reference) if reference else {}
+    arrays = read_reference(reference) if reference else {}
     with TemporaryDirectory() as folder, model.naming_errors():
         progress("analysing")
         trial = Trial(subject_of(model, Path(folder)), Bench(runner, Path(folder), timeout))

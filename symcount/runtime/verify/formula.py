@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from itertools import product
 
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.settings import Settings, apply
@@ -11,6 +12,7 @@ from symcount.errors import SymcountError
 from symcount.graph import Network
 from symcount.readers.onnx import read_proto
 from symcount.runtime.build import Builder
+from symcount.runtime.ledgers import ledger_of, unsized
 from symcount.runtime.results import Verdict
 from symcount.runtime.subject import blueprint, built_subject
 from symcount.runtime.verify.shapes import Run, check_shapes
@@ -50,22 +52,30 @@ def check_totals(
         verdict.checked.append(f"the formulas give the built file's {' and '.join(agreed)}")
 
 
+def _values(ledger: Ledger, role: str) -> dict[str, int]:
+    values = {name: info.value for name, info in ledger.symbols.items() if info.role == role}
+    return {name: value for name, value in values.items() if isinstance(value, int)}
+
+
+def _scaled(widths: Mapping[str, int], factor: Fraction) -> dict[str, int] | None:
+    """`None` if a width would not be whole, or too narrow."""
+    for width in widths.values():
+        if (factor * width).denominator != 1 or factor * width < min(_NARROWEST, width):
+            return None
+    return {name: int(factor * width) for name, width in widths.items()}
+
+
 def _other_sizes(ledger: Ledger) -> Iterator[dict[str, int]]:
     """Narrower and shallower versions, smallest first."""
-    own = {name: s for name, s in ledger.symbols.items() if isinstance(s.value, int)}
-    widths = {name: int(str(s.value)) for name, s in own.items() if s.role == "width"}
-    depths = {name: int(str(s.value)) for name, s in own.items() if s.role == "depth"}
+    widths, depths = _values(ledger, "width"), _values(ledger, "depth")
     shallow = {name: 3 if depth == 2 else 2 for name, depth in depths.items()}
-    stepped = [{n: depth + step for n, depth in depths.items()} for step in (-2, 2, 1)]
-    for new_depths in (shallow, *stepped, {}):
-        for factor in _FACTORS:
-            scaled = {name: factor * width for name, width in widths.items()}
-            if all(
-                w.denominator == 1 and w >= min(_NARROWEST, widths[n]) for n, w in scaled.items()
-            ):
-                sizes = {**{name: int(width) for name, width in scaled.items()}, **new_depths}
-                if min(sizes.values(), default=0) > 0 and (factor != 1 or new_depths):
-                    yield sizes
+    stepped = [{name: depth + step for name, depth in depths.items()} for step in (-2, 2, 1)]
+    for new_depths, factor in product((shallow, *stepped, {}), _FACTORS):
+        new_widths = _scaled(widths, factor)
+        if new_widths is not None and (factor != 1 or new_depths):
+            sizes = new_widths | new_depths
+            if min(sizes.values(), default=0) > 0:
+                yield sizes
 
 
 def _is_valid(ledger: Ledger, sizes: Mapping[str, Dim]) -> bool:
@@ -77,8 +87,8 @@ def _is_valid(ledger: Ledger, sizes: Mapping[str, Dim]) -> bool:
 def check_lifted(verdict: Verdict, trial: Trial, general: Network, run: Run) -> None:
     """A fault found here is one of the formula, so it does not fail the export."""
     overrides, inner = trial.subject.overrides, Verdict(verdict.model)
-    network = apply(general, Settings({}, {}), fill=False).network
-    closed = Ledger(network, trace(network.graph), overrides)
+    network = unsized(general)
+    closed = ledger_of(network, overrides)
     if not any(info.role in ("width", "depth") for info in network.symbols.values()):
         return
     own = {name: info.value for name, info in network.symbols.items() if info.value is not None}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from symcount.analysis.ledger import Ledger
 from symcount.analysis.roles import Origin
 from symcount.analysis.rows import layer_name
+from symcount.analysis.steps import reads_elements
 from symcount.analysis.trace import Step, Value
 from symcount.graph.dtypes import is_float
 
@@ -70,7 +71,7 @@ def _consumers(ledger: Ledger, stored: Value) -> Iterator[Step]:
     seen: set[Step] = set()
     while pending and len(seen) < _MOST_FOLLOWED:
         for step in pending.pop().readers:
-            if step not in seen and not (step.rule and step.rule.kind == "shape"):
+            if step not in seen and reads_elements(step):
                 seen.add(step)
                 if any(ledger.roles.origin(made) != Origin.FIXED for made in step.outputs):
                     yield step

@@ -15,6 +15,10 @@ from symcount.runtime.results import Severity, Verdict, show_inputs
 from symcount.runtime.runner import RuntimeFailure
 from symcount.runtime.verify.declared import Declared, declared_outputs
 from symcount.runtime.verify.trial import Observation, Trial
+from symcount.runtime.verify.wording import (
+    counted,
+    maker_name,
+)
 from symcount.runtime.weights import Array
 
 _FIXES = {
@@ -45,7 +49,8 @@ def choose_points(trial: Trial, baked: Sequence[Condition]) -> list[Point]:
             point = find_point(targets(trial.axes, run), conditions, given)
             if point is None:
                 break
-            points += [point] if point not in points else []
+            if point not in points:
+                points.append(point)
         if points:
             return points
     broken = [c for c in needed if not c.symbols.isdisjoint(trial.chosen) and not c.holds(fixed)]
@@ -87,8 +92,9 @@ def _compare_predictions(verdict: Verdict, trial: Trial, runs: Sequence[Run]) ->
                 fix = "spell out this node's padding or sizes, which runtimes may read differently"
                 verdict.add("error", "shape", node.name, message, fix)
                 return
-    count = len(trial.predicted)
-    verdict.checked.append(f"{count:,} tensor{'s' * (count != 1)}: every shape is as predicted")
+    verdict.checked.append(
+        f"{counted(len(trial.predicted), 'tensor')}: every shape is as predicted"
+    )
 
 
 def _holds_regularly(trial: Trial, declared: Declared, actual: Sequence[int], at: Point) -> str:
@@ -113,14 +119,13 @@ def _compare_declaration(
         output = seen.outputs[declared.output]
         promised = [size and substitute(size, sizes) for size in declared.shape]
         if isinstance(output, np.ndarray) and _differs(promised, output.shape):
-            value = trial.ledger.trace.outputs.get(declared.output)
             message = (
                 f"output {declared.output} is declared {declared.shown}, but is "
                 f"{show_shape(output.shape)} at {show_inputs(trial.input_shapes(sizes))}"
             )
             if condition := _holds_regularly(trial, declared, output.shape, sizes):
                 message += f"; the declaration holds only where {condition}"
-            node = value.maker.node.name if value and value.maker else ""
+            node = maker_name(trial.ledger.trace.outputs.get(declared.output))
             fix = "correct the declared shape, or the export's dynamic axes"
             verdict.add("warning" if condition else "error", "shape", node, message, fix)
             return False

@@ -1,7 +1,7 @@
 """Faults in what a file stores: weights that are not finite, not used, or there twice."""
 
 import hashlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from symcount.graph.dtypes import is_float
 from symcount.runtime.memory import tensor_bytes
 from symcount.runtime.results import Verdict
 from symcount.runtime.verify.trial import Trial
+from symcount.runtime.verify.wording import (
+    MOST_NAMED,
+    counted,
+    describe_non_finite,
+    listed,
+)
 from symcount.runtime.weights import Array
 
-_MOST_NAMED = 5
 _MAY_BE_INFINITE = ("mask", "constant", "unused", "excluded by request")
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _owner(trial: Trial, value: Value) -> str:
@@ -30,10 +30,8 @@ def _owner(trial: Trial, value: Value) -> str:
 def _arrays(trial: Trial) -> Iterator[tuple[Value, str, Array]]:
     """One at a time, so that external weights need not fit in memory."""
     for value, use in trial.ledger.uses.items():
-        if (
-            use.role not in _MAY_BE_INFINITE
-            and (array := trial.export.array(value.name)) is not None
-        ):
+        array = None if use.role in _MAY_BE_INFINITE else trial.export.array(value.name)
+        if array is not None:
             yield value, use.role, array
 
 
@@ -81,12 +79,6 @@ class Scan:
         return shared > 0 and 2 * shared >= min(len(self.matrices), len(other.matrices))
 
 
-def describe_non_finite(array: Array) -> str:
-    counts = {"NaN": int(np.isnan(array).sum()), "infinite": int(np.isinf(array).sum())}
-    found = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return f"{found} among {array.size:,} elements"
-
-
 def _check_unused(verdict: Verdict, trial: Trial) -> None:
     """A tensor is unused if no path leads from it to an output, outside any nested graph."""
     trace = trial.ledger.trace
@@ -115,18 +107,18 @@ def check_weights(verdict: Verdict, trial: Trial) -> Scan:
     scan = Scan(trial)
     if not trial.rejection:
         _check_unused(verdict, trial)
-    for value, what in scan.spoiled[:_MOST_NAMED]:
-        others = len(scan.spoiled) - 1
-        message = f"{value.name} has {what}" + f"; {others:,} more tensors have some" * (others > 0)
+    for value, what in scan.spoiled[:MOST_NAMED]:
+        message = f"{value.name} has {what}"
+        if others := len(scan.spoiled) - 1:
+            message += f"; {others:,} more tensors have some"
         fix = "export from a checkpoint saved before training diverged, in a type wide enough"
         verdict.add("error", "non-finite", _owner(trial, value), message, fix)
     for copy, (original, transposed) in scan.copies.items():
-        message = (
-            f"{copy.name} is a {'transposed ' * transposed}copy of {original.name}, which wastes "
-            f"{tensor_bytes(copy, {}):,} bytes"
-        )
-        fix = "store it once, and read it" + " through a Transpose" * transposed + " in both places"
+        kind, how = ("transposed copy", " through a Transpose") if transposed else ("copy", "")
+        wasted = tensor_bytes(copy, {})
+        message = f"{copy.name} is a {kind} of {original.name}, which wastes {wasted:,} bytes"
+        fix = f"store it once, and read it{how} in both places"
         verdict.add("warning", "duplicate-weight", _owner(trial, copy), message, fix)
     if scan.count and not scan.spoiled:
-        verdict.checked.append(f"{scan.count:,} stored tensor{'s' * (scan.count != 1)}: all finite")
+        verdict.checked.append(f"{counted(scan.count, 'stored tensor')}: all finite")
     return scan
