@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from symcount import __version__
-from symcount.cli.output import directed
+from symcount.cli.options import FAILED_CHECK
+from symcount.cli.output import NoAnswerError, directed
 from symcount.cli.parser import Parser
 from symcount.errors import SymcountError, unknown_name
 
@@ -72,11 +73,11 @@ def _prepare_process() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-def _refuse(message: str) -> int:
+def _refuse(message: str, status: int = BAD_INPUT) -> int:
     from symcount.render.text import printable
 
     print(f"symcount: {printable(message)}", file=sys.stderr)
-    return BAD_INPUT
+    return status
 
 
 def _drop_output() -> None:
@@ -93,6 +94,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _run(name, words)
         print(end="", flush=True)
+    except NoAnswerError as error:
+        return _refuse(str(error), FAILED_CHECK)
     except SymcountError as error:
         return _refuse(str(error))
     except BrokenPipeError:

@@ -9,13 +9,14 @@ example:
 import argparse
 
 from symcount.cli import options as common
+from symcount.cli import output
+from symcount.cli.parser import choice
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["text", "json"])
-    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write")
-    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    output.add_file(parser, "the .onnx file to write")
+    parser.add_argument("--format", **choice("format", ["text", "json"]), help="of the summary")
     parser.add_argument(
         "--init",
         metavar="SCHEME",

@@ -47,9 +47,7 @@ def add_plan(parser: argparse.ArgumentParser) -> None:
 def plan_of(options: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `Model.memory` for the flags that were given."""
     names = ("device", "reserve", "train", "optimizer", "zero", "sequence_parallel", *_DEVICES)
-    plan = common.given(
-        {name: getattr(options, name) for name in names} | running.setup_of(options)
-    )
+    plan = common.given(options, *names, *running.setup_of(options))
     return plan | {"master_weights": False} if options.no_master_weights else plan
 
 

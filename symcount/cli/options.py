@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from symcount.errors import SymcountError
@@ -58,8 +58,12 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
 
 
-def add_format(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
-    parser.add_argument("--format", choices=formats, default=formats[0], help="default: text")
+def add_provider(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--provider", help="ONNX Runtime's execution provider (default: cpu)")
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", metavar="N", type=int, help="default: one a physical core")
 
 
 def add_sweep(parser: argparse.ArgumentParser, text: str) -> None:
@@ -117,11 +121,10 @@ def load_model(options: argparse.Namespace) -> Model:
     return load_models(options, options.model)[0]
 
 
-def given(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that were typed. A 0 was."""
-    return {
-        name: value for name, value in flags.items() if value is not None and value is not False
-    }
+def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these flags that were typed, so that each default stands once, in the API."""
+    flags = {name: getattr(options, name) for name in names}
+    return {name: own for name, own in flags.items() if own is not None and own is not False}
 
 
 def print_json(record: object) -> None:

@@ -13,6 +13,10 @@ _BY_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"
 _MADE_BY = {".pdf": "plot", ".png": "plot", ".svg": "plot", ".html": "report", ".onnx": "build"}
 
 
+class NoAnswerError(SymcountError):
+    """A sound question that nothing answers: a failed check, and nothing to write."""
+
+
 def add_file(parser: argparse.ArgumentParser, text: str, *, required: bool = True) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=required, help=text)
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")

@@ -35,13 +35,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--measure", action="store_true", help="roofline: time the layers, even with a --device"
     )
-    parser.add_argument("--threads", type=int, help="roofline: to time with")
-    parser.add_argument("--provider", help="roofline: the execution provider to time with")
+    common.add_threads(parser)
+    common.add_provider(parser)
     memory.add_plan(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    given = common.given({name: getattr(options, name) for name in _OWN}) | memory.plan_of(options)
+    given = common.given(options, *_OWN) | memory.plan_of(options)
     model = common.load_model(options)
     model.plot(options.kind, options.output, force=options.force, **given)
     output.announce(options.output)

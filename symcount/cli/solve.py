@@ -84,12 +84,13 @@ def run(options: argparse.Namespace) -> int:
     from symcount.render.text import printable
 
     solved = _solved(options)
-    if solved.problem:
-        print(f"symcount: {printable(solved.problem)}", file=sys.stderr)
     if options.format == "json":
         common.print_json(solved_record(solved))
-    elif not solved.problem:
+    elif solved.problem:
+        raise output.NoAnswerError(solved.problem)
+    else:
         print({"text": solutions.as_text, "csv": solutions.as_csv}[options.format](solved))
     if solved.problem:
+        print(f"symcount: {printable(solved.problem)}", file=sys.stderr)
         return common.FAILED_CHECK
     return common.status_of(solved.ledger) if solved.ledger else 0

@@ -1,59 +1,54 @@
 """Time inference in ONNX Runtime, as a whole and layer by layer.
 
 example:
-  symcount time resnet50.onnx --input image=1x3x224x224 --threads 4
-  symcount time gpt2 --set L=2 --sweep S=16:512:x2
+  symcount time resnet50.onnx --input image=1x3x224x224 --threads 1 --runs 20
+  symcount time gpt2 --set d=128,L=2,V=1000 --sweep S=16:256:x2 --runs 20
 """
 
 import argparse
 
 from symcount.cli import options as common
+from symcount.cli import output
+from symcount.cli.parser import choice
 from symcount.cli.progress import progress_line
+from symcount.errors import SymcountError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["text", "json"])
+    output.add_format(parser)
+    common.add_threads(parser)
+    common.add_provider(parser)
     add = parser.add_argument
-    add("--threads", type=int, help="default: one for each physical core")
-    add("--optimization", choices=["none", "basic", "extended", "all"], default="all")
-    add("--provider", default="cpu", help="the execution provider (default: cpu)")
-    add("--runs", type=int, help="how many runs to time (default: what fits in --seconds)")
-    add("--seconds", type=float, default=2.0, help="for each size (default: 2)")
-    add("--warmup", type=int, default=3, help="runs before timing starts (default: 3)")
+    levels = choice("optimization level", ["none", "basic", "extended", "all"])
+    add("--optimization", **levels, help="default: all")
+    add("--runs", metavar="N", type=int, help="runs to time (default: what fits in --seconds)")
+    add("--seconds", type=float, help="for each size (default: 2)")
+    add("--warmup", metavar="N", type=int, help="runs before timing starts (default: 3)")
     add(
-        "--layers",
+        "--top",
         metavar="N",
         type=int,
         default=15,
         help="how many of the slowest layers to show; 0 skips profiling (default: 15)",
     )
-    add(
-        "--sweep",
-        metavar="SYMBOL=VALUES",
-        action="append",
-        default=[],
-        help="time over a grid, and fit latency to the costs: S=16,48,128,200 or H=64:512:x2",
-    )
+    common.add_sweep(parser, "time over a grid, and fit latency to the costs")
 
 
 def run(options: argparse.Namespace) -> int:
     from symcount.render import timings as views
 
+    if options.top < 0:
+        raise SymcountError(f"--top must be 0 or more, not {options.top}")
+    flags = common.given(
+        options, "threads", "provider", "optimization", "runs", "seconds", "warmup"
+    )
     with progress_line() as progress:
         timing = common.load_model(options).time(
-            threads=options.threads,
-            optimization=options.optimization,
-            provider=options.provider,
-            runs=options.runs,
-            warmup=options.warmup,
-            seconds=options.seconds,
-            profile=options.layers > 0,
-            sweep=common.assignments("--sweep", options.sweep, "S=16:256:x2"),
-            progress=progress,
+            profile=options.top > 0, sweep=options.sweep, progress=progress, **flags
         )
     if options.format == "json":
         common.print_json(views.timing_record(timing))
     else:
-        print(views.timing_text(timing, options.layers))
+        print(views.timing_text(timing, options.top))
     return 0

@@ -10,12 +10,13 @@ exit status: 0 passed (warnings allowed), 1 an error was found, 2 bad input
 import argparse
 
 from symcount.cli import options as common
+from symcount.cli import output
 from symcount.cli.progress import progress_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_format(parser, ["text", "json"])
+    output.add_format(parser)
     parser.add_argument(
         "--against",
         metavar="MODEL",
@@ -33,21 +34,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="after which one run is a hang (default: 60, and more for a large model)",
     )
-    parser.add_argument("--provider", default="cpu", help="the execution provider (default: cpu)")
+    common.add_provider(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     from symcount.render import verdicts as views
 
+    flags = common.given(options, "against", "reference", "tolerance", "timeout", "provider")
     with progress_line() as progress:
-        verdict = common.load_model(options).verify(
-            against=options.against,
-            reference=options.reference,
-            tolerance=options.tolerance,
-            timeout=options.timeout,
-            provider=options.provider,
-            progress=progress,
-        )
+        verdict = common.load_model(options).verify(progress=progress, **flags)
     if options.format == "json":
         common.print_json(views.verdict_record(verdict))
     else:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
+from symcount.model.laws import grid_of
+from symcount.model.metering import Names
 
 if TYPE_CHECKING:
     import onnx
@@ -60,6 +62,8 @@ class Runtime(ModelCore):
         from symcount.runtime.build import Builder
         from symcount.runtime.subject import blueprint_of
 
+        if Path(path).suffix.lower() != ".onnx":
+            raise SymcountError(f"{path}: an ONNX file's name must end in .onnx")
         with self.naming_errors():
             builder = Builder(blueprint_of(self), init, seed)
         return builder.write(Path(path), external=external, force=force)
@@ -113,13 +117,13 @@ class Runtime(ModelCore):
         warmup: int = 3,
         seconds: float = 2.0,
         profile: bool = True,
-        sweep: Mapping[str, Values] | None = None,
+        sweep: Names | Mapping[str, Values] = (),
         progress: Callable[[str], None] = _quietly,
     ) -> Timing:
         """Time inference: `runs` times, or else for about `seconds`.
 
         profile: also time each layer.
-        sweep: values for symbols, such as `{"S": "16:256:x2"}`, to fit latency to the costs.
+        sweep: values for symbols, such as "S=16:256:x2", to fit latency to the costs.
         """
         from symcount.runtime.timing.sweep import sweep_points
         from symcount.runtime.timing.timer import Plan, conditions, time_model
@@ -128,4 +132,4 @@ class Runtime(ModelCore):
         _require_at_least(0, warmup=warmup, seconds=seconds)
         plan = Plan(conditions(provider, threads, optimization), runs, warmup, seconds, progress)
         with self.naming_errors():
-            return time_model(self, plan, sweep_points(self, sweep or {}), profile)
+            return time_model(self, plan, sweep_points(self, grid_of(sweep)), profile)

@@ -47,16 +47,9 @@ def _largest(memory: Memory) -> Iterator[str]:
         yield f"Largest {what}: {found}" + (f", at {others}." if others else ".")
 
 
-def _duration(seconds: float) -> str:
-    unit, name = next(
-        u for u in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= u[0] or u[1] == "µs"
-    )
-    return f"{seconds / unit:.4g} {name}"
-
-
 def _roofline(bound: Roofline) -> str:
     return (
-        f"Roofline, {bound.work}: {_duration(bound.seconds)}, bound by {bound.bound} "
+        f"Roofline, {bound.work}: {text.duration(bound.seconds)}, bound by {bound.bound} "
         f"({bound.intensity:,.1f} FLOPs a byte; the ridge is at {bound.ridge:.0f})."
     )
 

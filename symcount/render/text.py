@@ -51,6 +51,13 @@ def byte_count(size: Dim) -> str:
     return short or f"{number(size)} B"
 
 
+def duration(seconds: float) -> str:
+    for unit, name in ((1, "s"), (1e-3, "ms")):
+        if seconds >= 0.9995 * unit:
+            return f"{seconds / unit:.{3 if seconds < 999 else 6}g} {name}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
 def share(part: Dim, whole: Dim) -> float | None:
     return part / whole if isinstance(part, int) and isinstance(whole, int) and whole else None
 

@@ -10,6 +10,7 @@ from symcount.render.records import Record
 from symcount.render.text import (
     byte_count,
     columns,
+    duration,
     number,
     percent,
     printable,
@@ -24,13 +25,6 @@ if TYPE_CHECKING:
 
 _LONGEST_NAME = 44
 _LONGEST_OPS = 3
-
-
-def duration(seconds: float) -> str:
-    for unit, name in ((1, "s"), (1e-3, "ms")):
-        if seconds >= 0.9995 * unit:
-            return f"{seconds / unit:.{3 if seconds < 999 else 6}g} {name}"
-    return f"{seconds * 1e6:.3g} µs"
 
 
 def _giga_rate(amount: int | None, seconds: float) -> str:
@@ -73,7 +67,7 @@ def _layers(profile: Profile, most: int) -> list[str]:
     lines = table(header, rows, "<<>>>>>>")
     if rest := slowest[most:]:
         seconds = duration(sum(layer.seconds for layer in rest))
-        lines.append(f"{len(rest):,} more take {seconds}; --layers {len(slowest)} shows all.")
+        lines.append(f"{len(rest):,} more take {seconds}; --top {len(slowest)} shows all.")
     profiled = duration(profile.kernel_seconds)
     return [
         *lines,

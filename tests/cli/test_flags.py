@@ -38,6 +38,9 @@ def in_empty_folder(tmp_path, monkeypatch):
         ("solve --compute 1e21 --set d=96", "name a model"),
         ("specs gpt2 --schema", "drop gpt2"),
         ("count mlp -o out.pdf", "symcount plot makes .pdf"),
+        ("build mlp -o out.json", "must end in .onnx"),
+        ("time mlp --top -1", "--top must be 0 or more"),
+        ("time mlp --sweep B", "give B its values"),
         ("memory mlp -o out.tex", "the formats are text, json"),
         ("count mlp --set d=0 -o out.csv", "must be positive"),
         ("count mlp -o missing/out.csv", "cannot write missing/out.csv"),
@@ -57,6 +60,19 @@ def test_one_set_may_hold_several_sizes(words, command):
     assert json.loads(done.out)["totals"]["params"] == GPT2_MEDIUM
 
 
+def test_no_solution_keeps_the_old_file(command):
+    Path("best.csv").write_bytes(b"old")
+    words = ["gpt2", "--for", "d,L", "--target", "params<=1M", "-o", "best.csv", "--force"]
+    assert command("solve", *words).status == 1
+    assert Path("best.csv").read_bytes() == b"old"
+
+
+def test_time_reads_a_sweep_as_scale_does(command):
+    flags = ["mlp", "--sweep", "B=1,2,d=4,8", "--format", "json"]
+    timed = json.loads(command("time", *flags, "--runs", "1", "--top", "0").out)["measurements"]
+    assert [one["macs"] for one in timed] == [120, 240, 240, 480]  # B·d·(20 + 10)
+
+
 def test_models_may_follow_flags(command):
     done = command("formula", "gpt2", "--format", "json", "mlp")
     assert [one["model"] for one in json.loads(done.out)["models"]] == ["gpt2", "mlp"]
@@ -71,6 +87,7 @@ PRINTING = [
     "memory mlp",
     "diff mlp mlp",
     "specs --layers",
+    "verify mlp",
 ]
 
 
