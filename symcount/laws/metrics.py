@@ -100,13 +100,17 @@ class Meter:
 
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
         self.ledger = ledger
-        self.flow = Flow(ledger, setup)
+        setup = setup or Setup()
+        self._own_dtype = "" if setup.dtype else ledger.network.dtype
+        self.flow = Flow(ledger, setup._replace(dtype=setup.dtype or self._own_dtype or None))
         self._shares: dict[str, list[Share]] = {}
 
     @property
     def notes(self) -> list[str]:
         convention = self.flow.setup.convention
         notes = [PAPERS[convention].leaves_out] if convention else []
+        if self._own_dtype and any(METRICS[name].unit == "bytes" for name in self._shares):
+            notes.append(f"Memory is for the config's {self._own_dtype}; --dtype changes it.")
         has_cache = not self._shares.keys().isdisjoint(_WITH_CACHE)
         return notes + (serving.cache_notes(self.flow) if has_cache else [])
 

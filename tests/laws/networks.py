@@ -34,11 +34,11 @@ def repeat(times, *layers):
     return {"type": "repeat", "times": times, "layers": list(layers)}
 
 
-def spelled_out_attention(*, mask, width=64, heads=4, kv_heads=2, window=5):
+def spelled_out_attention(*, mask, tokens=("B", "S"), width=64, heads=4, kv_heads=2, window=5):
     """One attention layer as PyTorch exports it, with its key-value heads copied."""
     net, size = Builder(), width // heads
-    tokens = net.input("tokens", "B", "S", dtype=TensorProto.INT64)
-    x = net.Gather(net.weight(100, width), tokens)
+    ids = net.input("tokens", *tokens, dtype=TensorProto.INT64)
+    x = net.Gather(net.weight(100, width), ids)
 
     def projected(count):
         flat = net.MatMul(x, net.weight(width, count * size))
@@ -53,7 +53,7 @@ def spelled_out_attention(*, mask, width=64, heads=4, kv_heads=2, window=5):
     if isinstance(mask, np.ndarray):
         scores = net.Add(scores, net.Where(net.constant(mask), 0.0, -1e30))
     elif mask:
-        keys = net.Range(0, net.Gather(net.Shape(tokens), 1), 1)
+        keys = net.Range(0, net.Gather(net.Shape(ids), 1), 1)
         queries = net.Unsqueeze(keys, [1])
         seen = net.LessOrEqual(keys, queries)
         if mask == "sliding":

@@ -124,3 +124,13 @@ def test_bad_input(command, words, message):
     done = command("memory", "gpt2", *words)
     assert done.status == 2
     assert message in done.err
+
+
+@pytest.mark.parametrize("key", ["dtype", "torch_dtype"])
+def test_a_config_is_taken_in_its_own_type(key):
+    llama = symcount.load(
+        {"model_type": "llama", "architectures": ["LlamaForCausalLM"], key: "float16"}
+    )
+    held = llama.at(S=1).memory().bytes
+    assert (held["weights"], held["kv_cache"]) == (2 * 6_738_415_616, 2**19)
+    assert llama.metric("weight_bytes", dtype="fp32") == 4 * 6_738_415_616

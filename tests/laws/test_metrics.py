@@ -133,3 +133,12 @@ def test_a_window_is_read_from_a_stored_mask():
     meter = symcount.load(spelled_out_attention(mask=sliding)).at(B=3, S=40).meter()
     assert meter.size("kv_cache") == 3 * 5 * 2 * 2 * 16 * 4
     assert not meter.notes
+
+
+@pytest.mark.parametrize(("window", "positions"), [(None, 0), (20, 100), (5, 5)])
+def test_a_static_export_keeps_its_mask_when_resized(window, positions):
+    mask = np.ones((1, 1, 20, 20), bool)
+    if window:
+        mask = np.tril(mask) & ~np.tril(mask, -window)
+    export = symcount.load(spelled_out_attention(mask=mask, tokens=(1, 20)))
+    assert export.at(S=100).memory().bytes["kv_cache"] == positions * 2 * 2 * 16 * 4

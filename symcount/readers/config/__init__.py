@@ -94,15 +94,23 @@ def as_spec(keys: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _own_dtype(keys: Mapping[str, Any]) -> str:
+    """That of the checkpoint, unless it is float32, as the spec's tensors are."""
+    dtype = keys.get("dtype") or keys.get("torch_dtype")
+    return str(dtype) if dtype in ("bfloat16", "float16", "float64") else ""
+
+
 def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
     if not keys.get("architectures"):
         yield "The config names no architecture, so the model was counted without a task's head."
     if keys.get("num_nextn_predict_layers"):
         yield "The layers for multi-token prediction, which inference does not run, are left out."
-    dtype = keys.get("dtype") or keys.get("torch_dtype") or "float32"
-    if dtype != "float32" or keys.get("quantization_config"):
-        yield "Stored bytes are those of float32 weights, whatever the checkpoint's own type."
+    if dtype := _own_dtype(keys):
+        yield f"The checkpoint is {dtype}; `build` writes, and `count` lists as stored, float32."
+    if keys.get("quantization_config"):
+        yield "The checkpoint's quantization is not modelled; for memory, give --weight-dtype."
 
 
 def read_config(keys: Mapping[str, Any], name: str) -> Network:
-    return read_spec(as_spec(keys), name, Path())._replace(notes=tuple(_notes(keys)))
+    network = read_spec(as_spec(keys), name, Path())
+    return network._replace(notes=tuple(_notes(keys)), dtype=_own_dtype(keys))
