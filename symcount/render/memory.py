@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from symcount.dims import symbols_of
+from symcount.dims import Dim, symbols_of
 from symcount.laws.results import Memory, Roofline
 from symcount.render import text
 from symcount.render.amounts import listed
 from symcount.render.ledger import remarks
 
 TITLES = {"kv_cache": "KV cache"}
+_LONGEST_SIZE = 32  # characters
 
 
 def _verdict(memory: Memory) -> str:
@@ -24,12 +25,19 @@ def _verdict(memory: Memory) -> str:
     )
 
 
+def _size(size: Dim) -> str:
+    if isinstance(size, int):
+        return text.byte_count(size)
+    formula = f"{text.number(size)} bytes"
+    return formula if len(formula) <= _LONGEST_SIZE else "open"
+
+
 def _breakdown(memory: Memory) -> list[str]:
     whole = memory.bytes["total"]
     rows = [
         [
             TITLES.get(part, part),
-            text.byte_count(size) if isinstance(size, int) else "open",
+            _size(size),
             text.percent(text.share(size, whole)),
             "estimate" if part in memory.estimated else "exact",
         ]

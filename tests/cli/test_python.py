@@ -50,6 +50,11 @@ def test_diff_gives_an_open_length_the_other_models_value():
     assert change.before["macs"] == small.count().macs
 
 
+def test_memory_gives_an_open_cache_as_a_formula():
+    export = symcount.load(symcount.load("gpt2").at(d=64, L=2, V=100).to_onnx())
+    assert f"{2 * 2 * 64 * 4:,}·S bytes" in str(export.memory())  # keys and values, in float32
+
+
 def test_answers_print_as_their_subcommands_do(command):
     mlp = symcount.load("mlp")
     answers = {
