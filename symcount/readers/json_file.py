@@ -30,7 +30,8 @@ def _reason(error: json.JSONDecodeError) -> str:
         return "remove the Markdown fence around it"
     if rest[0] in "'“”‘’":
         return 'JSON needs straight double quotes (")'
-    if rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+    follows_a_comma = rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(",")
+    if follows_a_comma or "trailing comma" in error.msg:  # Python 3.13 points at the comma
         return "JSON allows no comma before a closing bracket; remove it"
     return f"{error.msg.removesuffix(' at').lower()}, at {rest[:12]!r}"
 

@@ -297,4 +297,4 @@ def test_a_hub_that_fails_or_is_not_installed(monkeypatch, command):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     assert "cannot fetch config.json" in command("count", "hf:org/name").err
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert "pip install 'symcount[hub]'" in command("count", "hf:org/name").err
+    assert "pip install huggingface_hub" in command("count", "hf:org/name").err

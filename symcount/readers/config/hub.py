@@ -11,7 +11,8 @@ def fetch_config(reference: str) -> Path:
         from huggingface_hub import hf_hub_download
     except ImportError:
         raise SymcountError(
-            f"hf:{reference} needs huggingface_hub; install it: pip install 'symcount[hub]'"
+            f"hf:{reference} needs huggingface_hub: run `pip install huggingface_hub`, "
+            'or `pip install ".[hub]"` in a clone'
         ) from None
     repository, _, revision = reference.partition("@")
     try:
