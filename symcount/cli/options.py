@@ -79,8 +79,12 @@ def add_sweep(parser: argparse.ArgumentParser, text: str) -> None:
 def assignments(flag: str, words: Sequence[str], example: str) -> dict[str, str]:
     """NAME=VALUE pairs, also as H=W=224 and d=96,L=2. A name must have one value."""
     found: dict[str, str] = {}
-    for word in (part for typed in words for part in _NEXT_ASSIGNMENT.split(typed)):
-        *names, value = (part.strip() for part in word.split("="))
+    if flag not in ("--input", "--rename"):
+        words = [part for word in words for part in _NEXT_ASSIGNMENT.split(word)]
+    for word in words:
+        # An input's name may hold an equals sign, and so may LaTeX.
+        parts = {"--input": word.rsplit("=", 1), "--rename": word.split("=", 1)}
+        *names, value = map(str.strip, parts.get(flag, word.split("=")))
         names = names or [""]  # a model's only input needs no name
         if not value or ("" in names and flag != "--input"):
             raise SymcountError(f"{flag} {word}: write it as {flag} {example}")

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from symcount.analysis.ledger import plain
+from symcount.analysis.ledger import Ledger, plain
 from symcount.analysis.settings import Setting, Settings, symbol_named
 from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
-from symcount.model.metering import Names, listed, meter_of, metrics_after
+from symcount.model.grids import grid_of, named_values
+from symcount.model.metering import Names, as_list, meter_of, metrics_after
 from symcount.model.outputs import with_own_settings
 from symcount.readers import read
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from symcount.graph import Network
     from symcount.laws.axes import Axis, Values
     from symcount.laws.metrics import Meter
-    from symcount.laws.results import Optimum, Sweep
+    from symcount.laws.results import Optimum, Solved, Sweep
     from symcount.model.shown_results import ShownDifference, ShownLaw, ShownMemory, ShownSolved
 
 _OF_TRAINING = {"optimizer", "master_weights", "zero", "recompute", "dropout"}
@@ -41,26 +41,16 @@ def optimum_of(
     return None
 
 
-def named_values(given: Names | Mapping[str, Values | None]) -> dict[str, Values | None]:
-    """From "d,L", or "d=256:1024:64,L=2,4,8"."""
-    if isinstance(given, Mapping):
-        return dict(given)
-    found: dict[str, Values | None] = {}
-    for entry in filter(None, re.split(r"[,\s]\s*(?=[A-Za-z_])", ",".join(listed(given)))):
-        name, equals, values = entry.partition("=")
-        name = name.strip(" ,")
-        if name in found:
-            raise SymcountError(f"{name} is named twice; give all its values at once, as 2,4,8")
-        found[name] = values if equals else None
-    return found
+def _has_repeats(ledger: Ledger) -> bool:
+    return any(layer.step.region for layer in ledger.layers)
 
 
-def grid_of(given: Names | Mapping[str, Values]) -> dict[str, Values]:
-    """The values of each symbol of a sweep."""
-    grid = named_values(given)
-    if bare := [name for name, values in grid.items() if values is None]:
-        raise SymcountError(f"give {bare[0]} its values, as in {bare[0]}=64:1024:64")
-    return {name: values for name, values in grid.items() if values is not None}
+def _left_out(solved: Solved, unknowns: Collection[str]) -> list[str]:
+    symbols = solved.ledger.symbols if solved.ledger else {}
+    open_ = [name for name, info in symbols.items() if info.value is None and name not in unknowns]
+    if not open_:
+        return []
+    return [f"Totals that depend on {', '.join(open_)} are left out; add --set {open_[0]}=…"]
 
 
 class Laws(ModelCore):
@@ -122,8 +112,12 @@ class Laws(ModelCore):
         optimum = optimum_of(compute, fit, runs)
         with self.naming_errors():
             meter, axes = self._over(named_values(unknowns), setup)
-            solved = solve(meter, axes, listed(targets), optimum, names, top)
-        return ShownSolved(*solved)._replace(notes=[*self._widths_kept(axes), *solved.notes])
+            solved = solve(meter, axes, as_list(targets), optimum, names, top)
+        notes = [*self._widths_kept(axes), *_left_out(solved, axes), *solved.notes]
+        roles = {info.role for info in self.general().symbols.values()}
+        if optimum and not runs and "resolution" in roles:
+            notes.append("That loss law is for language models; --runs fits one to your own runs.")
+        return ShownSolved(*solved)._replace(notes=notes)
 
     def memory(
         self,
@@ -163,8 +157,12 @@ class Laws(ModelCore):
         if not isinstance(other, ModelCore):
             other = type(self)(read(other), other)
         before, after = with_own_settings([self, other])
+        models = before._fed_like(after), after._fed_like(before)
+        ledgers: list[Ledger] = [model.count() for model in models]
+        if len(set(map(_has_repeats, ledgers))) > 1:  # a block cannot be paired with a whole stage
+            ledgers = [model._lifted_count() for model in models]
         found = difference(
-            (before._fed_like(after).meter(**setup), after._fed_like(before).meter(**setup)),
+            (meter_of(ledgers[0], setup), meter_of(ledgers[1], setup)),
             (before.meter(symbolic=True, **setup), after.meter(symbolic=True, **setup)),
             names,
         )
@@ -179,6 +177,11 @@ class Laws(ModelCore):
             if info.role in INPUT_ROLES and info.value is None and name in theirs
         }
         return self.at({name: value for name, value in shared.items() if isinstance(value, int)})
+
+    def _lifted_count(self) -> Ledger:
+        """The same totals as `count`, with an export's like blocks as one repeat."""
+        with self.naming_errors():
+            return self._ledger(self._apply(self.general(), fill=True))
 
     def _with(self, settings: Settings) -> Self:
         changed = copy.copy(self)

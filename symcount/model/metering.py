@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
-def listed(names: Names) -> list[str]:
+def as_list(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -28,7 +28,7 @@ def metrics_after(usual: Sequence[str], further: Names, setup: Mapping[str, Any]
     from symcount.laws.metrics import metric_names
 
     of_papers = ("flops", "training_flops") if setup.get("convention") else ()
-    return metric_names(*usual, *of_papers, *listed(further))
+    return metric_names(*usual, *of_papers, *as_list(further))
 
 
 def beside_totals(

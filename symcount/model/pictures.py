@@ -121,9 +121,11 @@ class Illustrator:
         from symcount.laws.metrics import Meter
         from symcount.render.plots import roofline
 
-        meter = Meter(self.ledger, Setup(dtype))
+        is_timed = bool(measure or timing or not device)
+        built_as = "float32" if is_timed and self.ledger.network.dtype else None  # not a config's
+        meter = Meter(self.ledger, Setup(dtype or built_as))
         roof = roofline.roof_of(device_named(device), meter) if device else None
-        if roof and not (measure or timing):
+        if roof and not is_timed:
             how = "Not measured: each layer is drawn at the roof's limit."
             return roofline.draw(
                 self.ledger, roofline.at_best(meter, roof), roof, f"{how} {self.footnote}"

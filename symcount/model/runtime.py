@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from symcount.errors import SymcountError
 from symcount.model.core import ModelCore
-from symcount.model.laws import grid_of
+from symcount.model.grids import grid_of
 from symcount.model.metering import Names
 
 if TYPE_CHECKING:

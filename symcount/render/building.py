@@ -1,10 +1,10 @@
 """What `build` wrote, and how it draws each weight."""
 
-from collections.abc import Mapping
 
 from symcount.analysis.ledger import Ledger
 from symcount.dims.notation import to_json
-from symcount.graph import Shape, show_shape
+from symcount.graph import show_shape
+from symcount.render.ledger import named_shapes
 from symcount.render.records import Record, shape_record
 from symcount.render.text import (
     byte_count,
@@ -19,16 +19,11 @@ from symcount.runtime.initializers import initializers
 from symcount.runtime.results import Built
 
 
-def _listed(shapes: Mapping[str, Shape | None]) -> str:
-    shown = [f"{n} {'?' if s is None else show_shape(s)}" for n, s in shapes.items()]
-    return ", ".join(shown if len(shown) <= 6 else [*shown[:5], f"and {len(shown) - 5} more"])
-
-
 def built_text(built: Built) -> str:
     ledger = built.ledger
     facts = [
-        ("Inputs", _listed(ledger.inputs)),
-        ("Outputs", _listed(ledger.outputs)),
+        ("Inputs", named_shapes(ledger.inputs)),
+        ("Outputs", named_shapes(ledger.outputs)),
         ("Parameters", with_magnitude(ledger.totals.params)),
     ]
     if ledger.conditions:

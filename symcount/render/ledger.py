@@ -20,7 +20,7 @@ _HEADER = "Layer Op Times Output Weights Biases Frozen Share MACs Share"
 _ALIGN = "<<><>>>>>>"
 
 
-def _shapes(shapes: Mapping[str, Shape | None]) -> str:
+def named_shapes(shapes: Mapping[str, Shape | None]) -> str:
     listed = [f"{name} {'?' if s is None else show_shape(s)}" for name, s in shapes.items()]
     more = f", and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
     return ", ".join(listed[:_MOST_LISTED]) + more
@@ -32,10 +32,10 @@ def heading(ledger: Ledger) -> list[tuple[str, str]]:
         for name, info in ledger.symbols.items()
         if info.value is not None
     ]
-    lines = [("Model", ledger.network.name), ("Inputs", _shapes(ledger.inputs))]
+    lines = [("Model", ledger.network.name), ("Inputs", named_shapes(ledger.inputs))]
     return [
         *lines,
-        ("Outputs", _shapes(ledger.outputs)),
+        ("Outputs", named_shapes(ledger.outputs)),
         *[("Sizes", ", ".join(values))] * bool(values),
     ]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from symcount.cli import COMMANDS
+from tests.graphs import Builder
 
 GPT2_MEDIUM = 354_823_168  # in transformers
 
@@ -71,6 +72,13 @@ def test_time_reads_a_sweep_as_scale_does(command):
     flags = ["mlp", "--sweep", "B=1,2,d=4,8", "--format", "json"]
     timed = json.loads(command("time", *flags, "--runs", "1", "--top", "0").out)["measurements"]
     assert [one["macs"] for one in timed] == [120, 240, 240, 480]  # B·d·(20 + 10)
+
+
+def test_an_inputs_name_may_hold_an_equals_sign(command, saved):
+    net = Builder()
+    path = saved(net.model(net.MatMul(net.input("b=1", "N", 6), net.weight(6, 2))))
+    done = command("count", path, "--input", "b=1=14x6", "--format", "json")
+    assert json.loads(done.out)["totals"]["macs"] == 14 * 6 * 2
 
 
 def test_models_may_follow_flags(command):

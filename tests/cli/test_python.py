@@ -66,3 +66,24 @@ def test_answers_print_as_their_subcommands_do(command):
     for line, answer in answers.items():
         assert f"{answer}\n" == command(*line.split()).out
         assert "ledger=" not in repr(answer)
+
+
+def test_diff_compares_a_deepened_export_stage_by_stage():
+    export = symcount.load(symcount.load("gpt2").at(d=64, L=3, V=100, S=8).to_onnx())
+    change = export.diff(export.at(L=6))
+    assert {layer.kind for layer in change.layers} == {"changed"}
+    assert all(layer.after["macs"] == 2 * layer.before["macs"] for layer in change.layers)
+
+
+def test_solve_says_what_it_leaves_out_and_what_its_law_is_for():
+    export = symcount.load(symcount.load("gpt2").at(d=64, L=3, V=100).to_onnx())
+    assert "depend on S are left out" in str(export.solve("L", "params=1M"))
+    assert "language models" in str(symcount.load("vit_b_16").solve("d,L", compute=1e20))
+    assert "left out" not in str(symcount.load("gpt2").solve("L", "params=1b"))
+
+
+def test_a_timed_config_is_drawn_under_the_roof_of_what_ran():
+    keys = {"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 1, "n_head": 2}
+    model = symcount.load(keys | {"dtype": "bfloat16"}).at(S=8)
+    assert b"16 bits" in model.plot("roofline", device="h100").encoded("svg")
+    assert b"32 bits" in model.plot("roofline", device="h100", threads=1).encoded("svg")
