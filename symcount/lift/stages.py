@@ -107,6 +107,8 @@ class _Finder:
         reached = {name for node in trunk.nodes[first:second] for name in node.outputs}
         if grows and not any(node.op == "Concat" for node in trunk.nodes[first:second]):
             return False
+        if not any(map(trunk.weight_shapes, chain.layers[: chain.period])):
+            return False  # such as attention's two products, where head size and sequence are equal
         for at in range(second, last_layer + 1):
             if not reached.isdisjoint(trunk.reads[at]):
                 if trunk.has_macs(trunk.nodes[at]):

@@ -68,6 +68,18 @@ def head_like_a_block(d=16, L=2):
     return net.model(net.MatMul(x, net.weight(d, 32))), net.learned
 
 
+def one_attention(d=24, S=6):
+    """With the head size equal to the sequence, attention's two products look like a chain."""
+    net = Builder()
+    x = tokens(net, d, S)
+    query, key, value = (
+        net.Transpose(net.Reshape(linear(net, x, d, d), [1, S, d // 6, 6]), perm=order)
+        for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+    )
+    mixed = net.Transpose(net.MatMul(net.Softmax(net.MatMul(query, key)), value), perm=[0, 2, 1, 3])
+    return net.model(linear(net, net.Reshape(mixed, [1, S, d]), d, 3)), net.learned
+
+
 def strided_view(d=8):
     """The dynamo exporter writes a view of pooled features as a Gather from the flat tensor."""
     net = Builder()
@@ -108,6 +120,7 @@ def weight_carried_by_a_loop(d=8):
         (hoisted_memory, {"d": 24, "L": 4}),
         (learned_queries, {"d": 32}),
         (head_like_a_block, {"d": 24, "L": 4}),
+        (one_attention, {"d": 36, "S": 11}),
         (strided_view, {"d": 12}),
         (per_channel_scales, {"d": 12}),
         (weight_carried_by_a_loop, {"d": 12}),
