@@ -24,6 +24,7 @@ class _Entry(NamedTuple):
     op: str
     scope: tuple[str, ...]
     sizes: tuple[Dim, ...]  # by metric
+    is_learned: bool
 
 
 # From the surest sign that two layers are the same one to the weakest. An exporter numbers its
@@ -34,7 +35,7 @@ _LIKENESSES: Sequence[Callable[[_Entry], Hashable]] = (
     lambda entry: (entry.scope or id(entry), entry.op),
     lambda entry: (entry.op, entry.sizes),
     lambda entry: (entry.name, entry.op),
-    lambda entry: entry.op,
+    lambda entry: (entry.op, entry.is_learned),
 )
 
 
@@ -47,7 +48,8 @@ def _entries(meter: Meter, metrics: Sequence[str]) -> list[_Entry]:
 
     def entry(position: int, layer: Layer) -> _Entry:
         sizes = tuple(column.get(layer.step, 0) for column in columns)
-        return _Entry(position, layer_name(layer), layer.step.node.op, layer.step.node.scope, sizes)
+        node, is_learned = layer.step.node, bool(layer.parameters)
+        return _Entry(position, layer_name(layer), node.op, node.scope, sizes, is_learned)
 
     return [
         entry(position, layer)

@@ -2,8 +2,9 @@ import json
 
 import sympy
 
+import symcount
 from tests.graphs import Builder
-from tests.laws.networks import conv, spec
+from tests.laws.networks import conv, linear, model, spec
 
 
 def diff(command, *words):
@@ -67,3 +68,11 @@ def test_a_size_may_be_set_for_one_side_or_be_known_to_one(command):
     assert diff(command, "mlp", "gpt2", "--set", "S=8")["totals"]["before"]["params"] == 7946
     assert command("diff", "mlp", "gpt2", "--set", "Q=8").status == 2
     assert "layers are alike" in command("diff", "mlp", "mlp").out
+
+
+def test_a_product_of_activations_is_not_paired_with_a_projection():
+    net = Builder()
+    x = net.input("x", 1, 8, 8)
+    squared = symcount.load(net.model(net.MatMul(x, x)))
+    changes = squared.diff(model([1, 8, 8], linear(5))).layers
+    assert sorted(change.kind for change in changes) == ["added", "removed"]
