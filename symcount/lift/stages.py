@@ -100,18 +100,17 @@ class _Finder:
         return len({tuple(node.op for node in span) for span in spans}) == 1
 
     def _is_chained(self, chain: _Chain, grows: bool) -> bool:
-        """Whether the second block's layers work on the first one's result, as twins do not."""
+        """Whether the second block's weights work on the first one's result, as twins do not."""
         trunk = self.trunk
         first, second = trunk.cut(chain.first), trunk.cut(chain.first + chain.period)
         last_layer = trunk.layers[chain.first + 2 * chain.period - 1]
         reached = {name for node in trunk.nodes[first:second] for name in node.outputs}
         if grows and not any(node.op == "Concat" for node in trunk.nodes[first:second]):
             return False
-        if not any(map(trunk.weight_shapes, chain.layers[: chain.period])):
-            return False  # such as attention's two products, where head size and sequence are equal
         for at in range(second, last_layer + 1):
             if not reached.isdisjoint(trunk.reads[at]):
-                if trunk.has_macs(trunk.nodes[at]):
+                has_weights = not trunk.folded.learned.isdisjoint(trunk.reads[at])
+                if has_weights and trunk.has_macs(trunk.nodes[at]):
                     return True
                 reached.update(trunk.nodes[at].outputs)
         return False
