@@ -1,6 +1,5 @@
 """What `build` wrote, and how it draws each weight."""
 
-
 from symcount.analysis.ledger import Ledger
 from symcount.dims.notation import to_json
 from symcount.graph import show_shape
