@@ -1,7 +1,7 @@
 """Expressions as people type them, read into sizes. The text is parsed, never evaluated."""
 
 import ast
-import re
+import warnings
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
@@ -77,9 +77,11 @@ def parse(text: str, names: Mapping[str, Dim], functions: Functions | None = Non
                 return known[name.lower()](*map(read, args))
         raise malformed
 
-    if re.search(r"""['"#\\]|\d(?:if|in|is|or|and|not|for|else)""", text):
-        raise malformed  # Python's parser would warn about these, or skip them as a comment
+    if "#" in text:  # Python's parser would drop the rest as a comment
+        raise malformed
     try:
-        return read(ast.parse(text.translate(_SPELLINGS).strip(), mode="eval").body)
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text.translate(_SPELLINGS).strip(), mode="eval")
+        return read(tree.body)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise malformed from None
