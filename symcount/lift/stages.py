@@ -176,9 +176,30 @@ class _Finder:
                 return start if is_like and is_short else None
         return None
 
+    def _block_starts(self, chain: _Chain) -> list[int]:
+        """Where blocks start within one period, which may hold several that differ in one part.
+
+        Local attention, MLP, global attention, MLP is two blocks: every second part is the same.
+        """
+        trunk, first = self.trunk, chain.first
+        offsets = range(chain.period + 1)
+        starts = [n for n in offsets if trunk.narrowest[first + n] == trunk.narrowest[first]]
+        spans = [range(first + start, first + end) for start, end in pairwise(starts)]
+        parts = [[trunk.likeness(layer, grows=False) for layer in span] for span in spans]
+        for size in range(2, len(parts) // 2 + 1):
+            if len(parts) % size == 0 and starts[-1] == chain.period:
+                cuts = [trunk.cut(first + start) for start in starts[size::size]]
+                shapes = {trunk.shape(trunk.nodes[cut - 1].outputs[0]) for cut in cuts}
+                for n in range(size):
+                    is_common = all(part == parts[n] for part in parts[n::size])
+                    if is_common and self._kinds(spans[n]).total() > 1 and len(shapes) == 1:
+                        return starts[:-1:size]
+        return [0]
+
     def stage(self, chain: _Chain, grows: bool) -> Stage:
         trunk = self.trunk
-        gaps = chain.layers[:: chain.period]
+        offsets = [0] if grows else self._block_starts(chain)
+        gaps = [first + offset for first in chain.layers[:: chain.period] for offset in offsets]
         cuts = [trunk.cut(gap) for gap in gaps[:2]]
         cuts += [trunk.cut(gap, cuts[1], grows) for gap in gaps[2:]]
         cuts.append(trunk.closing_cut(chain.layers.stop, cuts[-1], grows))

@@ -80,6 +80,19 @@ def one_attention(d=24, S=6):
     return net.model(linear(net, net.Reshape(mixed, [1, S, d]), d, 3)), net.learned
 
 
+def two_kinds_of_block(d=16, L=4):
+    """Attention in every second block, a gate in the others; the depth counts both."""
+    net = Builder()
+    x = tokens(net, d)
+    for block in range(L):
+        if block % 2:
+            x = net.Add(x, net.Mul(x, net.Sigmoid(linear(net, x, d, d))))
+        else:
+            x = attention(net, x, x, 1, (6, 6), d, d // 4, d // 8)
+        x = feed_forward(net, x, d, 3 * d)
+    return net.model(linear(net, x, d, 3)), net.learned
+
+
 def strided_view(d=8):
     """The dynamo exporter writes a view of pooled features as a Gather from the flat tensor."""
     net = Builder()
@@ -121,6 +134,7 @@ def weight_carried_by_a_loop(d=8):
         (learned_queries, {"d": 32}),
         (head_like_a_block, {"d": 24, "L": 4}),
         (one_attention, {"d": 36, "S": 11}),
+        (two_kinds_of_block, {"d": 24, "L": 7}),
         (strided_view, {"d": 12}),
         (per_channel_scales, {"d": 12}),
         (weight_carried_by_a_loop, {"d": 12}),
