@@ -19,6 +19,8 @@ from symcount.dims.expr import (
     from_atom,
     from_number,
     is_whole,
+    lowest_powers,
+    prod,
     symbol_name,
     symbols_of,
     terms_of,
@@ -59,10 +61,8 @@ class Condition(NamedTuple):
 
 def wholeness(size: Dim) -> Condition:
     """That a size with a denominator is a whole number."""
-    denominator: Dim = content(size).denominator
-    for atom in atoms_of(size):
-        lowest = min(dict(monomial).get(atom, 0) for monomial in terms_of(size))
-        denominator *= from_atom(atom, -lowest) if lowest < 0 else 1
+    below = (from_atom(atom, -n) for atom, n in lowest_powers(size).items() if n < 0)
+    denominator = content(size).denominator * prod(below)
     return Condition(denominator, "divides", size * denominator)
 
 
@@ -185,12 +185,10 @@ def _plain(condition: Condition) -> Condition:
 def _reduced_equality(condition: Condition) -> Condition:
     """Cancel what the two sides share: 64·B·S = 2560·B is S = 40."""
     difference = condition.left - condition.right
-    monomials = [dict(monomial) for monomial in terms_of(difference)]
-    common: Dim = from_number(content(difference))
-    for atom in atoms_of(difference):
-        if (shared := min(m.get(atom, 0) for m in monomials)) and isinstance(atom, Symbol):
-            common *= from_atom(atom, shared)
-    if len(monomials) < 2 or common == 1:
+    shared = lowest_powers(difference).items()
+    symbols = (from_atom(atom, n) for atom, n in shared if isinstance(atom, Symbol))
+    common = from_number(content(difference)) * prod(symbols)
+    if len(terms_of(difference)) < 2 or common == 1:
         left, right = condition.left, condition.right
     else:
         left, right = ratio(condition.left, common), ratio(condition.right, common)

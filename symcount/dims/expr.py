@@ -271,6 +271,13 @@ def prod(sizes: Iterable[Dim]) -> Dim:
     return result
 
 
+def lowest_powers(*sizes: Dim) -> dict[Atom, int]:
+    """The least exponent of each of the first size's atoms over all terms, where that is not 0."""
+    monomials = [dict(monomial) for size in sizes for monomial in terms_of(size)]
+    lowest = {atom: min(m.get(atom, 0) for m in monomials) for atom in atoms_of(sizes[0])}
+    return {atom: exponent for atom, exponent in lowest.items() if exponent}
+
+
 def content(size: Dim) -> Fraction:
     """The largest positive rational that leaves whole coefficients when divided out."""
     factors = terms_of(size).values()

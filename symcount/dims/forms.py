@@ -18,6 +18,7 @@ from symcount.dims.expr import (
     from_terms,
     is_whole,
     is_whole_monomial,
+    lowest_powers,
     scale,
     symbols_of,
     terms_of,
@@ -215,8 +216,7 @@ def _unbracketed(term: Term) -> tuple[Term, ...]:
 
 def _common_monomial(size: Dim) -> Monomial:
     """The atoms that every term has."""
-    monomials = [dict(monomial) for monomial in terms_of(size)]
-    shared = {atom: min(m.get(atom, 0) for m in monomials) for atom in atoms_of(size)}
+    shared = lowest_powers(size)
     return tuple(sorted(((a, n) for a, n in shared.items() if n > 0), key=lambda f: f[0].serial))
 
 

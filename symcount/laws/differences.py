@@ -10,7 +10,7 @@ from symcount.analysis.ledger import FREE, Layer
 from symcount.analysis.rows import layer_name
 from symcount.analysis.trace import Step
 from symcount.dims import Dim, prod, quotient, ratio, substitute, symbol, symbols_of
-from symcount.dims.expr import atoms_of, content, from_atom, scale, terms_of
+from symcount.dims.expr import content, from_atom, lowest_powers, scale
 from symcount.dims.forms import Arranger, Form, Part, Term
 from symcount.dims.names import unused_name
 from symcount.graph import SymbolInfo
@@ -98,9 +98,7 @@ def _changes(before: Meter, after: Meter, metrics: Sequence[str]) -> tuple[list[
 
 
 def _shared_factor(*sizes: Dim) -> Dim:
-    monomials = [dict(monomial) for size in sizes for monomial in terms_of(size)]
-    least = {atom: min(m.get(atom, 0) for m in monomials) for atom in atoms_of(sizes[0])}
-    return prod(from_atom(atom, exponent) for atom, exponent in least.items() if exponent)
+    return prod(from_atom(atom, exponent) for atom, exponent in lowest_powers(*sizes).items())
 
 
 def _ratio(above: Dim, below: Dim, arranger: Arranger) -> Formula:
