@@ -20,7 +20,7 @@ class Block:
 
 
 def cut_into_blocks(trunk: Trunk, stages: Sequence[Stage]) -> list[list[Block]]:
-    folded, graph = trunk.folded, trunk.folded.graph
+    graph = trunk.folded.graph
     blocks = [[Block(*span) for span in pairwise(stage.cuts)] for stage in stages]
     block_at = {at: b for chain in blocks for b in chain for at in range(b.start, b.end)}
     owners: dict[str, Block | None] = dict.fromkeys(graph.outputs)  # None: not one block's alone
@@ -44,7 +44,6 @@ def cut_into_blocks(trunk: Trunk, stages: Sequence[Stage]) -> list[list[Block]]:
         _find_carried(trunk, chain)
         for block in chain:
             _describe(trunk, block, codes, with_shapes=not stage.grows)
-            block.shared = {n for n in block.shared if n not in folded.trunk}
     return blocks
 
 

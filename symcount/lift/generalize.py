@@ -39,11 +39,9 @@ class Reach(NamedTuple):
 
 
 def _with_unknown_axes(solver: Solver, network: Network, reach: Reach) -> dict[str, Tensor | None]:
-    has_batch = any(info.role == "batch" for info in network.symbols.values())
-
     def size(tensor: Tensor, axis: int) -> Dim:
         number = tensor.shape[axis]
-        is_batch = axis == 0 and tensor.rank > 1 and reach.batch and not has_batch
+        is_batch = axis == 0 and tensor.rank > 1 and reach.batch
         if not isinstance(number, int) or (number == 1 and not is_batch):
             return number
         return solver.fresh(number, Kind.INPUT if is_batch or reach.other_axes else Kind.CHANNELS)
@@ -108,6 +106,8 @@ def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
 def generalize(
     network: Network, exported: Facts, rolled: Rolled, options: LiftOptions, reach: Reach
 ) -> Network:
+    if any(info.role == "batch" for info in network.symbols.values()):
+        reach = reach._replace(batch=False)  # it is dynamic already
     depths = _depth_symbols(rolled)
     known = {depth.symbol: depth.blocks for depth in rolled.depths}
     solver = Solver(known | {f"i_{name}": 0 for name in known})
@@ -127,9 +127,7 @@ def generalize(
     if not reach.widths:
         widths = Widths({}, set(), set())
     naming = Naming(solver, evidence, {**network.symbols, **depths})
-    naming.name_input_axes(
-        inputs, reach.batch and not any(s.role == "batch" for s in network.symbols.values())
-    )
+    naming.name_input_axes(inputs, reach.batch)
     if widths.growing and options.separate_widths:
         naming.name_each_width(widths, rolled.depths)
     elif widths.growing:

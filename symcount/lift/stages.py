@@ -1,5 +1,6 @@
 """Finding the stages of a network: chains of like blocks. Names play no part."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby, pairwise
@@ -36,8 +37,7 @@ class _Chain(NamedTuple):
 class _Finder:
     def __init__(self, trunk: Trunk, is_excluded: Callable[[Node], bool]) -> None:
         self.trunk = trunk
-        layers = [trunk.nodes[at] for at in trunk.layers]
-        self.taken = [is_excluded(node) or trunk.is_head(node) for node in layers]
+        self.taken = [is_excluded(trunk.nodes[at]) or trunk.is_head(at) for at in trunk.layers]
         self.chains: list[tuple[_Chain, bool]] = []
 
     def take(self, chain: _Chain, grows: bool) -> None:
@@ -109,8 +109,7 @@ class _Finder:
             return False
         for at in range(second, last_layer + 1):
             if not reached.isdisjoint(trunk.reads[at]):
-                has_weights = not trunk.folded.learned.isdisjoint(trunk.reads[at])
-                if has_weights and trunk.has_macs(trunk.nodes[at]):
+                if trunk.has_weights(at) and trunk.has_macs(trunk.nodes[at]):
                     return True
                 reached.update(trunk.nodes[at].outputs)
         return False
@@ -118,17 +117,12 @@ class _Finder:
     def take_single_blocks(self) -> None:
         """A lone residual block of convolutions is a stage if a like block leads into it."""
         trunk = self.trunk
-        gap_before = {at: gap for gap, at in enumerate(trunk.layers)}
-        gaps, gap = [], len(trunk.layers)
-        for at in reversed(range(len(trunk.nodes))):
-            gaps.append(gap)  # the gap that follows this node
-            gap = gap_before.get(at, gap)
-        gaps.reverse()
         for at, node in enumerate(trunk.nodes):
             made = [trunk.made_at.get(name) for name in node.inputs]
             if node.op == "Add" and None not in made:
                 source = min(n for n in made if n is not None)
-                chain = _Chain(gaps[source], gaps[at] - gaps[source], 1)
+                first, past = bisect_right(trunk.layers, source), bisect_right(trunk.layers, at)
+                chain = _Chain(first, past - first, 1)
                 if self._is_single_block(chain, trunk.nodes[source]):
                     self.take(chain, grows=False)
 

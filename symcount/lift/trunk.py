@@ -35,14 +35,17 @@ class Trunk:
     def has_macs(self, node: Node) -> bool:
         return node.outputs[0] in self.folded.macs
 
-    def is_layer(self, at: int) -> bool:
-        return self.has_macs(self.nodes[at]) or not self.folded.learned.isdisjoint(self.reads[at])
+    def has_weights(self, at: int) -> bool:
+        return not self.folded.learned.isdisjoint(self.reads[at])
 
-    def is_head(self, node: Node) -> bool:
+    def is_layer(self, at: int) -> bool:
+        return self.has_macs(self.nodes[at]) or self.has_weights(at)
+
+    def is_head(self, at: int) -> bool:
         """A product with weights that nothing reads is in no block, however like one it looks."""
-        has_weights = not self.folded.learned.isdisjoint(node.inputs)
+        node = self.nodes[at]
         is_last = not any(name in self.last_read for name in node.outputs)
-        return is_last and has_weights and self.has_macs(node) and len(node.outputs) == 1
+        return is_last and self.has_weights(at) and self.has_macs(node) and len(node.outputs) == 1
 
     def shape(self, name: str) -> Shape | None:
         tensor = self.folded.tensors.get(name)
