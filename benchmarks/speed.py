@@ -215,7 +215,7 @@ class Bench:
 
     def shape_inference(self):
         import symcount
-        from symcount.analysis.walk import trace
+        from symcount.infer.interpreter import trace
 
         networks = {str(path): symcount.load(path).network for path in self.corpus}
         dynamic = [path for path, network in networks.items() if network.symbols]

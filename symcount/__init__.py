@@ -4,18 +4,18 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would slow `--help`
 if TYPE_CHECKING:
+    from symcount.api import Model, built_in_specs, load
     from symcount.errors import SymcountError
     from symcount.graph import Tensor
-    from symcount.model import Model, built_in_specs, load
     from symcount.ops import Result, rule
 
 __version__ = "0.1.0"
 __all__ = ["Model", "Result", "SymcountError", "Tensor", "built_in_specs", "load", "rule"]
 
 _HOMES = {
-    "Model": "model",
-    "load": "model",
-    "built_in_specs": "model",
+    "Model": "api",
+    "load": "api",
+    "built_in_specs": "api",
     "SymcountError": "errors",
     "Tensor": "graph",
     "Result": "ops",

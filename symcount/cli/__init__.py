@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from symcount import __version__
-from symcount.cli.options import FAILED_CHECK
+from symcount.cli.flags import FAILED_CHECK
 from symcount.cli.output import NoAnswerError, directed
 from symcount.cli.parser import Parser
 from symcount.errors import SymcountError, unknown_name
@@ -60,7 +60,7 @@ def _run(name: str, words: Sequence[str]) -> int:
         raise SymcountError(f"a command comes before {name}, as in symcount count MODEL")
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
-    module = import_module(f"symcount.cli.{name}")
+    module = import_module(f"symcount.cli.commands.{name}")
     summary, _, examples = (module.__doc__ or "").partition("\n\n")
     parser = Parser(prog=f"symcount {name}", description=summary, epilog=examples)
     module.configure(parser)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from symcount.analysis.roles import PARAMETER_ROLES
-from symcount.analysis.rows import node_title
 from symcount.dims import Dim, symbols_of
 from symcount.dims.forms import INPUT_ROLES
 from symcount.graph import Graph, Tensor, subgraphs
-from symcount.lift.naming import Naming
+from symcount.ledger.rows import node_title
+from symcount.lift.depth.rerolling import Depth
 from symcount.lift.options import LiftOptions
-from symcount.lift.rolling import Depth
-from symcount.lift.widths import Widths
+from symcount.lift.sizes.widths import Widths
+from symcount.lift.symbols import Naming
+from symcount.structure.parameters import PARAMETER_ROLES
 
 _MOST_LISTED = 8
 

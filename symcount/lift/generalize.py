@@ -5,7 +5,6 @@ from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from symcount.analysis.patterns import node_matcher
 from symcount.dims import Condition, Dim, Expr, Facts, is_whole, substitute, symbol, symbols_of
 from symcount.dims.conditions import tidy, wholeness
 from symcount.dims.expr import content
@@ -19,13 +18,14 @@ from symcount.graph import (
     map_sizes,
     map_stored,
 )
+from symcount.ledger.selectors import node_matcher
 from symcount.lift import assumptions
-from symcount.lift.naming import Naming
+from symcount.lift.depth.rerolling import Rolled
 from symcount.lift.options import LiftOptions
-from symcount.lift.rolling import Rolled
-from symcount.lift.unknowns import Kind, Solver
-from symcount.lift.walker import LiftingWalker
-from symcount.lift.widths import Widths, find_widths
+from symcount.lift.sizes.interpreter import LiftingWalker
+from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.widths import Widths, find_widths
+from symcount.lift.symbols import Naming
 
 _NO_WIDTH = "Not lifted: the widths, which the graph ties to numbers that cannot grow."
 

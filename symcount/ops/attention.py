@@ -2,8 +2,8 @@
 
 from symcount.dims import Dim, divide_exactly, larger_of, proves_at_least, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import broadcast, require_rank, require_shape
 
 
 def by_head(x: Tensor, heads: Dim) -> Shape:

@@ -4,9 +4,9 @@ from typing import Any
 
 from symcount.dims import Dim, divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import require_rank, require_shape
+from symcount.ops.common.window import Window
 from symcount.ops.registry import MICROSOFT, Result, UndeterminedError, rule
-from symcount.ops.shapes import require_rank, require_shape
-from symcount.ops.window import Window
 
 
 @rule("Conv", weights=1, biases=2)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from symcount.dims import Dim, ceiling, data_size, floor, larger_of, ratio, require_at_least
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
-from symcount.ops.elements import MAX_EVALUATED, broadcast_elements
+from symcount.ops.common.elements import MAX_EVALUATED, broadcast_elements
+from symcount.ops.common.scalars import as_dim, on_either
+from symcount.ops.common.shapes import axis_in, only
 from symcount.ops.elementwise import combine
 from symcount.ops.registry import rule
-from symcount.ops.scalars import as_dim, on_either
-from symcount.ops.shapes import axis_in, only
 
 
 @rule("Shape", kind="shape")

@@ -9,11 +9,11 @@ from symcount.dims import ceiling, floor, larger_of
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Tensor
 from symcount.graph.dtypes import from_code, is_float
-from symcount.ops import scalars
-from symcount.ops.elements import broadcast_elements
+from symcount.ops.common import scalars
+from symcount.ops.common.elements import broadcast_elements
+from symcount.ops.common.scalars import at_least, equal, negate, on_either
+from symcount.ops.common.shapes import broadcast
 from symcount.ops.registry import rule
-from symcount.ops.scalars import at_least, equal, negate, on_either
-from symcount.ops.shapes import broadcast
 
 Compute = Callable[..., Scalar | None]
 

@@ -3,9 +3,9 @@
 from symcount.dims import require_equal
 from symcount.errors import SizeError
 from symcount.graph import Tensor
-from symcount.ops.elements import select
+from symcount.ops.common.elements import select
+from symcount.ops.common.shapes import axis_in, known_ints, require_shape, with_size
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axis_in, known_ints, require_shape, with_size
 
 
 @rule("Gather", kind="view", weights=0, others={1: "index"})

@@ -2,8 +2,8 @@
 
 from symcount.dims import divide_exactly
 from symcount.graph import Tensor
+from symcount.ops.common.shapes import axis_in, broadcast, require_shape
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axis_in, broadcast, require_shape
 
 
 @rule("BatchNormalization", weights=1, biases=2, others={3: "statistic", 4: "statistic"})

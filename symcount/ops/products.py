@@ -5,8 +5,8 @@ from collections import Counter
 from symcount.dims import Dim, prod, ratio, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Tensor
+from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import broadcast, require_rank, require_shape
 
 
 @rule("MatMul", weights=(0, 1))

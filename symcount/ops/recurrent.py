@@ -4,8 +4,8 @@ from typing import Any
 
 from symcount.dims import Dim, require_equal
 from symcount.graph import Tensor
+from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import require_rank, require_shape
 
 STATE_INPUTS = {4: "index", 5: "initial state", 6: "initial state"}
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from symcount.dims import Dim, require_at_least
 from symcount.graph import Scalar, Shape, Tensor
-from symcount.ops import scalars
-from symcount.ops.elements import select, small_shape
+from symcount.ops.common import scalars
+from symcount.ops.common.elements import select, small_shape
+from symcount.ops.common.shapes import axes_in, axis_in, only, with_size
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axes_in, axis_in, only, with_size
 
 
 def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:

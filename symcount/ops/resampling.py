@@ -6,10 +6,10 @@ from typing import Any
 
 from symcount.dims import Dim, floor, larger_of, ratio, smaller_of
 from symcount.graph import Scalar, Shape, Tensor
+from symcount.ops.common.scalars import as_dim, float32
+from symcount.ops.common.shapes import axes_in
+from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
-from symcount.ops.scalars import as_dim, float32
-from symcount.ops.shapes import axes_in
-from symcount.ops.window import Window
 
 
 @rule("MaxPool", "LpPool")

@@ -4,9 +4,9 @@ from typing import Any
 
 from symcount.dims import divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import axes_in, require_rank
+from symcount.ops.common.window import Window
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import axes_in, require_rank
-from symcount.ops.window import Window
 
 
 @rule("GridSample", others={1: "constant"})

@@ -2,9 +2,9 @@
 
 from symcount.dims import Dim, data_size, symbols_of
 from symcount.graph import Scalar, Tensor
-from symcount.ops.elements import select, small_shape
+from symcount.ops.common.elements import select, small_shape
+from symcount.ops.common.shapes import axis_in, known_ints, require_rank, with_size
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import axis_in, known_ints, require_rank, with_size
 
 
 def _numbers(x: Tensor) -> tuple[Scalar, ...] | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from symcount.dims import Dim, divide_exactly, require_equal
 from symcount.graph import Shape, Tensor
 from symcount.graph.dtypes import from_code
+from symcount.ops.common.shapes import axis_in, require_shape, with_size
 from symcount.ops.registry import UndeterminedError, rule
-from symcount.ops.shapes import axis_in, require_shape, with_size
 from symcount.ops.slicing import concat
 from symcount.ops.views import unsqueeze
 

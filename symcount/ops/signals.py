@@ -3,9 +3,9 @@
 from symcount.dims import Dim
 from symcount.graph import Shape, Tensor
 from symcount.graph.dtypes import from_code
+from symcount.ops.common.shapes import axes_in, only, with_size
+from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axes_in, only, with_size
-from symcount.ops.window import Window
 
 
 def _bins(length: Dim, onesided: int) -> Dim:

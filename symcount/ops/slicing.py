@@ -15,10 +15,10 @@ from symcount.dims import (
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
 from symcount.graph.dtypes import is_float
-from symcount.ops.elements import select, small_shape, strides
+from symcount.ops.common.elements import select, small_shape, strides
+from symcount.ops.common.scalars import HUGE, is_negative
+from symcount.ops.common.shapes import axes_in, axis_in, known_ints, require_rank, with_size
 from symcount.ops.registry import Result, rule
-from symcount.ops.scalars import HUGE, is_negative
-from symcount.ops.shapes import axes_in, axis_in, known_ints, require_rank, with_size
 
 _TO_THE_END = (HUGE, 2**63 - 1)  # for the runtime, in whichever direction
 

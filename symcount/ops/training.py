@@ -1,8 +1,8 @@
 """Losses and optimizer steps, which graphs for training hold."""
 
 from symcount.graph import Tensor
+from symcount.ops.common.shapes import require_shape
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import require_shape
 
 _TRAINING = "ai.onnx.preview.training"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from symcount.dims import Dim, divide_exactly, prod, require_at_least, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Shape, Tensor, show_shape
-from symcount.ops.elements import broadcast_elements, pick, small_shape, strides
+from symcount.ops.common.elements import broadcast_elements, pick, small_shape, strides
+from symcount.ops.common.shapes import axes_in, broadcast, require_rank
 from symcount.ops.registry import Result, rule
-from symcount.ops.shapes import axes_in, broadcast, require_rank
 
 
 def _viewed(x: Tensor, shape: Sequence[Dim]) -> Tensor:

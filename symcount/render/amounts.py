@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from symcount.dims import Dim, as_number
 from symcount.graph import SymbolInfo
-from symcount.laws.metrics import METRICS
+from symcount.metrics.registry import METRICS
 from symcount.render import text
 
 

@@ -1,8 +1,8 @@
 """What `build` wrote, and how it draws each weight."""
 
-from symcount.analysis.ledger import Ledger
 from symcount.dims.notation import to_json
 from symcount.graph import show_shape
+from symcount.ledger.ledger import Ledger
 from symcount.render.ledger import named_shapes
 from symcount.render.records import Record, shape_record
 from symcount.render.text import (
@@ -14,7 +14,7 @@ from symcount.render.text import (
     table,
     with_magnitude,
 )
-from symcount.runtime.initializers import initializers
+from symcount.runtime.build.initializers import initializers
 from symcount.runtime.results import Built
 
 

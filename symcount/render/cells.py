@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from symcount.analysis.ledger import Layer, Ledger
-from symcount.analysis.rows import Row, layer_name
 from symcount.dims import Dim
 from symcount.dims.forms import Form, Part, Term
 from symcount.dims.notation import Readable
 from symcount.graph import Shape
+from symcount.ledger.ledger import Layer, Ledger
+from symcount.ledger.rows import Row, layer_name
 from symcount.render.measured import Measured
 from symcount.render.text import number, percent, share
 
@@ -52,7 +52,7 @@ class Cells:
             self.notation.units = units(self.notation.names, {n for own in shapes for n in own})
 
     def form(self, layers: Sequence[Layer], metric: str) -> Form:
-        from symcount.analysis.formulas import part_of
+        from symcount.ledger.formulas import part_of
 
         parts = (part_of(layer, getattr(layer.cost, metric)) for layer in layers)
         return self.notation.arranger.by_stage(part for part in parts if part.size != 0)
@@ -60,7 +60,7 @@ class Cells:
     def of_layer(self, layer: Layer, size: Dim) -> str:
         if isinstance(size, int):
             return number(size)
-        from symcount.analysis.formulas import part_of
+        from symcount.ledger.formulas import part_of
 
         return self.notation.form(self.notation.arranger.by_stage([part_of(layer, size)]))
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from symcount.analysis.formulas import Formulas
 from symcount.dims import symbols_of
 from symcount.dims.notation import Readable
 from symcount.graph import SymbolInfo
+from symcount.ledger.formulas import Formulas
 from symcount.render import text
 from symcount.render.formulas import equations
 from symcount.render.ledger import gaps

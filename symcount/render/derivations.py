@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from symcount.analysis.explain import Derivation, derivations
-from symcount.analysis.rows import Row
 from symcount.dims import Dim
 from symcount.dims.notation import Notation
+from symcount.ledger.explain import Derivation, derivations
+from symcount.ledger.rows import Row
 from symcount.render.text import number, printable
 
 _TITLES = {"params": "params", "macs": "MACs"}

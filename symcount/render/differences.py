@@ -1,9 +1,9 @@
 """What changed between two models, for people."""
 
-from symcount.analysis.rows import typical
 from symcount.dims import Dim, as_number, symbols_of
-from symcount.laws.metrics import METRICS
-from symcount.laws.results import Change, Difference
+from symcount.ledger.rows import typical
+from symcount.metrics.registry import METRICS
+from symcount.planning.results import Change, Difference
 from symcount.render import text
 from symcount.render.amounts import amount, roles_of
 from symcount.render.formulas import LEGEND, Equation, equation_lines

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from symcount.analysis.formulas import Formulas
-from symcount.analysis.rows import Row
 from symcount.dims import as_number, symbols_of
 from symcount.dims.abbreviations import abbreviations
 from symcount.dims.forms import Form
 from symcount.dims.notation import Notation, Readable
 from symcount.graph import SymbolInfo
+from symcount.ledger.formulas import Formulas
+from symcount.ledger.rows import Row
 from symcount.render import text
-from symcount.render.breaking import Breakable, broken
 from symcount.render.cells import Cells
 from symcount.render.ledger import remarks, where_lines
+from symcount.render.math.line_breaking import Breakable, broken
 
 TITLES = {"params": "params", "macs": "MACs"}
 LEGEND = ("Symbol", "Value", "Role", "Meaning")
@@ -31,7 +31,7 @@ class Equation(NamedTuple):
 def title_of(metric: str) -> str:
     if metric in TITLES:
         return TITLES[metric]
-    from symcount.laws.metrics import METRICS
+    from symcount.metrics.registry import METRICS
 
     return METRICS[metric].title
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from symcount.analysis.formulas import Formula
 from symcount.dims import Dim
 from symcount.dims.notation import PythonNotation, to_json
 from symcount.graph import SymbolInfo
-from symcount.laws.results import Difference, Law, Memory, Optimum, Solved, Sweep
+from symcount.ledger.formulas import Formula
+from symcount.planning.results import Difference, Law, Memory, Optimum, Solved, Sweep
 from symcount.render.records import Record, amount_record, common_record
 
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.rows import Row, largest
 from symcount.dims import as_number
 from symcount.dims.notation import Notation
 from symcount.graph import Shape, show_shape
+from symcount.ledger.ledger import Ledger
+from symcount.ledger.rows import Row, largest
 from symcount.render import text
 from symcount.render.cells import Cells, module_name
 from symcount.render.measured import Measured, written

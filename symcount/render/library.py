@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from symcount.analysis.ledger import Ledger
+from symcount.ledger.ledger import Ledger
 from symcount.readers.spec.schema import Entry, Key
 from symcount.render import text
 from symcount.render.records import Record, common_record

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from symcount.analysis.ledger import FREE
-from symcount.analysis.rows import Row
 from symcount.dims import Dim, as_number, total
+from symcount.ledger.ledger import FREE
+from symcount.ledger.rows import Row
 from symcount.render import text
 
 if TYPE_CHECKING:
-    from symcount.laws.metrics import Meter
+    from symcount.metrics.registry import Meter
 
 _REST = Row("(other nodes)", "", None, FREE, 1, ())
 
@@ -38,7 +38,7 @@ def measure(
     meter: Meter, names: Sequence[str], rows: Sequence[Row]
 ) -> tuple[list[Row], list[Measured]]:
     """The rows gain a last one if nodes without a row have a share, so that columns add up."""
-    from symcount.laws.metrics import METRICS
+    from symcount.metrics.registry import METRICS
 
     places = {layer.step: place for place, row in enumerate(rows) for layer in row.layers}
     convention = meter.flow.setup.convention

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from symcount.dims import Dim, symbols_of
-from symcount.laws.results import Memory, Roofline
+from symcount.planning.results import Memory, Roofline
 from symcount.render import text
 from symcount.render.amounts import listed
 from symcount.render.ledger import remarks

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from symcount.analysis.ledger import FREE, Cost, Ledger
 from symcount.errors import SymcountError
+from symcount.ledger.ledger import FREE, Cost, Ledger
 from symcount.render.ledger import remarks
 from symcount.render.records import Record
 from symcount.render.text import number, percent, share

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from html import escape
 
-from symcount.analysis.formulas import Formulas
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.rows import rows
+from symcount.ledger.formulas import Formulas
+from symcount.ledger.ledger import Ledger
+from symcount.ledger.rows import rows
 from symcount.render import text
 from symcount.render.cells import Cells
 from symcount.render.formulas import equations, explanation, with_layers

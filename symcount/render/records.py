@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from symcount.analysis.ledger import Cost, Ledger
-from symcount.analysis.rows import Row, largest, layer_name
 from symcount.dims import Condition, Dim, as_number
 from symcount.dims.notation import PythonNotation, to_json
 from symcount.graph import Shape
+from symcount.ledger.ledger import Cost, Ledger
+from symcount.ledger.rows import Row, largest, layer_name
 from symcount.render.text import share
 
 if TYPE_CHECKING:
-    from symcount.analysis.formulas import Formulas
+    from symcount.ledger.formulas import Formulas
     from symcount.render.measured import Measured
 
 Record = dict[str, Any]

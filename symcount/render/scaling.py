@@ -4,8 +4,8 @@ import csv
 from typing import TextIO
 
 from symcount.dims.notation import Readable
-from symcount.laws.metrics import METRICS
-from symcount.laws.results import Crossover, Law, Sweep
+from symcount.metrics.registry import METRICS
+from symcount.planning.results import Crossover, Law, Sweep
 from symcount.render import text
 from symcount.render.amounts import amount, listed, roles_of
 from symcount.render.formulas import Equation, equation_lines

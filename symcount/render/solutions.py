@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from symcount.dims import symbols_of
-from symcount.laws.metrics import METRICS
-from symcount.laws.results import Optimum, Solution, Solved
+from symcount.metrics.registry import METRICS
+from symcount.planning.results import Optimum, Solution, Solved
 from symcount.render import text
 from symcount.render.amounts import amount
 from symcount.render.ledger import remarks

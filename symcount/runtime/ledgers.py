@@ -1,9 +1,9 @@
 """Ledgers of networks that have no `Model` around them."""
 
-from symcount.analysis.ledger import Ledger, Overrides
-from symcount.analysis.settings import Settings, apply
-from symcount.analysis.walk import trace
 from symcount.graph import Network
+from symcount.graph.binding import Settings, apply
+from symcount.infer.interpreter import trace
+from symcount.ledger.ledger import Ledger, Overrides
 
 
 def ledger_of(network: Network, overrides: Overrides | None = None) -> Ledger:

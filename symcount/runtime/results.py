@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from symcount.analysis.ledger import Ledger
 from symcount.dims import Dim
 from symcount.graph import show_shape
+from symcount.ledger.ledger import Ledger
 
 Severity = Literal["error", "warning"]
 InputShapes = Mapping[str, tuple[int, ...]]

@@ -21,7 +21,9 @@ RUNS = [
 EXAMPLES = [
     line
     for name in COMMANDS
-    for line in re.findall(r"^  symcount (.*)", import_module(f"symcount.cli.{name}").__doc__, re.M)
+    for line in re.findall(
+        r"^  symcount (.*)", import_module(f"symcount.cli.commands.{name}").__doc__, re.M
+    )
 ]
 
 

@@ -6,12 +6,12 @@ import random
 
 import pytest
 
-from symcount.analysis.settings import as_shape, as_size
 from symcount.dims import ratio, substitute, symbol
 from symcount.dims.names import identifier, is_identifier
 from symcount.dims.parse import parse
 from symcount.errors import SymcountError
 from symcount.graph import SymbolInfo
+from symcount.graph.binding import as_shape, as_size
 
 d = symbol("d")
 RUNS = int(os.environ.get("SYMCOUNT_FUZZ_RUNS", "2000"))

@@ -3,9 +3,9 @@
 from onnx import TensorProto
 
 import symcount
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.walk import trace
 from symcount.dims import substitute
+from symcount.infer.interpreter import trace
+from symcount.ledger.ledger import Ledger
 from tests.graphs import Builder, runtime_shapes
 
 MICROSOFT = "com.microsoft"

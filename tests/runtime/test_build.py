@@ -11,7 +11,7 @@ from symcount import SymcountError
 from symcount.dims import maximum, symbol
 from symcount.graph import Graph, Network, Node, Stored, SymbolInfo, Tensor
 from symcount.readers.spec.library import built_in
-from symcount.runtime import build
+from symcount.runtime.build import builder as build
 from tests.graphs import Builder, run, runtime_shapes
 
 
@@ -113,7 +113,7 @@ def test_a_large_constant_of_an_export_is_kept_and_its_weights_are_not():
 
 def test_large_weights_go_beside_the_model_a_piece_at_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr(build, "MAX_INLINE_BYTES", 2**26)
-    monkeypatch.setattr("symcount.runtime.weights._PIECE", 2**16)
+    monkeypatch.setattr("symcount.runtime.build.weights._PIECE", 2**16)
     model = symcount.load(spec({**FC, "features": 2000}, shape=("B", 2000)))
     with pytest.raises(SymcountError, match="use build"):
         model.to_onnx()

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import symcount
 from symcount.dims import substitute
 from symcount.errors import SizeError
-from symcount.runtime.build import Builder
-from symcount.runtime.subject import blueprint_of
+from symcount.runtime.build.builder import Builder
+from symcount.runtime.model_under_test import blueprint_of
 from tests.runtime import observed
 from tests.runtime.strategies import image_specs, scalable_specs, sequence_specs, vector_specs
 

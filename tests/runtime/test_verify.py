@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 import symcount
 from symcount import SymcountError
 from symcount.ops import registry
-from symcount.runtime.feeds import feeds
+from symcount.runtime.execute.feeds import feeds
 from tests.graphs import Builder, run
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from symcount.dims import Dim, divide_exactly, larger_of, require_at_least, require_equal, total
 from symcount.graph import Shape, Tensor
 from symcount.ops.attention import attention, by_head
+from symcount.ops.common.shapes import broadcast, only, require_rank, require_shape
 from symcount.ops.quantization import require_per_channel, scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import broadcast, only, require_rank, require_shape
 
 _CACHE = "the sizes of the cache"
 

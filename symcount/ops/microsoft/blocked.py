@@ -4,10 +4,10 @@ from typing import Any
 
 from symcount.dims import Dim, require_at_least
 from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import channels_first, with_size
 from symcount.ops.microsoft.fused import fused_conv
 from symcount.ops.registry import Result, rule
 from symcount.ops.resampling import global_pool, pool
-from symcount.ops.shapes import channels_first, with_size
 
 BLOCKED = "com.microsoft.nchwc"
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from symcount.dims import Dim, divide_exactly, prod, ratio, require_equal, total
 from symcount.graph import Tensor
+from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.quantization import scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import require_rank, require_shape
 
 _SIZES = "the sizes of the experts"
 

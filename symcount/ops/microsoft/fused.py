@@ -5,6 +5,12 @@ from typing import Any
 from symcount.dims import divide_exactly
 from symcount.graph import Tensor
 from symcount.graph.dtypes import from_code
+from symcount.ops.common.shapes import (
+    broadcast,
+    channels_first,
+    in_layout,
+    require_shape,
+)
 from symcount.ops.convolution import conv
 from symcount.ops.creation import range_
 from symcount.ops.elementwise import combine
@@ -13,12 +19,6 @@ from symcount.ops.products import gemm, matmul
 from symcount.ops.quantization import scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.resampling import pool
-from symcount.ops.shapes import (
-    broadcast,
-    channels_first,
-    in_layout,
-    require_shape,
-)
 from symcount.ops.slicing import trilu
 from symcount.ops.views import unsqueeze
 

@@ -2,10 +2,10 @@
 
 from symcount.dims import divide_exactly, require_at_least, require_equal
 from symcount.graph import Tensor
+from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.normalization import layer_norm
 from symcount.ops.quantization import scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import broadcast, require_rank, require_shape
 
 rule("SimplifiedLayerNormalization", weights=1)(layer_norm)
 

@@ -2,11 +2,11 @@
 
 from symcount.dims import Dim, ceil_div, prod, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import axis_in, require_shape
 from symcount.ops.indexing import gather
 from symcount.ops.products import matmul
 from symcount.ops.quantization import in_blocks, scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.shapes import axis_in, require_shape
 
 _SCALES = "the sizes of packed weights and their scales"
 

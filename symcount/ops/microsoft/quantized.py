@@ -3,6 +3,7 @@
 from typing import Any
 
 from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import axes_in, in_layout, require_rank, require_shape
 from symcount.ops.elementwise import combine
 from symcount.ops.products import gemm, matmul
 from symcount.ops.quantization import require_per_channel, scales_at
@@ -10,7 +11,6 @@ from symcount.ops.recurrent import STATE_INPUTS, recurrent
 from symcount.ops.reductions import reduced
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.resampling import global_pool, pool
-from symcount.ops.shapes import axes_in, in_layout, require_rank, require_shape
 from symcount.ops.slicing import concat
 
 _AROUND_ONE_INPUT = scales_at(1, 2, 3, 4)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from symcount.dims import Condition, Dim, Expr, ceiling, floor, maximum, proves_at_least, ratio
 from symcount.dims.parse import MAX_LENGTH, Functions, from_decimal, parse
 from symcount.errors import SymcountError, unknown_name
-from symcount.ops.shapes import axis_in
+from symcount.ops.common.shapes import axis_in
 from symcount.readers.spec.builder import Path, Ref
 from symcount.readers.spec.document import Block
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from symcount.render.latex.widths import CHARACTER, width
-from symcount.render.symbols import GREEK
+from symcount.render.math.subscripts import GREEK
 from symcount.render.text import printable
 
 SUPERSCRIPTS = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True))

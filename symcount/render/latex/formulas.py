@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from symcount.analysis.formulas import Formulas
-from symcount.analysis.rows import Row
 from symcount.dims import Condition
 from symcount.graph import SymbolInfo
+from symcount.ledger.formulas import Formulas
+from symcount.ledger.rows import Row
 from symcount.render import comparison, text
 from symcount.render.formulas import (
     assumes_batch,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from symcount.graph import SymbolInfo
-from symcount.laws.results import Difference, Law
+from symcount.planning.results import Difference, Law
 from symcount.render import differences, scaling, text
 from symcount.render.amounts import roles_of
 from symcount.render.formulas import Equation, abbreviating

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from symcount.analysis.ledger import Cost, Ledger
-from symcount.analysis.rows import Row
 from symcount.dims import as_number, ratio, symbols_of
+from symcount.ledger.ledger import Cost, Ledger
+from symcount.ledger.rows import Row
 from symcount.render import text
 from symcount.render.cells import Cells
 from symcount.render.latex.escape import breakable, escape

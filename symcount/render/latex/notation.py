@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 
 from symcount.dims import Condition
-from symcount.render.breaking import Breakable, kept_together, unbroken
 from symcount.render.latex.escape import MATH, SUPERSCRIPTS, breakable, escape
 from symcount.render.latex.widths import math_width
-from symcount.render.symbols import GREEK, NAME, base_and_subscript
+from symcount.render.math.line_breaking import Breakable, kept_together, unbroken
+from symcount.render.math.subscripts import GREEK, NAME, base_and_subscript
 
 _BRACKETS = {"floor": (r"\lfloor", r"\rfloor"), "ceiling": (r"\lceil", r"\rceil")}
 _UNBREAKABLE = 11  # ems: up to here a fraction is stacked and brackets stretch, all on one line

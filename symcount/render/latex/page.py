@@ -9,11 +9,11 @@ from symcount.dims.names import unused_name
 from symcount.dims.notation import Notation
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph import SymbolInfo
-from symcount.render.breaking import broken
 from symcount.render.formulas import Equation
 from symcount.render.latex.escape import CHARACTER_DEFINITION, MATH, comment, escape
 from symcount.render.latex.notation import Latex
 from symcount.render.latex.widths import CHARACTER, math_width
+from symcount.render.math.line_breaking import broken
 
 _PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
 _SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")

@@ -10,7 +10,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLo
 
 from symcount.dims import from_number
 from symcount.errors import SymcountError
-from symcount.laws.vicinity import Direction, Vicinity
+from symcount.planning.parameter_space import Direction, Vicinity
 from symcount.render import text
 from symcount.render.plots.footnotes import at_sizes
 from symcount.render.plots.picture import (

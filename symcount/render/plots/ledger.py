@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.rows import Row, typical
 from symcount.dims import prod
 from symcount.errors import SymcountError
+from symcount.ledger.ledger import Ledger
+from symcount.ledger.rows import Row, typical
 from symcount.render import text
 from symcount.render.cells import Cells
 from symcount.render.plots.picture import BLUE, FAINT, GREY, RED, TITLES, Picture, drawing, short

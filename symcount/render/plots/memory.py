@@ -1,7 +1,7 @@
 """What takes the memory, and how the sum compares with a device."""
 
 from symcount.errors import SymcountError
-from symcount.laws.results import Memory
+from symcount.planning.results import Memory
 from symcount.render import text
 from symcount.render.plots.picture import COLOURS, GREY, RED, Picture, drawing
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.rows import node_title, typical
 from symcount.dims import Dim
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS
-from symcount.laws.devices import Device
-from symcount.laws.metrics import Meter
+from symcount.ledger.ledger import Ledger
+from symcount.ledger.rows import node_title, typical
+from symcount.metrics.registry import Meter
+from symcount.planning.devices import Device
 from symcount.render import text
 from symcount.render.plots.picture import COLOURS, GREY, Picture, drawing, round_levels, short
 from symcount.runtime.results import Profile

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from symcount.analysis.ledger import Layer, Ledger
-from symcount.analysis.rows import layer_name
-from symcount.analysis.steps import regions_around
-from symcount.analysis.trace import Step
 from symcount.dims import Dim, total
-from symcount.laws.flow import Flow
-from symcount.laws.traffic import bytes_moved_by_node
-from symcount.runtime.export import graphs
+from symcount.infer.queries import regions_around
+from symcount.infer.trace import Step
+from symcount.ledger.ledger import Layer, Ledger
+from symcount.ledger.rows import layer_name
+from symcount.metrics.traffic import bytes_moved_by_node
+from symcount.metrics.workload import Flow
+from symcount.runtime.execute.onnx_file import graphs
 from symcount.runtime.results import LayerTime, Profile
 
 _MARK = re.compile(r"symcount(\d+)x")

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
+from symcount.runtime.build.weights import Array
 from symcount.runtime.results import Fit, Measurement
-from symcount.runtime.weights import Array
 
 FEWEST_SIZES = 4  # three unknowns, and one size to leave out
 

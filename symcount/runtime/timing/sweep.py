@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING
 
-from symcount.analysis.settings import symbol_named
 from symcount.dims import Dim, from_number
 from symcount.errors import SymcountError
+from symcount.graph.binding import symbol_named
 
 if TYPE_CHECKING:
-    from symcount.laws.axes import Values
-    from symcount.model.core import ModelCore
+    from symcount.api.core import ModelCore
+    from symcount.planning.ranges import Values
 
 MAX_SIZES = 200
 
@@ -21,7 +21,7 @@ MAX_SIZES = 200
 def sweep_points(model: ModelCore, grid: Mapping[str, Values]) -> list[dict[str, Dim]]:
     if not grid:
         return []
-    from symcount.laws.axes import read_axis
+    from symcount.planning.ranges import read_axis
 
     symbols = model.network.symbols
     if not grid.keys() <= {*symbols, *(info.alias for info in symbols.values())}:

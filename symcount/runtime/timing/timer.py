@@ -13,24 +13,30 @@ import onnx
 import onnxruntime as ort
 import psutil
 
-from symcount.analysis.settings import apply
 from symcount.dims import Dim, total
 from symcount.errors import SymcountError
-from symcount.laws.flow import Flow
-from symcount.laws.traffic import bytes_moved
-from symcount.runtime.feeds import feeds, shapes_at
+from symcount.graph.binding import apply
+from symcount.metrics.traffic import bytes_moved
+from symcount.metrics.workload import Flow
+from symcount.runtime.execute.feeds import feeds, shapes_at
+from symcount.runtime.execute.memory_limit import require_memory, run_bytes
+from symcount.runtime.execute.runner import plain_message
+from symcount.runtime.execute.sessions import (
+    CPU,
+    Terms,
+    open_session,
+    provider_named,
+    session_options,
+)
 from symcount.runtime.ledgers import ledger_of
-from symcount.runtime.memory import require_memory, run_bytes
+from symcount.runtime.model_under_test import subject_of
 from symcount.runtime.results import Conditions, Measurement, Profile, Timing
-from symcount.runtime.runner import plain_message
-from symcount.runtime.sessions import CPU, Terms, open_session, provider_named, session_options
-from symcount.runtime.subject import subject_of
 from symcount.runtime.timing.attribution import attribute, kernels, mark
 from symcount.runtime.timing.fit import FEWEST_SIZES, fit_latency
 from symcount.runtime.timing.latency import measure
 
 if TYPE_CHECKING:
-    from symcount.model.core import ModelCore
+    from symcount.api.core import ModelCore
 
 _PROFILED_RUNS, _PROFILED_EVENTS = 20, 100_000  # the most of each
 _MOST_THREADS_A_CPU = 4

@@ -3,22 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.roles import Origin
-from symcount.analysis.settings import Settings, apply
-from symcount.analysis.trace import Step
 from symcount.dims import Dim, substitute, total
 from symcount.errors import SymcountError
 from symcount.graph import show_shape
+from symcount.graph.binding import Settings, apply
 from symcount.graph.dtypes import is_float
+from symcount.infer.trace import Step
+from symcount.ledger.ledger import Ledger
 from symcount.runtime.results import InputShapes, Reconciliation, Verdict
 from symcount.runtime.verify.inventory import Entry, Inventory
 from symcount.runtime.verify.matching import Matching, total_size
-from symcount.runtime.verify.weights import Scan
-from symcount.runtime.verify.wording import (
+from symcount.runtime.verify.messages import (
     counted,
     listed,
 )
+from symcount.runtime.verify.weights import Scan
+from symcount.structure.parameters import Origin
 
 _FIX = "export the intended configuration, or compare with the one that was exported"
 _MOST_WIDTHS = 5

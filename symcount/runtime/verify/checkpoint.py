@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from symcount.errors import SymcountError
-from symcount.runtime.export import file_beside
+from symcount.runtime.execute.onnx_file import file_beside
 from symcount.runtime.verify.inventory import Entry, Inventory, squeezed
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit

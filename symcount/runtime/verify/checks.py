@@ -7,29 +7,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import TYPE_CHECKING
 
-from symcount.analysis.settings import Settings, apply
 from symcount.errors import SymcountError
-from symcount.runtime.build import Builder
+from symcount.graph.binding import Settings, apply
+from symcount.runtime.build.builder import Builder
+from symcount.runtime.build.weights import Array
+from symcount.runtime.execute.runner import Runner, RuntimeFailure
 from symcount.runtime.ledgers import ledger_of, unsized
+from symcount.runtime.model_under_test import blueprint_of, subject_of
 from symcount.runtime.results import Verdict
-from symcount.runtime.runner import Runner, RuntimeFailure
-from symcount.runtime.subject import blueprint_of, subject_of
 from symcount.runtime.verify.architecture import check_architecture
-from symcount.runtime.verify.baked import check_baked_axes
 from symcount.runtime.verify.checkpoint import read_checkpoint
+from symcount.runtime.verify.dynamic_axes import check_baked_axes
 from symcount.runtime.verify.finite import check_finite_outputs
 from symcount.runtime.verify.formula import check_lifted, check_totals
 from symcount.runtime.verify.inventory import Inventory, inventory
+from symcount.runtime.verify.layerwise_diff import check_twin
+from symcount.runtime.verify.messages import listed
 from symcount.runtime.verify.reference import check_reference, read_reference
 from symcount.runtime.verify.shapes import Run, check_shapes, report_failure
 from symcount.runtime.verify.trial import Bench, Trial
-from symcount.runtime.verify.twin import check_twin
 from symcount.runtime.verify.weights import Scan, check_weights
-from symcount.runtime.verify.wording import listed
-from symcount.runtime.weights import Array
 
 if TYPE_CHECKING:
-    from symcount.model.core import ModelCore
+    from symcount.api.core import ModelCore
 
 Progress = Callable[[str], None]
 

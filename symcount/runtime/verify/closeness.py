@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from symcount.analysis.roles import PARAMETER_ROLES
 from symcount.graph import show_shape
 from symcount.graph.dtypes import is_float
+from symcount.runtime.build.weights import Array
 from symcount.runtime.verify.trial import Trial
-from symcount.runtime.weights import Array
+from symcount.structure.parameters import PARAMETER_ROLES
 
 # The error allowed, as a share of an element's size plus the tensor's root mean square.
 TOLERANCES = {"float64": 1e-8, "float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from symcount.analysis.trace import Value
+from symcount.infer.trace import Value
 from symcount.runtime.results import Severity, Verdict, show_inputs
 from symcount.runtime.verify.closeness import is_real
+from symcount.runtime.verify.messages import describe_non_finite, maker_name
 from symcount.runtime.verify.shapes import Run
 from symcount.runtime.verify.trial import Trial
-from symcount.runtime.verify.wording import describe_non_finite, maker_name
 
 
 def _first_non_finite(trial: Trial, run: Run) -> Value | None:

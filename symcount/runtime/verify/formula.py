@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from itertools import product
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.settings import Settings, apply
-from symcount.analysis.walk import trace
 from symcount.dims import Dim, substitute
 from symcount.errors import SymcountError
 from symcount.graph import Network
+from symcount.graph.binding import Settings, apply
+from symcount.infer.interpreter import trace
+from symcount.ledger.ledger import Ledger
 from symcount.readers.onnx import read_proto
-from symcount.runtime.build import Builder
+from symcount.runtime.build.builder import Builder
 from symcount.runtime.ledgers import ledger_of, unsized
+from symcount.runtime.model_under_test import blueprint, built_subject
 from symcount.runtime.results import Verdict
-from symcount.runtime.subject import blueprint, built_subject
 from symcount.runtime.verify.shapes import Run, check_shapes
 from symcount.runtime.verify.trial import Trial
 

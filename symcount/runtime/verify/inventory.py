@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.roles import Origin
-from symcount.analysis.rows import layer_name
-from symcount.analysis.steps import reads_elements
-from symcount.analysis.trace import Step, Value
 from symcount.graph.dtypes import is_float
+from symcount.infer.queries import reads_elements
+from symcount.infer.trace import Step, Value
+from symcount.ledger.ledger import Ledger
+from symcount.ledger.rows import layer_name
+from symcount.structure.parameters import Origin
 
 _BLOCK = re.compile(r"(.*?[._/]\d+)(?=[./]|$)")
 _MOST_FOLLOWED = 10_000  # views of one stored tensor

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from symcount.analysis.settings import Settings, apply
 from symcount.dims import Dim
 from symcount.errors import SymcountError, unknown_name
-from symcount.runtime.memory import require_memory, run_bytes
+from symcount.graph.binding import Settings, apply
+from symcount.runtime.build.weights import Array, numpy_type
+from symcount.runtime.execute.memory_limit import require_memory, run_bytes
+from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Verdict
-from symcount.runtime.runner import RuntimeFailure
 from symcount.runtime.verify.closeness import difference, errors_of, is_real, tolerance_for
-from symcount.runtime.verify.shapes import report_failure
-from symcount.runtime.verify.trial import Trial
-from symcount.runtime.verify.wording import (
+from symcount.runtime.verify.messages import (
     maker_name,
 )
-from symcount.runtime.weights import Array, numpy_type
+from symcount.runtime.verify.shapes import report_failure
+from symcount.runtime.verify.trial import Trial
 
 
 def read_reference(path: Path) -> dict[str, Array]:

@@ -10,16 +10,16 @@ from symcount.dims import Condition, Dim, substitute, symbol, symbols_of
 from symcount.dims.conditions import tidy
 from symcount.errors import SizeError
 from symcount.graph import Shape, show_shape
-from symcount.runtime.points import RUNS, Point, customs, find_point, targets
+from symcount.runtime.build.weights import Array
+from symcount.runtime.execute.input_sizes import RUNS, Point, customs, find_point, targets
+from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Severity, Verdict, show_inputs
-from symcount.runtime.runner import RuntimeFailure
 from symcount.runtime.verify.declared import Declared, declared_outputs
-from symcount.runtime.verify.trial import Observation, Trial
-from symcount.runtime.verify.wording import (
+from symcount.runtime.verify.messages import (
     counted,
     maker_name,
 )
-from symcount.runtime.weights import Array
+from symcount.runtime.verify.trial import Observation, Trial
 
 _FIXES = {
     "runtime": "mend that node in the model's code, or give sizes that it accepts with --input",

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import onnx
 from onnx import helper
 
-from symcount.analysis.ledger import Ledger
-from symcount.analysis.roles import PARAMETER_ROLES, Origin
-from symcount.analysis.settings import Settings, apply
-from symcount.analysis.trace import Value
-from symcount.analysis.walk import trace
 from symcount.dims import Dim, substitute
 from symcount.errors import SymcountError
 from symcount.graph import Network, SymbolInfo
+from symcount.graph.binding import Settings, apply
 from symcount.graph.dtypes import BITS
-from symcount.runtime.feeds import feeds, shapes_at
-from symcount.runtime.memory import require_memory, run_bytes, tensor_bytes
+from symcount.infer.interpreter import trace
+from symcount.infer.trace import Value
+from symcount.ledger.ledger import Ledger
+from symcount.runtime.build.weights import Array
+from symcount.runtime.execute.feeds import feeds, shapes_at
+from symcount.runtime.execute.memory_limit import require_memory, run_bytes, tensor_bytes
+from symcount.runtime.execute.runner import Runner, RuntimeFailure
+from symcount.runtime.model_under_test import Subject, open_axes
 from symcount.runtime.results import InputShapes
-from symcount.runtime.runner import Runner, RuntimeFailure
-from symcount.runtime.subject import Subject, open_axes
-from symcount.runtime.weights import Array
+from symcount.structure.parameters import PARAMETER_ROLES, Origin
 
 _PROBE = "symcount/shape/"
 _COMPARABLE = ("float16", "float32", "float64")

@@ -5,19 +5,19 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from symcount.analysis.roles import PARAMETER_ROLES
-from symcount.analysis.trace import Value
 from symcount.graph.dtypes import is_float
-from symcount.runtime.memory import tensor_bytes
+from symcount.infer.trace import Value
+from symcount.runtime.build.weights import Array
+from symcount.runtime.execute.memory_limit import tensor_bytes
 from symcount.runtime.results import Verdict
-from symcount.runtime.verify.trial import Trial
-from symcount.runtime.verify.wording import (
+from symcount.runtime.verify.messages import (
     MOST_NAMED,
     counted,
     describe_non_finite,
     listed,
 )
-from symcount.runtime.weights import Array
+from symcount.runtime.verify.trial import Trial
+from symcount.structure.parameters import PARAMETER_ROLES
 
 _MAY_BE_INFINITE = ("mask", "constant", "unused", "excluded by request")
 

@@ -1,6 +1,6 @@
 """Activations, and the other layers that keep their input's shape and have no weights."""
 
-from symcount.ops.shapes import axis_in
+from symcount.ops.common.shapes import axis_in
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Axis, layer
 from symcount.readers.spec.site import Site

@@ -2,7 +2,7 @@
 
 from symcount.dims import Condition
 from symcount.errors import SymcountError
-from symcount.ops.shapes import axes_in, axis_in
+from symcount.ops.common.shapes import axes_in, axis_in
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Axes, Axis, Entries, Sizes, Target, layer, whole_size
 from symcount.readers.spec.lowering import checked_name

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from symcount.dims import Condition, proves_at_least
 from symcount.errors import SizeError, SymcountError
 from symcount.graph import Shape, Tensor, show_shape
-from symcount.ops.window import Window
+from symcount.ops.common.window import Window
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Counts, Earlier, Flag, Padding, Size, Sizes, choice, layer
 from symcount.readers.spec.layers.dense import require_floats

@@ -1,1 +1,0 @@
-"""From a graph to its ledger and its formulas."""

@@ -1,0 +1,45 @@
+"""New symbols that a tie brings in, as r in H=W=r."""
+
+import re
+from collections.abc import Mapping
+
+from symcount.dims import Dim, as_number, ratio, symbols_of
+from symcount.dims.names import is_identifier
+from symcount.dims.substitution import coefficients
+from symcount.graph import Network, SymbolInfo
+from symcount.graph.binding import Setting, as_size, symbol_named
+
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?!\w|\s*\()")
+
+
+def _value_that_keeps(tie: Dim, name: str, old: Dim | None) -> int | None:
+    """The new symbol's value at which the tied one is nearest to what it was."""
+    line = coefficients(tie, name)
+    if old is None or line is None or set(line) - {0} != {1}:
+        return None
+    value = as_number(ratio(old - line.get(0, 0), line[1]))
+    return None if value is None else max(round(value), 1)
+
+
+def with_new_symbols(network: Network, sizes: Mapping[str, Setting]) -> Network:
+    """A name that the model lacks becomes a symbol, like the first one that is tied to it.
+
+    Not so l for L: that is more likely a slip, and is reported as an unknown symbol.
+    """
+    symbols = dict(network.symbols)
+    taken = {name for own, s in symbols.items() for name in (own, s.alias)}
+    slips = {name.lower() for name, info in symbols.items() if info.role != "fixed"}
+    for tied, given in sizes.items():
+        for name in _NAME.findall(given) if isinstance(given, str) else ():
+            if is_identifier(name) and name not in taken and name.lower() not in slips:
+                taken.add(name)
+                own = symbol_named(tied, symbols)
+                symbols[name] = SymbolInfo(symbols[own].role, None, f"sets {own}", whole=True)
+    for tied, given in sizes.items():
+        if isinstance(given, str) and symbols.keys() != network.symbols.keys():
+            own = symbol_named(tied, symbols)
+            tie = as_size(own, given, symbols)
+            for name in symbols_of(tie) - network.symbols.keys():
+                value = symbols[name].value or _value_that_keeps(tie, name, symbols[own].value)
+                symbols[name] = symbols[name]._replace(value=value)
+    return network._replace(symbols=symbols)

@@ -1,0 +1,59 @@
+"""What decides a condition that has no known value: a comparison of sizes, or the data."""
+
+from typing import Literal, NamedTuple
+
+from symcount.dims import Dim, is_whole
+from symcount.infer.trace import Step, Value
+from symcount.ops.common.scalars import as_dim
+
+
+class Test(NamedTuple):
+    """True where `margin` is positive, is zero, or is not zero."""
+
+    margin: Dim
+    holds: Literal["positive", "zero", "nonzero"] = "positive"
+
+    def negated(self) -> "Test":
+        if self.holds == "positive":
+            return Test(1 - self.margin)
+        return Test(self.margin, "nonzero" if self.holds == "zero" else "zero")
+
+
+def scalar(value: Value | None) -> Dim | None:
+    """The one element of a tensor, if it is known as a number or a size."""
+    elements = value.tensor.value if value and value.tensor else None
+    if not elements or len(elements) != 1 or elements[0] in (float("inf"), float("-inf")):
+        return None
+    return as_dim(elements[0]) if elements[0] == elements[0] else None
+
+
+def tests_of(condition: Value | None, depth: int = 16) -> list[Test] | None:
+    """Tests that all hold exactly when the condition does; `None` if there are no such."""
+    known, maker = scalar(condition), condition.maker if condition else None
+    is_open = depth > 0 and not isinstance(known, int)
+    if is_open and maker and maker.rule and (tests := _tests_at(maker, depth)):
+        return tests
+    return None if known is None else [Test(known)]
+
+
+def _tests_at(maker: Step, depth: int) -> list[Test] | None:
+    op, first = maker.node.op, maker.inputs[0] if maker.inputs else None
+    if op in ("Identity", "Squeeze", "Unsqueeze", "Reshape", "Cast"):
+        return tests_of(first, depth - 1)
+    if op == "Not":
+        inner = tests_of(first, depth - 1)
+        return [inner[0].negated()] if inner and len(inner) == 1 else None
+    if op == "And":
+        left, right = (tests_of(value, depth // 2) for value in maker.inputs)
+        return left + right if left and right else None
+    sides = [side for side in map(scalar, maker.inputs) if side is not None]
+    if len(sides) != 2 or not is_whole(lead := sides[0] - sides[1]):
+        return None
+    comparisons = {
+        "Greater": Test(lead),
+        "GreaterOrEqual": Test(lead + 1),
+        "Less": Test(-lead),
+        "LessOrEqual": Test(1 - lead),
+        "Equal": Test(lead, "zero"),
+    }
+    return [comparisons[op]] if op in comparisons else None

@@ -1,1 +1,0 @@
-"""Questions answered from ledgers: further metrics, scaling laws, budgets, memory, differences."""

@@ -1,0 +1,1 @@
+"""The cost of each layer, the totals, and their formulas."""

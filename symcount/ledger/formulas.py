@@ -1,0 +1,121 @@
+"""A symbolic ledger's totals as closed forms."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from symcount.dims import Condition, Dim, as_number, substitute, symbols_of, total
+from symcount.dims.asymptotics import leading, smooth
+from symcount.dims.evaluator import Evaluator
+from symcount.dims.expr import Number
+from symcount.dims.forms import Arranger, Form, Part
+from symcount.dims.identities import without_exact_roundings, without_first_phase
+from symcount.errors import SizeError, SymcountError, unknown_name
+from symcount.graph.binding import Setting, as_size, symbol_named
+from symcount.ledger.ledger import Layer, Ledger
+
+FORMS = ("exact", "smooth", "leading")
+
+
+class Formula(NamedTuple):
+    size: Dim
+    form: Form  # the same, as it is written
+
+
+class Totals(NamedTuple):
+    params: Number
+    macs: Number
+
+
+def part_of(layer: Layer, size: Dim) -> Part:
+    """A layer's share of a total, with the sizes around the layer as likely factors."""
+    values = (*layer.step.outputs, *layer.step.inputs)
+    return Part(size, [n for value in values if value and value.tensor for n in value.tensor.shape])
+
+
+class Formulas:
+    """`params` and `macs` are SymPy expressions; `at` gives their values without SymPy."""
+
+    def __init__(self, ledger: Ledger, form: str = "exact") -> None:
+        if form not in FORMS:
+            raise unknown_name("form", form, FORMS)
+        self.ledger = ledger
+        self.form = form
+        self.symbols = ledger.symbols
+        self.roles = {name: info.role for name, info in self.symbols.items()}
+        self.conditions = ledger.conditions
+        self.assumptions = ledger.network.assumptions
+        self.values = {n: s.value for n, s in self.symbols.items() if s.value is not None}
+        self.formulas = {metric: self._of_layers(metric) for metric in Totals._fields}
+
+    def _of_layers(self, metric: str) -> Formula:
+        sizes = ((layer, getattr(layer.cost, metric)) for layer in self.ledger.layers)
+        return self.formula(part_of(layer, size) for layer, size in sizes if size != 0)
+
+    def formula(self, parts: Iterable[Part]) -> Formula:
+        """The sum of `parts`, in this object's form."""
+        tidied = cache(self._tidied)
+        parts = [Part(tidied(size), list(map(tidied, factors))) for size, factors in parts]
+        if self.form == "smooth":
+            parts = [Part(smooth(size), list(map(smooth, factors))) for size, factors in parts]
+        size = total(part.size for part in parts)
+        arranger = Arranger(self.roles)
+        if self.form != "leading":
+            return Formula(size, arranger.by_stage(parts))
+        size = leading(size, [name for name, role in self.roles.items() if role != "fixed"])
+        return Formula(size, arranger.by_stage([Part(size)]))
+
+    def _tidied(self, size: Dim) -> Dim:
+        depths = [name for name, role in self.roles.items() if role == "depth"]
+        return without_exact_roundings(without_first_phase(size, depths), self.conditions)
+
+    def _sympy(self, metric: str) -> Any:
+        from symcount.dims.to_sympy import to_sympy
+
+        return to_sympy(self.formulas[metric].form)
+
+    @property
+    def params(self) -> Any:
+        return self._sympy("params")
+
+    @property
+    def macs(self) -> Any:
+        return self._sympy("macs")
+
+    @cached_property
+    def declared(self) -> dict[str, Dim]:
+        """Each total at the symbols' own values, with an open batch as 1."""
+        batches = {name: 1 for name, role in self.roles.items() if role == "batch"}
+        values = {**batches, **self.values}
+        return {metric: substitute(f.size, values) for metric, f in self.formulas.items()}
+
+    @cached_property
+    def _prepared(self) -> tuple[Evaluator, dict[str, Number], list[Condition]]:
+        conditions = self.conditions if self.form == "exact" else []
+        sizes = [formula.size for formula in self.formulas.values()]
+        sizes += (side for condition in conditions for side in (condition.left, condition.right))
+        defaults: dict[str, Number] = {n: 1 for n, role in self.roles.items() if role == "batch"}
+        defaults |= {n: v for n, size in self.values.items() if (v := as_number(size)) is not None}
+        return Evaluator(sizes, sorted(symbols_of(*sizes))), defaults, conditions
+
+    def at(self, sizes: Mapping[str, Setting] | None = None, /, **named: Setting) -> Totals:
+        """The totals at these sizes. A symbol that is not given keeps its own value."""
+        evaluate, defaults, conditions = self._prepared
+        values = dict(defaults)
+        for name, given in {**(sizes or {}), **named}.items():
+            if type(given) is not int or given < 1 or name not in self.symbols:
+                name = symbol_named(name, self.symbols)
+                number = as_number(as_size(name, given, self.symbols))
+                if number is None:
+                    raise SymcountError(f"{name} must be a number here, not {given}")
+                values[name] = number
+            else:
+                values[name] = given
+        try:
+            params, macs, *sides = evaluate(values)
+        except KeyError as missing:
+            raise SymcountError(f"the symbol {missing} has no value; give it one") from None
+        for condition, left, right in zip(conditions, sides[::2], sides[1::2], strict=True):
+            if not condition.relates(left, right):
+                raise SizeError(f"these sizes break the condition {condition}; choose others")
+        return Totals(params, macs)

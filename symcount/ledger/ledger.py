@@ -1,0 +1,245 @@
+"""The ledger: what every node holds and costs, the totals, and what was left out and why."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from symcount.dims import Condition, Dim, Expr, symbols_of, total
+from symcount.dims.conditions import tidy
+from symcount.graph import Network, Shape, SymbolInfo
+from symcount.graph.dtypes import byte_size
+from symcount.graph.tensor import NOT_IN_FILE
+from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
+from symcount.ledger.notes import caveats, on_open_sizes
+from symcount.ledger.selectors import matching
+from symcount.structure.parameters import PARAMETER_ROLES, Origin, Roles, Use, product_before
+from symcount.structure.patterns import plain_op
+
+
+class Cost(NamedTuple):
+    weights: Dim = 0
+    biases: Dim = 0
+    frozen: Dim = 0  # of the weights and biases
+    macs: Dim = 0
+    idle: Dim = 0  # parameters of experts that a token is not routed to
+
+    @property
+    def params(self) -> Dim:
+        return self.weights + self.biases
+
+    @property
+    def active(self) -> Dim:
+        return self.params - self.idle
+
+    @property
+    def trainable(self) -> Dim:
+        return self.params - self.frozen
+
+
+FREE = Cost()
+
+
+def total_cost(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(total, zip(*(cost for cost in costs if cost is not FREE), strict=True)))
+
+
+class Layer(NamedTuple):
+    """One node, with its cost summed over every time that it runs."""
+
+    step: Step
+    cost: Cost
+    parameters: Sequence[Value]  # those that it is the first to use
+
+    @property
+    def name(self) -> str:
+        return self.step.node.name
+
+    @property
+    def shape(self) -> Shape | None:
+        tensor = self.step.outputs[0].tensor if self.step.outputs else None
+        return tensor.shape if tensor else None
+
+    @property
+    def times(self) -> Dim:
+        return over_runs(1, self.step.region)
+
+
+class Excluded(NamedTuple):
+    """Stored tensors that are not parameters, all for one reason."""
+
+    reason: str
+    names: list[str]
+    elements: Dim
+
+
+class Uncounted(NamedTuple):
+    node: str
+    op: str
+    reason: str
+
+
+class Overrides(NamedTuple):
+    """Patterns of layer or tensor names, by what the user says of them."""
+
+    freeze: Sequence[str] = ()
+    parameters: Sequence[str] = ()
+    constants: Sequence[str] = ()
+
+
+def plain(size: Dim) -> Any:
+    """A size for the Python API: an `int`, or a SymPy expression."""
+    return size._sympy_() if isinstance(size, Expr) else size
+
+
+def _shapes(values: Mapping[str, Value]) -> dict[str, Shape | None]:
+    return {name: value.tensor.shape if value.tensor else None for name, value in values.items()}
+
+
+class Ledger:
+    def __init__(
+        self,
+        network: Network,
+        trace: Trace,
+        overrides: Overrides | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.network = network
+        self.trace = trace
+        self.notes = [
+            *notes,
+            *trace.notes,
+            *caveats(trace),
+        ]  # what was assumed about sizes
+        self.roles = Roles(trace, network.producer)
+        self.inputs, self.outputs = _shapes(trace.inputs), _shapes(trace.outputs)
+        overrides = overrides or Overrides()
+        self.uses = self._overruled(overrides)
+        parameters = {v: use for v, use in self.uses.items() if use.role in PARAMETER_ROLES}
+        self.frozen = matching(overrides.freeze, parameters, "layer to freeze")
+        self.frozen |= {value for value in parameters if value.stored and value.stored.frozen}
+        owned: dict[Step | None, list[Value]] = {}
+        for value, use in parameters.items():
+            owned.setdefault(self._owner(use), []).append(value)
+        self.layers = [self._layer(step, owned.get(step, ())) for step in trace.steps]
+        self.totals = total_cost(layer.cost for layer in self.layers)
+        self.notes += on_open_sizes(trace, self.totals)
+
+    def _overruled(self, overrides: Overrides) -> dict[Value, Use]:
+        uses = dict(self.roles.uses)
+        for value in matching(overrides.parameters, uses, "tensor"):
+            if uses[value].role not in PARAMETER_ROLES:
+                uses[value] = Use("weight", value.readers[0] if value.readers else None)
+        for value in matching(overrides.constants, uses, "tensor"):
+            uses[value] = uses[value]._replace(role="excluded by request")
+        return uses
+
+    def _owner(self, use: Use) -> Step | None:
+        """A bias that an Add gives to a matrix product belongs to that product's layer."""
+        if (
+            use.role == "bias"
+            and use.step
+            and plain_op(use.step) in ("Add", "BiasGelu", "FastGelu")
+        ):
+            product = product_before(use.step)
+            if product and any(v and self.roles.origin(v) == Origin.FIXED for v in product.inputs):
+                return product
+        return use.step
+
+    def elements(self, value: Value) -> Dim:
+        """In every copy of a stored tensor; packed weights count as if unpacked."""
+        assert value.tensor is not None
+        unpacked = self.uses[value].unpacked if value in self.uses else None
+        return over_copies(value.tensor.size if unpacked is None else unpacked, value.region)
+
+    def _layer(self, step: Step, parameters: Sequence[Value]) -> Layer:
+        macs = step.outcome.macs if step.outcome else 0
+        if macs == 0 and not parameters:
+            return Layer(step, FREE, ())
+        active = step.outcome.active if step.outcome else 1
+        cost = Cost(
+            total(
+                self.elements(value) for value in parameters if self.uses[value].role == "weight"
+            ),
+            total(self.elements(value) for value in parameters if self.uses[value].role == "bias"),
+            total(self.elements(value) for value in parameters if value in self.frozen),
+            over_runs(macs, step.region),
+            total(
+                self.elements(v) * (1 - v.stored.active * active) for v in parameters if v.stored
+            ),
+        )
+        return Layer(step, cost, parameters)
+
+    @property
+    def params(self) -> Any:
+        return plain(self.totals.params)
+
+    @property
+    def macs(self) -> Any:
+        return plain(self.totals.macs)
+
+    @property
+    def flops(self) -> Any:
+        return plain(2 * self.totals.macs)
+
+    def _in_file(self) -> list[Value]:
+        return [v for v in self.trace.stored if v.stored and v.stored.role != NOT_IN_FILE]
+
+    @cached_property
+    def stored_bytes(self) -> dict[str, Dim]:
+        """By data type, for all that the model stores."""
+        sizes: dict[str, list[Dim]] = {}
+        for value in self._in_file():
+            if tensor := value.tensor:
+                size = over_copies(byte_size(tensor.size, tensor.dtype), value.region)
+                sizes.setdefault(tensor.dtype, []).append(size)
+        return {dtype: total(parts) for dtype, parts in sizes.items()}
+
+    @cached_property
+    def excluded(self) -> list[Excluded]:
+        """With the parameters, these add up to every element that the model stores."""
+        groups: dict[str, list[Value]] = {}
+        for value in self._in_file():
+            reason = self.uses[value].role if value in self.uses else "unused"
+            if reason not in PARAMETER_ROLES:
+                groups.setdefault(reason, []).append(value)
+        return [
+            Excluded(reason, [value.name for value in values], total(map(self.elements, values)))
+            for reason, values in groups.items()
+        ]
+
+    @cached_property
+    def uncounted(self) -> list[Uncounted]:
+        """The nodes at which counting stopped. While there is one, totals are lower limits."""
+        steps = (step for step in self.trace.steps if step.problem)
+        return [
+            Uncounted(s.node.name, f"{s.node.domain}.{s.node.op}".lstrip("."), s.problem)
+            for s in steps
+        ]
+
+    @property
+    def shapeless(self) -> int:
+        """How many nodes have no shape or MACs because they come after an uncounted one."""
+        without = (s for s in self.trace.steps if s.outcome is None and not s.problem)
+        return sum(over_runs(1, step.region) != 0 for step in without)
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        regions = {step.node.name: step.region for step in self.trace.steps if step.region}
+        placed = self.trace.facts.conditions.items()
+        needed = (end for c, place in placed for end in at_both_ends(c, regions.get(place)))
+        return tidy((*self.network.conditions, *needed))
+
+    @cached_property
+    def symbols(self) -> dict[str, SymbolInfo]:
+        """The network's symbols, and the sizes from data that reach a shape or a total."""
+        named = self.trace.facts.data_sizes
+        made = (v.tensor for step in self.trace.steps for v in step.outputs) if named else ()
+        shapes = (tensor.shape for tensor in made if tensor)
+        in_use = symbols_of(*self.totals, *(size for shape in shapes for size in shape))
+        set_by_user = self.trace.facts.values
+        from_data = {
+            name: SymbolInfo("data", set_by_user.get(name), meaning)
+            for name, meaning in named.items()
+            if name in in_use or name in set_by_user or name in self.trace.deciding
+        }
+        return {**self.network.symbols, **from_data}

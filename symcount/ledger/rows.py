@@ -1,0 +1,232 @@
+"""A ledger's layers as rows: one for each node, layer, operator or module."""
+
+import heapq
+import re
+from collections.abc import Hashable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from symcount.dims import Dim, as_number, substitute, total
+from symcount.errors import unknown_name
+from symcount.graph import Node, Shape
+from symcount.ledger.ledger import FREE, Cost, Layer, Ledger, total_cost
+from symcount.structure.parameters import Origin
+
+GROUPINGS = ("module", "layer", "node", "op")
+SORT_KEYS = ("params", "macs", "name")
+_SCREENFUL = 48  # rows
+_FEW_NODES = 32  # up to here, layers that cost nothing get a row too
+_TYPICAL_SIZE = 256
+
+
+class Row(NamedTuple):
+    name: str
+    op: str  # "" for a module of several layers
+    shape: Shape | None
+    cost: Cost  # of all `times` copies together
+    times: Dim
+    layers: Sequence[Layer]
+
+
+def typical(size: Dim) -> int:
+    """A number to rank sizes by, even where they have open symbols."""
+    if isinstance(size, int):
+        return size
+    return int(as_number(substitute(size, dict.fromkeys(size.symbols, _TYPICAL_SIZE))) or 0)
+
+
+def _is_costly(layer: Layer) -> bool:
+    return layer.cost is not FREE or bool(layer.step.problem)
+
+
+def _is_shown(layer: Layer) -> bool:
+    """Not a Repeat, whose blocks speak for it, nor a block that is repeated no times."""
+    if layer.step.region is None:
+        return layer.step.node.op != "Repeat"
+    return layer.step.node.op != "Repeat" and (layer.times != 0 or layer.cost.params != 0)
+
+
+def node_title(node: Node) -> str:
+    """A node's module, where it has one, else its own name."""
+    return ".".join(node.scope) or node.name
+
+
+def layer_name(layer: Layer) -> str:
+    """A layer's own name where that tells its module, else the module's in front of it."""
+    node = layer.step.node
+    if not node.scope or node.scope[-1] in node.name:
+        return node.name
+    return f"{'.'.join(node.scope)}/{node.op}"
+
+
+def _row(name: str, layers: Sequence[Layer], copies: int = 1) -> Row:
+    costly = [layer for layer in layers if _is_costly(layer)] or layers
+    ops = {layer.step.node.op for layer in costly}
+    times = {layer.times for layer in costly}
+    cost = total_cost(layer.cost for layer in layers)
+    op, each = ops.pop() if len(ops) == 1 else "", times.pop() if len(times) == 1 else 1
+    return Row(name, op, layers[-1].shape, cost, copies * each, layers)
+
+
+class _Module(NamedTuple):
+    """Layers that share `depth` levels of scope, or do so but for the number of their block."""
+
+    name: str
+    layers: list[Layer]
+    depth: int | None  # None for a single node and its twins in like blocks
+    copies: int
+
+    def signature(self) -> Hashable:
+        costly = [layer for layer in self.layers if _is_costly(layer)] or self.layers
+        return tuple((layer.step.node.op, layer.cost, layer.shape) for layer in costly)
+
+    def parts(self, show_free: bool) -> "list[_Module]":
+        assert self.depth is not None
+        groups: dict[str | tuple[str, int], list[Layer]] = {}
+        seen: dict[Hashable, int] = {}
+        for layer in self.layers:
+            node = layer.step.node
+            if len(node.scope) > self.depth:
+                groups.setdefault(node.scope[self.depth], []).append(layer)
+            elif show_free or _is_costly(layer):
+                seen[node.scope, node.op] = ordinal = seen.get((node.scope, node.op), 0) + 1
+                groups.setdefault((node.op, ordinal), []).append(layer)
+        parts = [
+            self._part(key, layers)
+            for key, layers in groups.items()
+            if show_free or any(map(_is_costly, layers))
+        ]
+        return _folded(parts)
+
+    def _part(self, key: str | tuple[str, int], layers: list[Layer]) -> "_Module":
+        assert self.depth is not None
+        if isinstance(key, str):
+            return _Module(f"{self.name}.{key}".lstrip("."), layers, self.depth + 1, self.copies)
+        name = f"{self.name}/{key[0]}" if self.name else layers[0].name
+        return _Module(name, layers, None, self.copies)
+
+
+def _merged(run: list[_Module]) -> _Module:
+    first = run[0]
+    if len(run) == 1:
+        return first
+    number = re.search(r"\d+$", run[-1].name)
+    name = f"{first.name}–{number[0]}" if number and first.depth else f"{first.name} …"
+    layers = [layer for part in run for layer in part.layers]
+    return _Module(name, layers, first.depth, first.copies * len(run))
+
+
+def _stretch(parts: list[_Module]) -> _Module:
+    """Neighbours that have nothing else in common, as one row that is not opened further."""
+    layers = [layer for part in parts for layer in part.layers]
+    return _Module(f"{parts[0].name} to {parts[-1].name}", layers, None, parts[0].copies)
+
+
+def _folded(parts: list[_Module]) -> list[_Module]:
+    """Numbered neighbours that cost the same become one; if too many are left, all twins do."""
+
+    def likeness(part: _Module) -> Hashable:
+        stem = part.name.rstrip("0123456789")
+        return (stem, part.signature()) if part.depth and stem != part.name else id(part)
+
+    folded = [_merged(list(run)) for _, run in groupby(parts, likeness)]
+    if len(folded) <= _SCREENFUL:
+        return folded
+    twins: dict[Hashable, list[_Module]] = {}
+    for part in parts:
+        twins.setdefault((part.depth, part.signature()), []).append(part)
+    if len(twins) <= 2 * _SCREENFUL:
+        return [_merged(run) for run in twins.values()]
+    length = -(-len(parts) // _SCREENFUL)
+    return [_stretch(parts[start : start + length]) for start in range(0, len(parts), length)]
+
+
+def _is_one_layer(module: _Module, parts: list[_Module]) -> bool:
+    """One node with a cost among free ones, or one product with its norm."""
+    costly = [part for part in parts if any(map(_is_costly, part.layers))]
+    if all(part.depth is None for part in parts) and len(costly) < 2:
+        return True
+    products = sum(layer.cost.macs != 0 for layer in module.layers)
+    return len(costly) == 2 and products == module.copies
+
+
+def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
+    """Open the dearest module first, for as long as the rows fit on a screen."""
+    show_free = len(layers) <= _FEW_NODES and all(layer.step.region is None for layer in layers)
+    whole = [max(typical(size), 1) for size in (ledger.totals.params, ledger.totals.macs)]
+    waiting: list[tuple[float, tuple[int, ...], _Module]] = [(0, (), _Module("", layers, 0, 1))]
+    closed: list[tuple[tuple[int, ...], _Module]] = []
+    while waiting:
+        _, place, module = heapq.heappop(waiting)
+        parts = [] if module.depth is None else module.parts(show_free)
+        is_one_layer = module.name and _is_one_layer(module, parts)
+        fits = len(closed) + len(waiting) + len(parts) <= _SCREENFUL
+        if is_one_layer or not parts or (place and not fits and len(parts) > 1):
+            closed.append((place, module))
+            continue
+        for position, part in enumerate(parts):
+            cost = total_cost(layer.cost for layer in part.layers)
+            share = typical(cost.params) / whole[0] + typical(cost.macs) / whole[1]
+            heapq.heappush(waiting, (-share, (*place, position), part))
+    ordered = (module for _, module in sorted(closed) if module.layers)
+    return [_row(module.name, module.layers, module.copies) for module in ordered]
+
+
+def _by_operator(layers: Sequence[Layer]) -> list[Row]:
+    groups: dict[str, list[Layer]] = {}
+    for layer in layers:
+        groups.setdefault(layer.step.node.op, []).append(layer)
+    return [
+        _row(op, group)._replace(shape=None, times=total(layer.times for layer in group))
+        for op, group in groups.items()
+    ]
+
+
+def rows(ledger: Ledger, by: str = "module", sort: str | None = None) -> list[Row]:
+    """Whatever the grouping, the rows add up to the totals."""
+    layers = list(filter(_is_shown, ledger.layers))
+    if by == "module":
+        origin = ledger.roles.origin
+        on_data = [
+            layer
+            for layer in layers
+            if _is_costly(layer) or any(origin(v) != Origin.FIXED for v in layer.step.outputs)
+        ]
+        result = _by_module(ledger, on_data)
+    elif by == "op":
+        result = _by_operator(layers)
+    elif by in GROUPINGS:
+        chosen = layers if by == "node" else filter(_is_costly, layers)
+        result = [
+            Row(layer_name(one), one.step.node.op, one.shape, one.cost, one.times, (one,))
+            for one in chosen
+        ]
+    else:
+        raise unknown_name("grouping", by, GROUPINGS)
+    if sort == "name":
+        result.sort(key=lambda row: row.name)
+    elif sort in SORT_KEYS:
+        result.sort(key=lambda row: -typical(getattr(row.cost, sort)))
+    elif sort is not None:
+        raise unknown_name("sort key", sort, SORT_KEYS)
+    return result
+
+
+def largest(ledger: Ledger, metric: str) -> tuple[Layer, Dim] | None:
+    """The layer with the most "params" or "macs", and that amount; a repeat counts one block."""
+
+    def amount(layer: Layer) -> Dim:
+        region = layer.step.region
+        if metric == "macs":
+            own = layer.step.outcome.macs if layer.step.outcome else 0
+        else:
+            own = total(value.tensor.size for value in layer.parameters if value.tensor)
+        while region is not None:  # blocks that grow are largest at the end
+            own = substitute(own, {region.counter: region.times - 1})
+            region = region.parent
+        return (
+            own if layer.step.region and layer.step.region.counter else getattr(layer.cost, metric)
+        )
+
+    amounts = [(one, amount(one)) for one in ledger.layers if getattr(one.cost, metric) != 0]
+    return max(amounts, key=lambda pair: typical(pair[1]), default=None)

@@ -1,0 +1,1 @@
+"""Finding chains of identical blocks, and making their number a symbol."""

@@ -1,0 +1,200 @@
+"""The ordinary walk, over a graph whose baked numbers turn into unknowns as it reaches them."""
+
+from collections.abc import Sequence
+
+from symcount.dims import Dim, Facts, symbol
+from symcount.graph import Graph, Node, Shape, Stored, Tensor, with_subgraphs
+from symcount.infer.interpreter import Scope, Walker
+from symcount.infer.trace import Step, Value
+from symcount.lift.fold import pruned
+from symcount.lift.options import LiftOptions
+from symcount.lift.sizes.axis_usage import Evidence
+from symcount.lift.sizes.constant_rewrites import REWRITES, Changes, Rewriter, Site
+from symcount.lift.sizes.unknowns import BatchMismatchError, Kind, Solver
+from symcount.ops import Outcome, Rule, find_rule
+from symcount.structure.parameters import PARAMETER_ROLES
+
+_OPERANDS_AS_INPUTS = 13  # the opset from which Split and Squeeze take theirs so
+
+
+class LiftingWalker(Walker):
+    def __init__(self, solver: Solver, exported: Facts, options: LiftOptions) -> None:
+        super().__init__(solver)
+        self.solver = solver
+        self.evidence = Evidence(solver)
+        self.rewriter = Rewriter(solver, self.evidence, options)
+        self.lifted: dict[int, Graph] = {}  # by the `id` of the graph as it was
+        self._exported = exported
+        self._building: list[tuple[list[Node], dict[str, Stored]]] = []
+
+    def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
+        self.evidence.enter(inputs)
+        self._building.append(([], {}))
+        try:
+            results = super().walk(graph, inputs, scope)
+        finally:
+            nodes, stored = self._building.pop()
+        every_result = (name for node in nodes for name in node.outputs if name)
+        built = graph._replace(nodes=tuple(nodes), stored=stored)
+        self.lifted[id(graph)] = pruned(built, keep=every_result)
+        return results
+
+    def store(self, name: str, stored: Stored, scope: Scope) -> None:
+        """A short list stays as it is until it is used: each use may mean something else."""
+        is_learned = stored.role in PARAMETER_ROLES
+        is_table = sum(size != 1 for size in stored.tensor.shape) > 1
+        if is_learned or is_table or stored.tensor.value is None:
+            stored = self._with_unknown_axes(stored, Kind.STORED if is_learned else Kind.CONSTANT)
+        self._add(name, stored, scope)
+        if is_learned:
+            self.evidence.learned.add(scope[name])
+
+    def _add(self, name: str, stored: Stored, scope: Scope) -> str:
+        super().store(name, stored, scope)
+        self._building[-1][1][name] = stored
+        return name
+
+    def _with_unknown_axes(self, stored: Stored, kind: Kind) -> Stored:
+        shape = tuple(self.solver.fresh(size, kind) for size in stored.tensor.shape)
+        return stored._replace(tensor=stored.tensor._replace(shape=shape))
+
+    def visit(self, node: Node, scope: Scope) -> Step:
+        is_shaped = all(scope[name].tensor is not None for name in filter(None, node.inputs))
+        if is_shaped and (rule := find_rule(node)):
+            node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
+            node = self._with_batch_restored(node, scope)
+        elif repeat := node.attrs.get("repeat"):
+            growth = tuple(
+                tuple(self.solver.fresh(n, Kind.FACTOR) for n in s) for s in repeat.growth
+            )
+            node = node._replace(attrs={"repeat": repeat._replace(growth=growth)})
+        self._tensors(node, scope)
+        attention = len(self.evidence.head_sizes)
+        step = super().visit(node, scope)
+        self.evidence.observe(step)
+        if node.op == "Repeat" and len(self.evidence.head_sizes) > attention:
+            self.evidence.attention_stages.append([t.shape for t in step.tensors if t])
+        lifted = with_subgraphs(node, lambda graph: self.lifted.get(id(graph), graph))
+        self._building[-1][0].append(lifted)
+        return step
+
+    def outcome(self, step: Step) -> Outcome:
+        assert step.rule is not None
+        return step.rule.apply(step.node, step.tensors)
+
+    def _tensors(self, node: Node, scope: Scope) -> list[Tensor | None]:
+        """The node's inputs, brought up to date with the bindings so far."""
+        values = [scope[name] if name else None for name in node.inputs]
+        for value in values:
+            if value and (tensor := value.tensor):
+                value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
+        return [value.tensor if value else None for value in values]
+
+    def _with_own_constants(self, node: Node, rule: Rule, scope: Scope) -> Node:
+        """Copies, with unknown axes, of the small constants that the node uses as tensors."""
+        tensors = [tensor for tensor in self._tensors(node, scope) if tensor]
+        has_weights = any(
+            scope[name] in self.evidence.learned for name in filter(None, node.inputs)
+        )
+        if not has_weights and all(tensor.value is not None for tensor in tensors):
+            return node  # shape arithmetic, which needs its numbers
+        inputs = list(node.inputs)
+        for slot, name in enumerate(inputs):
+            stored = scope[name].stored if name and slot not in rule.operands else None
+            if stored and isinstance(stored.tensor.size, int) and stored.tensor.size > 1:
+                own = self._with_unknown_axes(stored, Kind.CONSTANT)
+                inputs[slot] = self._add(f"{name}@{node.outputs[0]}", own, scope)
+        return node._replace(inputs=tuple(inputs))
+
+    def _as_exported(self, tensor: Tensor | None) -> Tensor | None:
+        if tensor is None:
+            return tensor
+        exported = self.solver.exported
+        value = tensor.value and tuple(
+            n if isinstance(n, float) else exported(n) for n in tensor.value
+        )
+        return tensor._replace(shape=tuple(map(exported, tensor.shape)), value=value)
+
+    def _rewritten(self, node: Node, rule: Rule, scope: Scope) -> Node:
+        changes = {n: self._size_attribute(n, node.attrs[n]) for n in rule.sizes if n in node.attrs}
+        if rewrite := REWRITES.get(node.op):
+            tensors = self._tensors(node, scope)
+            exported = list(map(self._as_exported, tensors))
+            with self._exported.in_force():
+                made = [tensor.shape for tensor in rule.apply(node, exported).outputs]
+            given = {**node.attrs, **rule.arguments(node, exported)[1]}
+            changes |= rewrite(self.rewriter, Site(node, tensors, given, made))
+        return self._changed(node, rule, changes, scope) if changes else node
+
+    def _size_attribute(self, name: str, size: Dim | Shape) -> Dim | Shape:
+        kind = Kind.HEADS if "heads" in name else Kind.STORED
+        if isinstance(size, tuple):
+            return tuple(self.solver.fresh(part, kind) for part in size)
+        return self.solver.fresh(size, kind)
+
+    def _changed(self, node: Node, rule: Rule, changes: Changes, scope: Scope) -> Node:
+        node = node._replace(op=changes.pop("op", node.op))
+        slots = {name: slot for slot, name in (find_rule(node) or rule).operands.items()}
+        attrs, inputs = dict(node.attrs), list(node.inputs)
+        for name, new in changes.items():
+            slot = slots.get(name)
+            if slot is not None and (slot < len(inputs) or node.opset >= _OPERANDS_AS_INPUTS):
+                inputs += [""] * (slot + 1 - len(inputs))
+                inputs[slot] = self._sizes(f"{node.outputs[0]}@{name}", new, scope)
+            elif new is None:
+                attrs.pop(name, None)
+            else:
+                attrs[name] = new
+        return node._replace(inputs=tuple(inputs), attrs=attrs)
+
+    def _sizes(self, name: str, sizes: Shape, scope: Scope) -> str:
+        return self._add(name, Stored(Tensor((len(sizes),), "int64", sizes), "constant"), scope)
+
+    def _with_batch_restored(self, node: Node, scope: Scope) -> Node:
+        """At a static batch of 1, exporters drop the Expand of a class token or a first state."""
+        rule, tensors = find_rule(node), self._tensors(node, scope)
+        shapes = [tensor.shape for tensor in tensors if tensor is not None]
+        names = self.solver.free(*(n for shape in shapes for n in shape), kinds=[Kind.INPUT])
+        batches = [symbol(name) for name in names if self.solver.numbers[name] == 1]
+        if (
+            rule is None
+            or rule.kind == "elementwise"
+            or not batches
+            or self._fits(rule, node, tensors)
+        ):
+            return node
+        for axis in range(max(map(len, shapes))):
+            grown = list(tensors)
+            for slot, tensor in enumerate(tensors):
+                is_weight = rule.roles.get(slot) in PARAMETER_ROLES or slot in rule.operands
+                if tensor and tensor.shape[axis : axis + 1] == (1,) and not is_weight:
+                    shape = (*tensor.shape[:axis], batches[0], *tensor.shape[axis + 1 :])
+                    grown[slot] = Tensor(shape, tensor.dtype)
+            if grown != tensors and self._fits(rule, node, grown):
+                inputs = (
+                    name
+                    if new is old or new is None
+                    else self._expanded(name, new.shape, node, scope)
+                    for name, old, new in zip(node.inputs, tensors, grown, strict=True)
+                )
+                return node._replace(inputs=tuple(inputs))
+        return node
+
+    def _fits(self, rule: Rule, node: Node, tensors: list[Tensor | None]) -> bool:
+        named = dict(self.solver.data_sizes)
+        self.solver.guards_batch = True
+        try:
+            rule.apply(node, tensors)
+        except BatchMismatchError:
+            return False
+        finally:
+            self.solver.guards_batch, self.solver.data_sizes = False, named
+        return True
+
+    def _expanded(self, name: str, shape: Shape, reader: Node, scope: Scope) -> str:
+        result = f"{name}@batch@{reader.outputs[0]}"
+        inputs = (name, self._sizes(f"{result}@shape", shape, scope))
+        expand = Node("Expand", inputs, (result,), {}, result, reader.scope, "", reader.opset)
+        self.evidence.observe(super().visit(expand, scope))
+        self._building[-1][0].append(expand)
+        return result

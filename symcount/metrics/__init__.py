@@ -1,0 +1,1 @@
+"""Metrics beyond parameters and MACs, computed from a ledger."""

@@ -1,0 +1,116 @@
+"""The most activation memory in use at once, when a tensor is freed after its last reader."""
+
+from collections.abc import Iterable, Iterator
+
+from symcount.dims import Dim, Expr, maximum, substitute, symbols_of, total
+from symcount.dims.expr import terms_of
+from symcount.infer.queries import regions_around, tensor_of
+from symcount.infer.trace import Region, Value
+from symcount.metrics.kv_cache import cache_tensors
+from symcount.metrics.workload import Flow, Share, Work
+from symcount.structure.dataflow import ever_runs
+
+
+def _covers(larger: Dim, smaller: Dim) -> bool:
+    return all(factor >= 0 for factor in terms_of(larger - smaller).values())
+
+
+def greatest(sizes: Iterable[Dim]) -> Dim:
+    """The maximum of many sizes. Comparing coefficients first spares most of the proofs."""
+    distinct = dict.fromkeys(sizes)
+    kept: list[Dim] = [max((size for size in distinct if isinstance(size, int)), default=0)]
+    for size in distinct:
+        if isinstance(size, Expr) and not any(_covers(old, size) for old in kept):
+            kept = [*(old for old in kept if not _covers(size, old)), size]
+    return maximum(*kept)
+
+
+def in_extreme_blocks(size: Dim, region: Region | None) -> list[Dim]:
+    """A size in the first and the last block, between which it only grows or shrinks."""
+    sizes = [size]
+    for around in regions_around(region):
+        if around.index in symbols_of(*sizes):
+            ends = (around.phase, around.times - 1)
+            sizes = [substitute(each, {around.index: end}) for each in sizes for end in ends]
+    return sizes
+
+
+class _Timeline:
+    """When each tensor is made and freed, by position in the running order."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.first: dict[int, int] = {}  # by the `id` of a region
+        self.last: dict[int, int] = {}
+        self.made: dict[Value, int] = {}
+        self.freed: dict[Value, int] = {}
+        for position, work in enumerate(flow.work):
+            for region in regions_around(work.step.region):
+                self.first.setdefault(id(region), position)
+                self.last[id(region)] = position
+        for position, work in enumerate(flow.work):
+            self._visit(work, position)
+        for key, body in flow.links.bodies.items():
+            for value in body.outputs.values():
+                self._use(value, self.last.get(key, 0))
+        for value in flow.ledger.trace.outputs.values():
+            self._use(value, len(flow.work) - 1)
+
+    def _visit(self, work: Work, position: int) -> None:
+        bodies = self.flow.links.nested.get(work.step, ())
+        starts = [self.first[id(b.region)] for b in bodies if id(b.region) in self.first]
+        # A body's own inputs take over from those of its node, which end before it starts.
+        until = min(starts) - 1 if starts else position
+        for value in work.inputs:
+            self._use(value, self._needed_until(value, work, until))
+        for value in work.outputs:
+            if self.flow.base(value) is value:
+                self.made[value] = position
+                self._use(value, position)
+
+    def _needed_until(self, value: Value, reader: Work, position: int) -> int:
+        """Every block reads a tensor from outside again, so it outlives them all."""
+        for region in regions_around(reader.step.region):
+            if region is value.region:
+                break
+            position = max(position, self.last[id(region)])
+        return position
+
+    def _use(self, value: Value, position: int) -> None:
+        base = self.flow.base(value)
+        if self.flow.is_data(base):
+            self.made.setdefault(base, self.first.get(id(base.region), 0))
+            self.freed[base] = max(position, self.freed.get(base, position))
+
+
+def _scores(flow: Flow, work: Work) -> Dim:
+    """Eager attention holds its scores, a float32 copy of narrower ones, and the softmax."""
+    if work.attention is None or not flow.is_eager(work.attention):
+        return 0
+    own = flow.setup.bytes(tensor_of(work.outputs[0]), 1)
+    assert isinstance(own, int)
+    return work.attention.scores * (own + 2 * 4 if own < 4 else 2 * own)
+
+
+def _in_use(flow: Flow) -> Iterator[Dim]:
+    timeline = _Timeline(flow)
+    cache = cache_tensors(flow)
+    changes: dict[int, list[Dim]] = {}
+    for value, freed in timeline.freed.items():
+        if value not in cache and freed >= timeline.made[value]:
+            size = flow.bytes(value)
+            changes.setdefault(timeline.made[value], []).append(size)
+            changes.setdefault(freed + 1, []).append(-size)
+    live: Dim = 0
+    for position, work in enumerate(flow.work):
+        live = total((live, *changes.get(position, ())))
+        if ever_runs(work.step.region):
+            yield from in_extreme_blocks(live + _scores(flow, work), work.step.region)
+
+
+def peak(flow: Flow) -> Dim:
+    return greatest(_in_use(flow))
+
+
+def peak_activations(flow: Flow) -> Iterator[Share]:
+    yield Share(None, peak(flow))

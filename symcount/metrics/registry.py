@@ -1,0 +1,147 @@
+"""Every metric by name, and the `Meter` that takes them from a ledger."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from symcount.dims import Dim, ratio, total
+from symcount.dims.expr import terms_of
+from symcount.dims.forms import Form, Part, Term
+from symcount.errors import unknown_name
+from symcount.ledger.formulas import Formula, Formulas, part_of
+from symcount.ledger.ledger import Ledger
+from symcount.metrics import (
+    autograd,
+    compute,
+    footprint,
+    kv_cache,
+    liveness,
+    receptive_field,
+    traffic,
+    training_flops,
+)
+from symcount.metrics.options import Setup
+from symcount.metrics.papers import PAPERS
+from symcount.metrics.workload import Flow, Share
+
+
+class Metric(NamedTuple):
+    name: str
+    title: str
+    unit: str  # "count", "bytes" or "ratio"
+    shares: Callable[[Flow], Iterable[Share]]
+    by_layer: bool = True  # False for one that is no sum over layers
+
+
+def _from_cost(field: str, factor: int = 1) -> Callable[[Flow], Iterator[Share]]:
+    return lambda flow: (
+        Share(layer, factor * getattr(layer.cost, field)) for layer in flow.ledger.layers
+    )
+
+
+def _sum(shares: Iterable[Share]) -> Dim:
+    return total(share.size for share in shares)
+
+
+def _intensity(flow: Flow) -> Iterator[Share]:
+    moved = _sum(traffic.bytes_moved(flow))
+    yield Share(None, ratio(2 * flow.ledger.totals.macs, moved) if moved != 0 else 0)
+
+
+def _peak_memory(flow: Flow) -> Iterator[Share]:
+    for count in (traffic.weight_bytes, kv_cache.kv_cache, liveness.peak_activations):
+        yield Share(None, _sum(count(flow)))
+
+
+def _training_memory(flow: Flow) -> Iterator[Share]:
+    return (Share(None, size) for size in footprint.training(flow, footprint.Plan()).values())
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("params", "params", "count", _from_cost("params")),
+        Metric("weights", "weights", "count", _from_cost("weights")),
+        Metric("trainable", "trainable params", "count", _from_cost("trainable")),
+        Metric("active_params", "active params", "count", _from_cost("active")),
+        Metric("macs", "MACs", "count", _from_cost("macs")),
+        Metric("flops", "FLOPs", "count", _from_cost("macs", 2)),
+        Metric("training_flops", "training FLOPs", "count", training_flops.training_flops),
+        Metric("elementwise", "elementwise ops", "count", compute.elementwise),
+        Metric("activations", "activations", "count", compute.activations),
+        Metric("weight_bytes", "weight bytes", "bytes", traffic.weight_bytes),
+        Metric("bytes_moved", "bytes moved", "bytes", traffic.bytes_moved),
+        Metric("intensity", "FLOPs per byte", "ratio", _intensity, False),
+        Metric("peak_activations", "peak activations", "bytes", liveness.peak_activations, False),
+        Metric("peak_memory", "peak memory", "bytes", _peak_memory, False),
+        Metric("saved_activations", "saved activations", "bytes", autograd.saved_activations),
+        Metric("training_memory", "training memory", "bytes", _training_memory, False),
+        Metric("kv_cache", "KV cache", "bytes", kv_cache.kv_cache),
+        Metric("decode_macs", "decode MACs", "count", kv_cache.decode_macs),
+        Metric("decode_bytes", "decode bytes", "bytes", kv_cache.decode_bytes),
+        Metric(
+            "receptive_field", "receptive field", "count", receptive_field.receptive_field, False
+        ),
+        Metric("stride", "stride", "ratio", receptive_field.stride, False),
+    )
+}
+_WITH_CACHE = ("kv_cache", "decode_macs", "decode_bytes", "peak_memory")
+_ALIASES = {"parameters": "params", "memory": "peak_memory", "cache": "kv_cache"}
+
+
+def metric_named(name: str) -> Metric:
+    """Case does not matter, and a hyphen or a space stands for an underscore."""
+    key = name.strip().lower().replace("-", "_").replace(" ", "_")
+    key = _ALIASES.get(key, key)
+    if key not in METRICS:
+        raise unknown_name("metric", name, METRICS)
+    return METRICS[key]
+
+
+class Meter:
+    """Measures one ledger, concrete or symbolic. Each metric is worked out once."""
+
+    def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
+        self.ledger = ledger
+        setup = setup or Setup()
+        self._own_dtype = "" if setup.dtype else ledger.network.dtype
+        self.flow = Flow(ledger, setup._replace(dtype=setup.dtype or self._own_dtype or None))
+        self._shares: dict[str, list[Share]] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        convention = self.flow.setup.convention
+        notes = [PAPERS[convention].leaves_out] if convention else []
+        if self._own_dtype and any(METRICS[name].unit == "bytes" for name in self._shares):
+            notes.append(f"Memory is for the config's {self._own_dtype}; --dtype changes it.")
+        has_cache = not self._shares.keys().isdisjoint(_WITH_CACHE)
+        return notes + (kv_cache.cache_notes(self.flow) if has_cache else [])
+
+    def shares(self, name: str) -> list[Share]:
+        """The parts that are not zero. A layer may have several."""
+        metric, convention = metric_named(name), self.flow.setup.convention
+        if metric.name not in self._shares:
+            count = PAPERS[convention].counters.get(metric.name) if convention else None
+            shares = (count or metric.shares)(self.flow)
+            self._shares[metric.name] = [share for share in shares if share.size != 0]
+        return self._shares[metric.name]
+
+    def size(self, name: str) -> Dim:
+        return _sum(self.shares(name))
+
+    def formula(self, name: str, formulas: Formulas) -> Formula:
+        """Written in the form of `formulas`, which must be of the same ledger."""
+        if metric_named(name).name == "intensity":
+            above, below = (self.formula(part, formulas) for part in ("flops", "bytes_moved"))
+            if len(terms_of(below.size)) > 1:
+                fraction = Form((Term(1, ((above.form, 1), (below.form, -1))),))
+                return Formula(ratio(above.size, below.size), fraction)
+            return formulas.formula([Part(ratio(above.size, below.size or 1))])
+        shares = self.shares(name)
+        return formulas.formula(part_of(own, size) if own else Part(size) for own, size in shares)
+
+
+def metric_names(*given: str) -> list[str]:
+    """The metrics' own names, each once. A text may list several, and "all" is every one."""
+    words = [word for text in given for word in text.split(",")]
+    groups = (METRICS if word == "all" else [metric_named(word).name] for word in words)
+    return list(dict.fromkeys(name for group in groups for name in group))

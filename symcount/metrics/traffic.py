@@ -1,0 +1,64 @@
+"""Bytes held and moved. Each node reads its inputs and weights once, and writes its outputs."""
+
+from collections.abc import Iterator
+
+from symcount.dims import Dim, minimum, ratio, total
+from symcount.graph.dtypes import byte_size, is_float
+from symcount.infer.queries import given, tensor_of
+from symcount.infer.trace import Step, Value, over_copies
+from symcount.metrics.workload import Flow, Share, Work, all_experts, is_view
+
+_SCORE_PASSES = 4  # eager attention writes and reads the scores, then the probabilities
+
+
+def weight_bytes(flow: Flow) -> Iterator[Share]:
+    dtype = flow.setup.weight_dtype
+    for layer in flow.ledger.layers:
+        if dtype:
+            yield Share(layer, byte_size(layer.cost.params, dtype))
+        else:
+            sizes = (over_copies(_stored_bytes(flow, v), v.region) for v in layer.parameters)
+            yield Share(layer, total(sizes))
+
+
+def _stored_bytes(flow: Flow, value: Value, elements: Dim | None = None) -> Dim:
+    tensor = tensor_of(value)
+    dtype = flow.setup.weight_dtype if is_float(tensor.dtype) else None
+    return byte_size(tensor.size if elements is None else elements, dtype or tensor.dtype)
+
+
+def _read(flow: Flow, step: Step, value: Value, tokens: Dim = 1) -> Dim:
+    looks_up = step.node.op.startswith("Gather") and value is step.inputs[0]
+    elements = tensor_of(step.outputs[0]).size if looks_up else None
+    if flow.is_data(value):
+        return flow.setup.bytes(tensor_of(value), elements)
+    if experts := all_experts(value):  # at most, each token picks other experts
+        elements = minimum(ratio(tensor_of(value).size, tokens), tensor_of(experts).size)
+    is_setting = tensor_of(value).size == 1 or tensor_of(value).dtype == "int64"
+    return 0 if is_setting else _stored_bytes(flow, value, elements)
+
+
+def weights_read(flow: Flow, step: Step, tokens: Dim) -> Dim:
+    """For one of the `tokens` in each sequence."""
+    return total(_read(flow, step, v, tokens) for v in given(step.inputs) if not flow.is_data(v))
+
+
+def _moved(flow: Flow, work: Work) -> Dim:
+    if work.step.rule is None or is_view(work.step):
+        return 0
+    size = total(_read(flow, work.step, value) for value in dict.fromkeys(work.inputs))
+    size += total(map(flow.bytes, work.outputs))
+    if work.attention and flow.is_eager(work.attention):
+        scores = flow.setup.bytes(tensor_of(work.outputs[0]), work.attention.scores)
+        size += _SCORE_PASSES * scores
+    return size
+
+
+def bytes_moved(flow: Flow) -> Iterator[Share]:
+    return (flow.share(work.step, _moved(flow, work)) for work in flow.work)
+
+
+def bytes_moved_by_node(flow: Flow) -> Iterator[Share]:
+    """For a runtime that runs every node as it stands, those inside attention too."""
+    for step in flow.steps:
+        yield flow.share(step, _moved(flow, Work(step, given(step.inputs), step.outputs)))

@@ -1,0 +1,1 @@
+"""Scaling laws, sweeps, budgets, device memory and differences between models."""

@@ -1,0 +1,67 @@
+"""The model size and token count with the least loss for a training budget of 6·N·D FLOPs."""
+
+from pathlib import Path
+
+from symcount.dims import Dim, as_number, prod, ratio, substitute
+from symcount.dims.parse import from_decimal
+from symcount.errors import SymcountError
+from symcount.graph.dtypes import is_integer
+from symcount.infer.queries import first_of
+from symcount.metrics.options import one_of
+from symcount.metrics.registry import Meter
+from symcount.planning.loss_fit import fit_loss
+from symcount.planning.quantities import quantity
+from symcount.planning.results import LossLaw, Optimum, Solution
+from symcount.planning.training_runs import read_runs
+
+FITS = {
+    "epoch": LossLaw(1.8172, 482.01, 2085.43, 0.3478, 0.3658, "Epoch AI's refit of Chinchilla"),
+    "chinchilla": LossLaw(1.6934, 406.4, 410.7, 0.3392, 0.2849, "Chinchilla, unrounded"),
+    "chinchilla-printed": LossLaw(1.69, 406.4, 410.7, 0.34, 0.28, "Chinchilla, as printed"),
+}
+
+
+def loss(law: LossLaw, params: float, tokens: float) -> float:
+    return float(law.floor + law.a / params**law.alpha + law.b / tokens**law.beta)
+
+
+def _fitted(path: str | Path) -> LossLaw:
+    runs = read_runs(path)
+    try:
+        return fit_loss(runs)
+    except SymcountError as error:
+        raise error.at(str(path)) from None
+
+
+def compute_optimal(
+    budget: str | float, *, fit: str | LossLaw = "epoch", runs: str | Path | None = None
+) -> Optimum:
+    """By the loss law that `fit` is or names, or by one fitted to a CSV of `runs`."""
+    law = FITS[one_of("fit", fit, FITS)] if isinstance(fit, str) else fit
+    law = law if runs is None else _fitted(runs)
+    compute = float(quantity(budget))
+    if compute < 1e6:
+        raise SymcountError(f"{budget} FLOPs train nothing; give a budget like 1e21")
+    both = law.alpha + law.beta
+    balance = (law.alpha * law.a / (law.beta * law.b)) ** (1 / both)
+    params = balance * (compute / 6) ** (law.beta / both)
+    tokens = compute / (6 * params)
+    return Optimum(compute, params, tokens, loss(law, params, tokens), law)
+
+
+def flops_for_a_token(meter: Meter) -> Dim:
+    """Counted from the graph for a model that takes tokens, and 6·N for any other."""
+    first = first_of(meter.ledger.trace.inputs)
+    if is_integer(first.dtype):
+        return ratio(meter.size("training_flops"), prod(first.shape))
+    return 6 * meter.size("params")
+
+
+def trained(solution: Solution, per_token: Dim, optimum: Optimum) -> Solution:
+    """The solution with the tokens that the budget pays for, and the loss that they give."""
+    sizes = {name: from_decimal(value) for name, value in solution.set.items()}
+    params = solution.totals["params"]
+    assert isinstance(params, int)
+    flops = as_number(substitute(per_token, sizes)) or 6 * params
+    tokens = max(int(optimum.compute / flops), 1)
+    return solution._replace(tokens=tokens, loss=loss(optimum.law, params, tokens))

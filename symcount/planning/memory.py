@@ -1,0 +1,170 @@
+"""Whether a model fits a device, the largest sizes that do, and the least time that it takes."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+
+from symcount.dims import Dim, as_number, ceiling, ratio, substitute, symbol_name, symbols_of, total
+from symcount.errors import SymcountError
+from symcount.graph.dtypes import BITS
+from symcount.infer.queries import tensor_of
+from symcount.metrics import footprint
+from symcount.metrics.footprint import Plan
+from symcount.metrics.kv_cache import cache_notes, cache_tensors
+from symcount.metrics.registry import Meter
+from symcount.metrics.workload import Flow
+from symcount.planning.devices import Device, device_named
+from symcount.planning.quantities import quantity
+from symcount.planning.results import Memory, Roofline
+
+GROWING = ("batch", "sequence")
+_RESERVE = 2**30  # on a GPU, for the driver's context and the libraries' own buffers
+_FARTHEST = 2**40
+_LONGEST_PERIOD = 4096  # of a condition such as 32 divides S
+
+
+def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
+    """For an export that is handed its cache: no past, and masks as long as the sequence."""
+    caches = cache_tensors(flow).intersection(flow.ledger.trace.inputs.values())
+    lengths = [name for value in caches if (name := symbol_name(tensor_of(value).shape[-2]))]
+    values: dict[str, Dim] = {name: 0 for name in lengths if name not in known}
+    if caches and (attention := flow.first_causal):
+        past = known.get(lengths[0], 0) if lengths else 0
+        taken = {*known, *values, *symbols_of(attention.queries)}
+        for name, info in flow.ledger.symbols.items():
+            if info.role == "sequence" and name not in taken:
+                values[name] = attention.queries + past
+    return values
+
+
+def _assumed(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
+    """Values for the past, and for what the model allows just one of, as a head size left open."""
+    values = _empty_past(flow, known)
+    for left, relation, right in flow.ledger.conditions:
+        name = symbol_name(left)
+        if name and name not in known and relation == "=" and isinstance(right, int):
+            values.setdefault(name, right)
+    return values
+
+
+def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, Dim]) -> int | None:
+    """The largest value of one symbol that fits, and that the model allows."""
+    others = {other: value for other, value in sizes.items() if other != name}
+    needed = substitute(needed, others)
+    if symbols_of(needed) != {name}:
+        return None
+    conditions = [c.at(others) for c in flow.ledger.conditions]
+    ceilings = [c for c in conditions if c.relation == "≤" and c.symbols == {name}]
+
+    def is_too_large(value: int) -> bool:
+        size = as_number(substitute(needed, {name: value}))
+        return size is None or size > room or not all(c.holds({name: value}) for c in ceilings)
+
+    most = bisect_left(range(1, _FARTHEST + 1), True, key=is_too_large)
+    for value in range(most, max(most - _LONGEST_PERIOD, 0), -1):
+        if all(condition.holds({name: value}) is not False for condition in conditions):
+            return value
+    return 0
+
+
+def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim]) -> dict[str, int]:
+    growing = (name for name, info in flow.ledger.symbols.items() if info.role in GROWING)
+    largest = {name: _largest(flow, needed, room, name, sizes) for name in growing}
+    return {name: most for name, most in largest.items() if most is not None}
+
+
+def _rooflines(
+    meter: Meter, plan: Plan, training: bool, device: Device, sizes: Mapping[str, Dim]
+) -> Iterator[Roofline]:
+    peak = device.peak_flops(min(BITS[footprint.real_type(meter.flow)], 32))
+    if peak is None or device.bandwidth is None:
+        return
+
+    def each(metric: str) -> Dim:
+        return ceiling(ratio(substitute(meter.size(metric), sizes), plan.tensor_parallel))
+
+    pieces = [("forward pass", each("flops"), each("bytes_moved"))]
+    if training:
+        flops = each("training_flops")
+        moved = ceiling(each("bytes_moved") * ratio(flops, each("flops") or 1))
+        pieces = [("training step", flops, moved)]
+    elif meter.size("decode_macs") != 0:
+        pieces.append(("one decoded token", 2 * each("decode_macs"), each("decode_bytes")))
+    for work, flops, moved in pieces:
+        if isinstance(flops, int) and isinstance(moved, int):
+            yield Roofline(work, flops, moved, peak, device.bandwidth)
+
+
+def _choices(flow: Flow, plan: Plan, training: bool) -> Iterator[str]:
+    dtype = footprint.real_type(flow)
+    yield f"{dtype} activations"
+    if flow.attention:
+        yield f"{flow.setup.attention} attention"
+    if training:
+        is_mixed = plan.master_weights and BITS[dtype] < 32
+        yield f"{plan.optimizer} with float32 master weights" if is_mixed else plan.optimizer
+        recompute = flow.setup.recompute
+        yield f"{'no' if recompute == 'none' else recompute} recomputation"
+
+
+def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim]) -> Iterator[str]:
+    flow = meter.flow
+    yield f"With {', '.join(_choices(flow, plan, training))}."
+    ops = {step.node.op for step in flow.steps}
+    is_export = bool(meter.ledger.network.producer)
+    if training and is_export and "Conv" in ops and not any("Normalization" in op for op in ops):
+        yield (
+            "This file has no batch norm. If the exporter folded it away, training the original "
+            "keeps up to twice these activations."
+        )
+    if assumed:
+        yield f"Taken as {', '.join(f'{name} = {value}' for name, value in assumed.items())}."
+    if plan.data_parallel * plan.tensor_parallel * plan.pipeline_parallel > 1:
+        yield "The figures are for the fullest device, and the batch is what it works on at once."
+    yield from dict.fromkeys(meter.notes + ([] if training else cache_notes(flow)))
+
+
+def _set_aside(reserve: str | int | None, device: Device | None) -> int:
+    if reserve is None:
+        return _RESERVE if device and device.bandwidth else 0
+    amount = quantity(reserve, of_bytes=True)
+    if isinstance(reserve, str) and reserve.strip()[-1].isdigit() and 0 < amount < 2**20:
+        raise SymcountError(f"--reserve {reserve} has no unit; write it like {reserve}GiB")
+    return int(amount)
+
+
+def memory(
+    meter: Meter,
+    sizes: Mapping[str, Dim],
+    plan: Plan,
+    training: bool,
+    device_name: str | None,
+    reserve: str | int | None,
+) -> Memory:
+    """`meter` must be of a ledger that is symbolic in its batch and sequence; `sizes` sets them."""
+    flow = meter.flow
+    footprint.require_even_heads(flow, plan)
+    assumed = _assumed(flow, sizes)
+    parts = (footprint.training if training else footprint.serving)(flow, plan)
+    device = device_named(device_name) if device_name else None
+    if set_aside := _set_aside(reserve, device):
+        parts["reserve"] = set_aside
+    parts = {name: substitute(size, assumed) for name, size in parts.items()}
+    needed = total(parts.values())
+    amounts = {name: substitute(size, sizes) for name, size in parts.items()}
+    amounts = {name: size if symbols_of(size) else ceiling(size) for name, size in amounts.items()}
+    whole = amounts["total"] = total(amounts.values())
+    is_split = plan.tensor_parallel * plan.pipeline_parallel > 1
+    guessed = amounts.keys() if is_split else {"activations", "workspace", "reserve", "total"}
+    bound = {**{name: substitute(value, sizes) for name, value in assumed.items()}, **sizes}
+    return Memory(
+        meter.ledger,
+        training,
+        amounts,
+        frozenset(guessed & amounts.keys()),
+        sizes,
+        device,
+        whole <= device.memory if device and isinstance(whole, int) else None,
+        _largest_sizes(flow, needed, device.memory, sizes) if device else {},
+        list(_rooflines(meter, plan, training, device, bound)) if device else [],
+        list(_notes(meter, plan, training, assumed)),
+    )

@@ -1,0 +1,149 @@
+"""What `scale`, `solve`, `memory` and `diff` give, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from symcount.dims import Condition, Dim
+from symcount.graph import SymbolInfo
+from symcount.ledger.formulas import Formula
+from symcount.ledger.ledger import Ledger, plain
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from symcount.planning.devices import Device
+
+
+class Crossover(NamedTuple):
+    """Where one part of a metric grows past the rest, with the other symbols as they are today."""
+
+    metric: str
+    symbol: str
+    part: str  # "attention", "the d² terms"
+    at: float | None  # None while another symbol has no value
+    formula: Formula | None  # in the other symbols, where there is a closed form
+
+
+class Law(NamedTuple):
+    ledger: Ledger  # symbolic
+    leading: Mapping[str, Formula]  # by metric, as are the next three
+    exact: Mapping[str, Formula]
+    today: Mapping[str, Dim]
+    exponents: Mapping[str, Mapping[str, float]]  # then by symbol
+    crossovers: Sequence[Crossover]
+    point: Mapping[str, Dim]  # today's value of each symbol that has one
+    notes: Sequence[str]
+
+    def expression(self, metric: str) -> Any:
+        """A metric's leading term, in SymPy."""
+        return plain(self.leading[metric].size)
+
+
+class Sweep(NamedTuple):
+    """One row for each point of a grid. A column too large for int64 holds Python integers."""
+
+    ledger: Ledger
+    symbols: Mapping[str, NDArray[Any]]
+    metrics: Mapping[str, NDArray[Any]]
+    skipped: Mapping[Condition, int]  # how many points were left out for breaking each
+    notes: Sequence[str]
+
+
+class Solution(NamedTuple):
+    set: Mapping[str, int | float]
+    totals: Mapping[str, Dim]
+    tokens: int | None = None  # that a training budget pays for
+    loss: float | None = None
+
+
+class LossLaw(NamedTuple):
+    """loss = floor + a/N^alpha + b/D^beta, for N parameters and D tokens."""
+
+    floor: float
+    a: float
+    b: float
+    alpha: float
+    beta: float
+    source: str
+
+
+class Optimum(NamedTuple):
+    compute: float
+    params: float
+    tokens: float
+    loss: float
+    law: LossLaw
+
+
+class Solved(NamedTuple):
+    ledger: Ledger | None  # in the unknowns
+    solutions: Sequence[Solution]  # best first
+    targets: Sequence[str]
+    searched: Mapping[str, tuple[int | float, int | float]]  # each unknown's range
+    exhaustive: bool
+    problem: str  # why there is no solution
+    optimum: Optimum | None
+    notes: Sequence[str]
+
+
+class Roofline(NamedTuple):
+    """A lower limit on the time of one piece of work."""
+
+    work: str  # "forward pass", "one decoded token", "training step"
+    flops: int
+    bytes: int
+    peak_flops: float  # in a second
+    bandwidth: float
+
+    @property
+    def seconds(self) -> float:
+        return max(self.flops / self.peak_flops, self.bytes / self.bandwidth)
+
+    @property
+    def intensity(self) -> float:
+        return self.flops / self.bytes if self.bytes else 0.0
+
+    @property
+    def ridge(self) -> float:
+        return self.peak_flops / self.bandwidth
+
+    @property
+    def bound(self) -> str:
+        return "compute" if self.intensity >= self.ridge else "memory"
+
+
+class Memory(NamedTuple):
+    ledger: Ledger
+    training: bool
+    bytes: Mapping[str, Dim]  # on one device, by part; "total" is last
+    estimated: frozenset[str]  # the parts that are not exact
+    sizes: Mapping[str, Dim]  # the batch, the context and the like
+    device: Device | None
+    fits: bool | None  # None without a device, or while a size is open
+    largest: Mapping[str, int]  # of the batch and the context, each with the other as it is
+    rooflines: Sequence[Roofline]
+    notes: Sequence[str]
+
+
+class Change(NamedTuple):
+    """One layer that differs. `before` and `after` are by metric."""
+
+    kind: str  # "added", "removed" or "changed"
+    name: str
+    op: str
+    before: Mapping[str, Dim]
+    after: Mapping[str, Dim]
+
+
+class Difference(NamedTuple):
+    ledgers: tuple[Ledger, Ledger]
+    before: Mapping[str, Dim]  # by metric, as are the next three
+    after: Mapping[str, Dim]
+    difference: Mapping[str, Formula]  # after − before
+    ratio: Mapping[str, Formula]  # after / before; none where that is zero
+    layers: Sequence[Change]
+    unchanged: int  # layers
+    symbols: Mapping[str, SymbolInfo]  # of the formulas
+    notes: Sequence[str]

@@ -1,0 +1,142 @@
+"""A scaling law: leading terms, local exponents, and the sizes at which one term takes over."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+
+from symcount.dims import (
+    Dim,
+    as_number,
+    power,
+    ratio,
+    substitute,
+    symbol,
+    symbols_of,
+    total,
+)
+from symcount.dims.asymptotics import smooth
+from symcount.dims.evaluator import Evaluator
+from symcount.dims.expr import Call, Number, atoms_of
+from symcount.dims.forms import INPUT_ROLES, Arranger, Part
+from symcount.dims.notation import Notation
+from symcount.dims.substitution import coefficients
+from symcount.infer.queries import is_product
+from symcount.ledger.formulas import Formula, Formulas
+from symcount.metrics.registry import Meter
+from symcount.planning.operating_point import TYPICAL, as_sizes
+from symcount.planning.results import Crossover, Law
+
+Point = Mapping[str, Number]
+_NUDGE = Fraction(1, 10**9)
+_LONG_PAST = 8  # a crossover this many times below today's size is not worth telling
+_FARTHEST = 2**50
+
+
+def exponents(size: Dim, point: Point) -> dict[str, float]:
+    """∂ ln size / ∂ ln x for each symbol x, with rounding dropped."""
+    size = smooth(size)
+    if not symbols_of(size) <= point.keys():
+        return {}
+    evaluate = Evaluator([size], list(point))
+    (here,) = evaluate(point)
+    found = {}
+    for name, value in point.items():
+        if here != 0 and name in symbols_of(size):
+            (near,) = evaluate({**point, name: value * (1 + _NUDGE)})
+            found[name] = round(float((near - here) / (here * _NUDGE)), 6)
+    return found
+
+
+def _root(margin: Dim, name: str, point: Point) -> float | None:
+    """The value of one symbol, from 1 on, past which the margin is positive."""
+    if not symbols_of(margin) <= {*point, name}:
+        return None
+    others = as_sizes({other: value for other, value in point.items() if other != name})
+    evaluate = Evaluator([substitute(margin, others)], [name])
+    low, high = Fraction(_FARTHEST, 2), Fraction(_FARTHEST)
+    if evaluate({name: high})[0] <= 0:
+        return None
+    while evaluate({name: low})[0] > 0:
+        if low <= 1:
+            return None
+        low, high = low / 2, low
+    for _ in range(48):
+        middle = (low + high) / 2
+        low, high = (low, middle) if evaluate({name: middle})[0] > 0 else (middle, high)
+    return float(f"{float(high):.10g}")
+
+
+def _closed_root(margin: Dim, name: str, roles: Mapping[str, str]) -> Formula | None:
+    by_degree = coefficients(margin, name) or {}
+    if len(by_degree) != 2 or max(by_degree) - min(by_degree) != 1:
+        return None
+    root = ratio(-by_degree[min(by_degree)], by_degree[max(by_degree)])
+    is_plain = symbols_of(root) and not any(isinstance(atom, Call) for atom in atoms_of(root))
+    return Formula(root, Arranger(roles).expanded(root)) if is_plain else None
+
+
+def _rising_parts(
+    meter: Meter, metric: str, roles: Mapping[str, str]
+) -> Iterator[tuple[str, str, Dim]]:
+    """For each symbol, the part of the metric that grows fastest in it, and what to call that."""
+    size, flow = smooth(meter.size(metric)), meter.flow
+    attention: Dim = 0
+    if metric == "macs":
+        attention = smooth(total(flow.share(a.last, a.macs).size for a in flow.attention))
+    # The size at which one stage or one side width outweighs all others tells nothing.
+    widths = [name for name, role in roles.items() if role == "width"]
+    depths = [name for name, role in roles.items() if role == "depth"]
+    telling = {*widths[:1], *(depths if len(depths) == 1 else ())}
+    for name, role in roles.items():
+        by_degree = coefficients(size, name) or {}
+        is_input = role in INPUT_ROLES and role != "batch"
+        if is_input and name in symbols_of(attention):
+            yield name, "attention", attention
+        elif (is_input or name in telling) and len(by_degree) > 1 and max(by_degree) > 0:
+            top = power(symbol(name, whole=meter.ledger.symbols[name].whole), max(by_degree))
+            yield name, f"the part in {Notation().size(top)}", by_degree[max(by_degree)] * top
+
+
+def crossovers(meter: Meter, metric: str, point: Point) -> Iterator[Crossover]:
+    roles = {name: info.role for name, info in meter.ledger.symbols.items()}
+    size = smooth(meter.size(metric))
+    for name, title, part in _rising_parts(meter, metric, roles):
+        margin = 2 * part - size
+        at = _root(margin, name, point)
+        if at is not None and (title == "attention" or at * _LONG_PAST > point.get(name, 0)):
+            yield Crossover(metric, name, title, at, _closed_root(margin, name, roles))
+
+
+def _leading(meter: Meter, metric: str, formulas: Formulas) -> Formula:
+    """As in the papers, a position table that grows with the input is no part of N."""
+    if metric not in ("params", "weights"):
+        return meter.formula(metric, formulas)
+    inputs = {name for name, role in formulas.roles.items() if role in INPUT_ROLES}
+    return formulas.formula(
+        Part(size)
+        for layer, size in meter.shares(metric)
+        if (layer and is_product(layer.step)) or inputs.isdisjoint(symbols_of(size))
+    )
+
+
+def law(meter: Meter, metrics: Sequence[str], today: Mapping[str, Dim]) -> Law:
+    ledger = meter.ledger
+    point: dict[str, Number] = {}
+    notes = []
+    for name, info in ledger.symbols.items():
+        if name in today and (value := as_number(today[name])) is not None:
+            point[name] = value
+        elif info.role in TYPICAL:
+            point[name] = TYPICAL[info.role]
+            notes.append(f"{name} is open and was taken as {point[name]}; --at {name}=… moves it.")
+    values = as_sizes(point)
+    leading, exact = Formulas(ledger, "leading"), Formulas(ledger)
+    return Law(
+        ledger,
+        {metric: _leading(meter, metric, leading) for metric in metrics},
+        {metric: meter.formula(metric, exact) for metric in metrics},
+        {metric: substitute(meter.size(metric), values) for metric in metrics},
+        {metric: exponents(meter.size(metric), point) for metric in metrics},
+        [found for metric in ("macs", "params") for found in crossovers(meter, metric, point)],
+        values,
+        notes + meter.notes,
+    )

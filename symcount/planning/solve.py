@@ -1,0 +1,179 @@
+"""The best whole architectures under budgets."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from symcount.dims import (
+    Condition,
+    as_number,
+    substitute,
+    symbols_of,
+)
+from symcount.dims.conditions import multiples
+from symcount.errors import SymcountError
+from symcount.graph import SymbolInfo
+from symcount.metrics.registry import METRICS, Meter
+from symcount.planning.integer_arrays import Arrays, Exact, as_plain
+from symcount.planning.loss_law import flops_for_a_token, trained
+from symcount.planning.operating_point import TYPICAL, as_sizes
+from symcount.planning.ranges import FINE_STEP, LARGEST, Axis, stepped
+from symcount.planning.results import Optimum, Solution, Solved
+from symcount.planning.search import Found, Limit, Search
+from symcount.planning.sweep import require_values
+from symcount.planning.targets import Target, read_target
+
+# Factors around the model's own proportions. A wider range is searched only if nothing fits.
+_SPREADS = (2, 8, 2**20)
+_MOST_SOLUTIONS = 1000
+_SCALES = 2.0 ** np.arange(-16, 24, 1 / 32)
+
+
+def _step(name: str, info: SymbolInfo, conditions: Sequence[Condition]) -> int | Fraction:
+    if not info.whole:
+        return FINE_STEP
+    step, _ = multiples(conditions).get(name, (1, None))
+    return step
+
+
+def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> Iterator[Limit]:
+    for target in targets:
+        if target.relation != "≈":
+            yield Limit(target.margin, strict=target.relation in ("<", ">"))
+    for left, relation, right in conditions:
+        if relation in ("≥", "="):
+            yield Limit(left - right)
+        if relation in ("≤", "="):
+            yield Limit(right - left)
+
+
+class _Problem:
+    def __init__(
+        self, meter: Meter, ranges: Mapping[str, Axis | None], targets: Sequence[Target]
+    ) -> None:
+        ledger = meter.ledger
+        self.ranges = ranges
+        self.targets = targets
+        self.symbols = ledger.symbols
+        self.conditions = [c for c in ledger.conditions if c.symbols <= ranges.keys()]
+        self.steps = {name: _step(name, self.symbols[name], self.conditions) for name in ranges}
+        self.centre = self._centre()
+        totals = (ledger.totals.params, ledger.totals.macs)
+        self.costs = [size for size in totals if symbols_of(size) <= ranges.keys()]
+
+    def _scaled(self, name: str) -> Exact:
+        """The symbol's own value times each scale, within its range."""
+        info, axis = self.symbols[name], self.ranges[name]
+        own = as_number(info.value or 0) or TYPICAL.get(info.role, 1)
+        unit = 1 if info.whole else FINE_STEP
+        low, high = (axis.value(0), axis.value(-1)) if axis else (self.steps[name], LARGEST >> 21)
+        values = np.clip(float(own) * _SCALES, float(low), float(high)) / float(unit)
+        return Exact.of(np.rint(values).astype(np.int64), unit.denominator)
+
+    def _centre(self) -> list[float]:
+        """The model scaled evenly in all unknowns, to where the budgets bind."""
+        values = {name: self._scaled(name) for name in self.ranges}
+        arrays, broken = Arrays(values), np.zeros(len(_SCALES))
+        if self.targets[0].relation != "≈":
+            for target in self.targets:
+                broken += arrays.size(target.margin).floats() < 0
+        gaps = abs(arrays.size(self.targets[0].margin).floats()) + np.zeros(len(_SCALES))
+        best = np.lexsort((abs(np.log(_SCALES)), gaps, broken))[0]
+        return [float(value.floats()[best]) for value in values.values()]
+
+    def axes(self, spread: int) -> dict[str, Axis]:
+        axes = {}
+        for (name, given), middle in zip(self.ranges.items(), self.centre, strict=True):
+            step = self.steps[name]
+            first, last = max(math.ceil(middle / spread / step), 1), middle * spread // step
+            axes[name] = given or stepped(first * step, max(int(last), first) * step, step)
+        return axes
+
+    def search(self, axes: Mapping[str, Axis], targets: Sequence[Target], count: int) -> Found:
+        gap, limits = targets[0].margin, list(_limits(targets, self.conditions))
+        return Search(axes, self.centre, gap, limits, self.conditions, self.costs).best(count)
+
+    def widening(self) -> Iterator[dict[str, Axis]]:
+        are_all_given = all(self.ranges.values())
+        return map(self.axes, _SPREADS[:1] if are_all_given else _SPREADS)
+
+    def why_none(self, axes: Mapping[str, Axis]) -> str:
+        for target in self.targets:
+            if not self.search(axes, [target], 1).positions:
+                nearest = self.search(axes, [target._replace(relation="≈")], 1).positions
+                if not nearest:
+                    needs = " and ".join(map(str, self.conditions))
+                    return f"no sizes in these ranges meet the model's conditions: {needs}"
+                point = _point(axes, nearest[0])
+                at = ", ".join(f"{name} = {as_plain(value)}" for name, value in point.items())
+                reached = substitute(target.size, as_sizes(point))
+                return f"nothing meets {target}; the nearest is {reached:,}, at {at}"
+        return f"nothing meets {' and '.join(map(str, self.targets))} at once; loosen one"
+
+
+def _point(axes: Mapping[str, Axis], positions: Sequence[int]) -> dict[str, Fraction]:
+    return {name: axis.value(at) for (name, axis), at in zip(axes.items(), positions, strict=True)}
+
+
+def _solution(meter: Meter, point: Mapping[str, Fraction], metrics: Iterable[str]) -> Solution:
+    return Solution(
+        {name: as_plain(value) for name, value in point.items()},
+        {metric: substitute(meter.size(metric), as_sizes(point)) for metric in metrics},
+    )
+
+
+def _ordered(targets: Sequence[Target], unknowns: Sequence[str]) -> list[Target]:
+    """The target to come nearest to goes first."""
+    if not targets:
+        raise SymcountError("give a budget: --target 'params<=1B', or --compute 1e21")
+    aims = [target for target in targets if target.relation == "≈"]
+    if len(aims) > 1:
+        raise SymcountError("only one target can be come near to; give the others as <= or >=")
+    ordered = aims + sorted(
+        (target for target in targets if target.relation != "≈"),
+        key=lambda target: (target.name not in METRICS, not symbols_of(target.size)),
+    )
+    require_values((target.size for target in targets), unknowns)
+    if not symbols_of(ordered[0].size):
+        raise SymcountError(
+            f"{ordered[0].name} is {ordered[0].size:,} at any {' and '.join(unknowns)}; "
+            "solve for other symbols, or set a target that these change"
+        )
+    return ordered
+
+
+def solve(
+    meter: Meter,
+    ranges: Mapping[str, Axis | None],
+    budgets: Sequence[str],
+    optimum: Optimum | None,
+    metrics: Sequence[str],
+    count: int,
+) -> Solved:
+    """`meter` must be of a ledger that is symbolic in the unknowns, the keys of `ranges`."""
+    if count not in range(1, _MOST_SOLUTIONS + 1):
+        raise SymcountError(f"--top must be from 1 to {_MOST_SOLUTIONS}, not {count}")
+    aim = [f"params={round(optimum.params)}"] if optimum else []
+    targets = [read_target(text, meter) for text in (*aim, *budgets)]
+    problem = _Problem(meter, ranges, _ordered(targets, list(ranges)))
+    for axes in problem.widening():
+        found = problem.search(axes, problem.targets, count)
+        if found.positions:
+            break
+    shown = dict.fromkeys((*metrics, *(t.name for t in targets if t.name in METRICS)))
+    solutions = [_solution(meter, _point(axes, positions), shown) for positions in found.positions]
+    if optimum:
+        per_token = flops_for_a_token(meter)
+        solutions = [trained(solution, per_token, optimum) for solution in solutions]
+    return Solved(
+        meter.ledger,
+        solutions,
+        list(map(str, problem.targets)),
+        {name: (as_plain(axis.value(0)), as_plain(axis.value(-1))) for name, axis in axes.items()},
+        found.exhaustive,
+        "" if solutions else problem.why_none(axes),
+        optimum,
+        meter.notes,
+    )

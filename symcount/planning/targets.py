@@ -1,0 +1,52 @@
+"""Budgets as typed: params<=1B, macs < 600M, peak_memory<=24GiB, params=7b, d/L>=64."""
+
+import re
+from typing import NamedTuple
+
+from symcount.dims import Dim, from_number, symbol
+from symcount.dims.parse import parse
+from symcount.errors import SymcountError
+from symcount.metrics.registry import METRICS, Meter, metric_named
+from symcount.planning.quantities import quantity
+
+_RELATIONS = {
+    "<=": "≤", "=<": "≤", "≤": "≤", "<": "<", ">=": "≥", "=>": "≥", "≥": "≥", ">": ">",
+    "==": "≈", "=": "≈", "~=": "≈", "~": "≈", "≈": "≈",
+}  # fmt: skip
+_TARGET = re.compile(rf"([^<>=≤≥~≈]+)({'|'.join(_RELATIONS)})([^<>=≤≥~≈]+)")
+
+
+class Target(NamedTuple):
+    name: str  # a metric, or an expression in the unknowns
+    size: Dim
+    relation: str
+    amount: Dim
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.relation} {self.amount:,}"
+
+    @property
+    def margin(self) -> Dim:
+        """How far inside the budget."""
+        return self.size - self.amount if self.relation in "≥>" else self.amount - self.size
+
+
+def _measured(text: str, meter: Meter) -> tuple[str, Dim]:
+    symbols = meter.ledger.symbols
+    names = re.findall(r"[A-Za-z_]\w*", text)
+    if names and symbols.keys() >= set(names):
+        return text, parse(text, {name: symbol(name, whole=symbols[name].whole) for name in names})
+    name = metric_named(text).name
+    return name, meter.size(name)
+
+
+def read_target(text: str, meter: Meter) -> Target:
+    found = _TARGET.fullmatch(text.strip())
+    if found is None:
+        raise SymcountError(
+            f"cannot read the target {text!r}; write it like 'params<=1B', in quotes, "
+            "with one --target for each budget"
+        )
+    name, size = _measured(found[1].strip(), meter)
+    amount = quantity(found[3], of_bytes=name in METRICS and METRICS[name].unit == "bytes")
+    return Target(name, size, _RELATIONS[found[2]], from_number(amount))

@@ -1,0 +1,1 @@
+"""Laying out formulas, in any format."""

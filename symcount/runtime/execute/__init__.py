@@ -1,0 +1,1 @@
+"""Running an ONNX model: its inputs, its session and its worker process."""

@@ -1,0 +1,100 @@
+"""What there is to run for a model: its own file, or one built from its network."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from symcount.dims import symbols_of
+from symcount.dims.forms import INPUT_ROLES
+from symcount.errors import UnknownNameError
+from symcount.graph import Network
+from symcount.graph.binding import Settings, StaticAxisError, apply
+from symcount.ledger.ledger import Overrides
+from symcount.readers.onnx import read_proto
+from symcount.runtime.build.builder import Blueprint, Builder
+from symcount.runtime.execute.memory_limit import require_memory
+from symcount.runtime.execute.onnx_file import Export
+
+if TYPE_CHECKING:
+    from symcount.api.core import ModelCore
+
+
+class Subject(NamedTuple):
+    export: Export
+    network: Network  # with the file's own tensor names
+    settings: Settings  # those that are not in the network yet
+    overrides: Overrides
+    builder: Builder | None = None  # if the file was built, and so has no real weights
+
+
+def open_axes(network: Network) -> list[str]:
+    """The symbols that stand for dynamic axes of the inputs."""
+    shapes = (tensor.shape for tensor in network.graph.inputs.values() if tensor)
+    used = symbols_of(*(size for shape in shapes for size in shape))
+    return [
+        name
+        for name, info in network.symbols.items()
+        if name in used and (info.role in INPUT_ROLES or info.value is None)
+    ]
+
+
+def export_of(model: ModelCore) -> Export | None:
+    """The ONNX file or message that the model was read from, if it was."""
+    if not model.network.is_export:
+        return None
+    source: Any = model.source
+    return Export(Path(source) if isinstance(source, str | os.PathLike) else source)
+
+
+def _fits_as_read(model: ModelCore) -> bool:
+    try:
+        apply(model.network, model.settings, fill=False)
+    except (UnknownNameError, StaticAxisError):
+        return False
+    return True
+
+
+def blueprint(
+    network: Network,
+    settings: Settings,
+    dynamic: Collection[str],
+    overrides: Overrides,
+    original: Export | None,
+) -> Blueprint:
+    """Every symbol takes its value, except for the `dynamic` ones that were not set."""
+    chosen = apply(network, settings, fill=False).values
+    own = {
+        name: info.value
+        for name, info in network.symbols.items()
+        if info.value is not None and name not in chosen and name not in dynamic
+    }
+    sized = apply(network, settings._replace(sizes={**own, **settings.sizes}), fill=False)
+    # The value of an axis that stays dynamic need not meet the conditions.
+    values = apply(network._replace(conditions=()), settings, fill=True).values
+    return Blueprint(sized.network, values, overrides, original)
+
+
+def blueprint_of(model: ModelCore) -> Blueprint:
+    network = model.network if _fits_as_read(model) else model.general()
+    original = export_of(model)
+    return blueprint(network, model.settings, open_axes(model.network), model.overrides, original)
+
+
+def built_subject(builder: Builder, path: Path, overrides: Overrides) -> Subject:
+    require_memory(builder.size)
+    builder.write(path, external=True, force=True)
+    return Subject(Export(path), builder.ledger.network, Settings({}, {}), overrides, builder)
+
+
+def subject_of(model: ModelCore, scratch: Path) -> Subject:
+    overrides = model.overrides._replace(freeze=())
+    export = export_of(model) if _fits_as_read(model) else None
+    if export is None:
+        return built_subject(Builder(blueprint_of(model)), scratch / "built.onnx", overrides)
+    network = model.network
+    if export.is_inlined:
+        network = read_proto(export.proto)._replace(name=network.name)
+    return Subject(export, network, model.settings, overrides)

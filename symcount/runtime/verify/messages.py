@@ -1,0 +1,29 @@
+"""Phrases that several kinds of finding share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from symcount.infer.trace import Value
+from symcount.runtime.build.weights import Array
+
+MOST_NAMED = 5
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def maker_name(value: Value | None) -> str:
+    return value.maker.node.name if value and value.maker else ""
+
+
+def describe_non_finite(array: Array) -> str:
+    counts = {"NaN": int(np.isnan(array).sum()), "infinite": int(np.isinf(array).sum())}
+    found = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"{found} among {array.size:,} elements"

@@ -1,0 +1,1 @@
+"""What groups of nodes compute, and which stored tensors are parameters."""
