@@ -25,7 +25,7 @@ from symcount.ops.common.scalars import at_small_sizes, from_data, step_function
 from symcount.ops.sequences import ABSENT
 
 if TYPE_CHECKING:
-    from symcount.infer.interpreter import Scope, Walker
+    from symcount.infer.interpreter import Interpreter, Scope
 
 _BRANCHES = ("then_branch", "else_branch")
 
@@ -37,11 +37,13 @@ class _Branch(NamedTuple):
     error: SizeError | None  # why it cannot run at these sizes
 
 
-def _walk(walker: Walker, step: Step, scope: Scope, name: str, *, may_run: bool) -> _Branch:
-    region, first = Region(scope.region, step.node, int(may_run)), len(walker.steps)
-    with walker.tolerating(aside=not may_run) as errors:
-        results = walker.walk_nested(step.node.attrs[name], [], scope, region)
-    steps = (inner for inner in walker.steps[first:] if inner.outcome)
+def _walk(
+    interpreter: Interpreter, step: Step, scope: Scope, name: str, *, may_run: bool
+) -> _Branch:
+    region, first = Region(scope.region, step.node, int(may_run)), len(interpreter.steps)
+    with interpreter.tolerating(aside=not may_run) as errors:
+        results = interpreter.walk_nested(step.node.attrs[name], [], scope, region)
+    steps = (inner for inner in interpreter.steps[first:] if inner.outcome)
     macs = total(over_runs(s.outcome.macs, s.region, scope.region) for s in steps if s.outcome)
     return _Branch(region, results, macs, errors[0] if errors else None)
 
@@ -85,24 +87,28 @@ def _either(step: Step, name: str, results: Sequence[Value], truth: Dim | None) 
     return Tensor(shape, first.dtype, items=None if first.items is None else ())
 
 
-def _total_the_dearer(walker: Walker, step: Step, then: _Branch, otherwise: _Branch) -> None:
+def _total_the_dearer(
+    interpreter: Interpreter, step: Step, then: _Branch, otherwise: _Branch
+) -> None:
     cheaper, dearer = sorted((otherwise, then), key=lambda branch: at_small_sizes(branch.macs))
     cheaper.region.times = 0
     step.outcome = Outcome((), larger_of(dearer.macs, cheaper.macs) - dearer.macs)
     if dearer.macs != 0:
-        walker.notes.append(
+        interpreter.notes.append(
             f"{step.node.name} (If) depends on data: its then branch costs {then.macs:,} MACs and "
             f"its else branch {otherwise.macs:,}. The totals have the dearer."
         )
 
 
-def if_(walker: Walker, step: Step, scope: Scope) -> list[Value]:
+def if_(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
     tests = tests_of(step.inputs[0])
-    deciding = symbols_of(*(test.margin for test in tests or ())) & walker.facts.data_sizes.keys()
-    walker.deciding |= deciding
+    deciding = (
+        symbols_of(*(test.margin for test in tests or ())) & interpreter.facts.data_sizes.keys()
+    )
+    interpreter.deciding |= deciding
     truth = prod(_truth(test, scope.region) for test in tests) if tests and not deciding else None
     branches = [
-        _walk(walker, step, scope, name, may_run=truth != never)
+        _walk(interpreter, step, scope, name, may_run=truth != never)
         for never, name in enumerate(_BRANCHES)
     ]
     step.outcome = Outcome(())
@@ -115,9 +121,9 @@ def if_(walker: Walker, step: Step, scope: Scope) -> list[Value]:
             branch.region.times = int(branch is running[0])
         if len(possible) == 2:
             error = next(branch.error for branch in possible if branch.error)
-            walker.notes.append(f"One branch of {step.node.name} (If) cannot run: {error}.")
+            interpreter.notes.append(f"One branch of {step.node.name} (If) cannot run: {error}.")
     elif truth is None:
-        _total_the_dearer(walker, step, *branches)
+        _total_the_dearer(interpreter, step, *branches)
     else:
         branches[0].region.times, branches[1].region.times = truth, 1 - truth
     outputs = []

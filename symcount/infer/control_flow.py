@@ -16,7 +16,7 @@ from symcount.ops import Outcome
 from symcount.ops.common.shapes import require_shape
 
 if TYPE_CHECKING:
-    from symcount.infer.interpreter import Scope, Walker
+    from symcount.infer.interpreter import Interpreter, Scope
 
 
 def _grown(tensor: Tensor | None, growth: Shape, blocks: Dim) -> Tensor | None:
@@ -27,7 +27,7 @@ def _grown(tensor: Tensor | None, growth: Shape, blocks: Dim) -> Tensor | None:
     return Tensor(shape, tensor.dtype)
 
 
-def repeat(walker: Walker, step: Step, scope: Scope) -> list[Value]:
+def repeat(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
     blocks: Repeat = step.node.attrs["repeat"]
     require_at_least(blocks.times, 0, lambda: "the depth is too small; raise it")
     index = index_symbol(blocks.counter)
@@ -40,7 +40,7 @@ def repeat(walker: Walker, step: Step, scope: Scope) -> list[Value]:
             Value(name, _grown(tensor, growth, index), region, step)
             for name, (tensor, growth) in zip(body.inputs, entering, strict=True)
         ]
-        results = walker.walk_nested(body, carried, scope, region)
+        results = interpreter.walk_nested(body, carried, scope, region)
         for result, (tensor, growth) in zip(results, entering, strict=False):
             if wanted := _grown(tensor, growth, index + 1):
                 require_shape(result.tensor, wanted.shape, "a block's input and output sizes")
@@ -52,7 +52,7 @@ def repeat(walker: Walker, step: Step, scope: Scope) -> list[Value]:
     return [Value(name, t, scope.region, step) for name, t in zip(names, final, strict=True)]
 
 
-CONTROL_FLOW: Mapping[tuple[str, str], Callable[[Walker, Step, Scope], list[Value]]] = {
+CONTROL_FLOW: Mapping[tuple[str, str], Callable[[Interpreter, Step, Scope], list[Value]]] = {
     ("symcount", "Repeat"): repeat,
     ("", "If"): if_,
     ("", "Loop"): loop,

@@ -56,9 +56,9 @@ def resized_by_data(step: Step) -> Outcome | None:
 
 def _known_elements(vector: Value) -> list[Scalar | None]:
     """Exporters join fixed scales for the batch and the channels to the computed ones."""
-    is_joined = vector.maker and vector.maker.node.op == "Concat"
+    is_joined = vector.producer and vector.producer.node.op == "Concat"
     elements: list[Scalar | None] = []
-    for part in vector.maker.tensors if vector.maker and is_joined else [vector.tensor]:
+    for part in vector.producer.tensors if vector.producer and is_joined else [vector.tensor]:
         if part is None or not (shape := small_shape(part.shape)):
             return []
         elements += part.value or [None] * shape[0]
@@ -67,14 +67,14 @@ def _known_elements(vector: Value) -> list[Scalar | None]:
 
 def _count_last_product(branch: Value, result: Tensor) -> None:
     """The shape of a branch tells the MACs of the linear layer that ends it."""
-    maker = branch.maker
-    if maker and maker.node.op == "Add":  # of its bias
-        unshaped = [value for value in maker.inputs if value and value.tensor is None]
-        maker = unshaped[0].maker if len(unshaped) == 1 else None
-    weight = maker.tensors[-1] if maker and maker.node.op == "MatMul" else None
-    if maker and weight and weight.shape[1:] == result.shape[-1:]:
-        maker.outcome = Outcome((result,), result.size * weight.shape[0], weight.shape[0])
-        maker.outputs[0].tensor = result
+    producer = branch.producer
+    if producer and producer.node.op == "Add":  # of its bias
+        unshaped = [value for value in producer.inputs if value and value.tensor is None]
+        producer = unshaped[0].producer if len(unshaped) == 1 else None
+    weight = producer.tensors[-1] if producer and producer.node.op == "MatMul" else None
+    if producer and weight and weight.shape[1:] == result.shape[-1:]:
+        producer.outcome = Outcome((result,), result.size * weight.shape[0], weight.shape[0])
+        producer.outputs[0].tensor = result
 
 
 def _is_skip(skip: Value, branch: Value) -> bool:
@@ -84,9 +84,9 @@ def _is_skip(skip: Value, branch: Value) -> bool:
     seen, pending = {branch}, [branch]
     while pending and len(seen) < _LONGEST_BRANCH:
         value = pending.pop(0)
-        if value is skip or (value.maker is not None and value.maker is skip.maker):
+        if value is skip or (value.producer is not None and value.producer is skip.producer):
             return True
-        sources = value.maker.inputs if value.maker else ()
+        sources = value.producer.inputs if value.producer else ()
         pending += (source for source in sources if source and source not in seen)
         seen.update(pending)
     return False

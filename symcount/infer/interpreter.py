@@ -38,7 +38,7 @@ class Scope(dict[str, Value]):
         return self.outer[name]
 
 
-class Walker:
+class Interpreter:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.steps: list[Step] = []
@@ -111,7 +111,7 @@ class Walker:
         def undo() -> None:
             forgotten = set(self.steps[steps:])
             for value in {value for step in forgotten for value in step.inputs if value}:
-                value.readers = [step for step in value.readers if step not in forgotten]
+                value.consumers = [step for step in value.consumers if step not in forgotten]
             del self.steps[steps:], self.notes[notes:]
             self._outcomes.clear()
             for condition in [c for c in self.facts.conditions if index in c.symbols]:
@@ -150,7 +150,7 @@ class Walker:
             self.name_elements(value)
         for given in inputs:
             if given is not None:
-                given.readers.append(step)
+                given.consumers.append(step)
         scope.update(zip(node.outputs, step.outputs, strict=False))
         self.steps.append(step)
         return step
@@ -215,7 +215,7 @@ class Walker:
         tensor = value.tensor
         if tensor is None or tensor.value is not None or tensor.rank > 1:
             return
-        count, is_input = tensor.size, value.maker is None
+        count, is_input = tensor.size, value.producer is None
         may_matter = tensor.dtype in ("int64", "int32") or (is_input and tensor.dtype == "bool")
         is_few = isinstance(count, int) and count <= _MOST_NAMED_ELEMENTS
         if may_matter and is_few and tensor.items is None and value.name:
@@ -229,4 +229,4 @@ class Walker:
 
 def trace(graph: Graph, values: Mapping[str, Dim] | None = None) -> Trace:
     """Walk a graph. `values` binds the sizes that depend on data."""
-    return Walker(Facts(values)).trace(graph)
+    return Interpreter(Facts(values)).trace(graph)

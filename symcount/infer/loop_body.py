@@ -22,7 +22,7 @@ from symcount.ops.common.scalars import from_data
 from symcount.ops.common.shapes import axis_in
 
 if TYPE_CHECKING:
-    from symcount.infer.interpreter import Scope, Walker
+    from symcount.infer.interpreter import Interpreter, Scope
 
 MAX_FOLLOWED_RUNS = 1000
 # A body's inputs, from the number of the run and the carried values.
@@ -40,13 +40,18 @@ def stacked(tensor: Tensor | None, runs: Dim, axis: int = 0) -> Tensor | None:
 class Iteration:
     def __init__(
         self,
-        walker: Walker,
+        interpreter: Interpreter,
         step: Step,
         scope: Scope,
         firsts: Sequence[Value | None],
         arguments: Arguments,
     ) -> None:
-        self.walker, self.step, self.scope, self.arguments = walker, step, scope, arguments
+        self.interpreter, self.step, self.scope, self.arguments = (
+            interpreter,
+            step,
+            scope,
+            arguments,
+        )
         self.body: Graph = step.node.attrs["body"]
         self.index = f"run{len(indices_of(scope.region)) + 1}"
         self.region = Region(scope.region, step.node, 1, index=self.index)
@@ -76,7 +81,7 @@ class Iteration:
 
     def _walk(self, run: Dim, region: Region, carried: list[Value]) -> list[Value]:
         given = self.arguments(run, region, carried)
-        return self.walker.walk_nested(self.body, given, self.scope, region)
+        return self.interpreter.walk_nested(self.body, given, self.scope, region)
 
     def _handed_on(self, results: list[Value]) -> list[Value]:
         return results[self.has_condition :][: len(self.carried)]
@@ -87,29 +92,31 @@ class Iteration:
 
     def _one_run(self, count: Count) -> list[Value]:
         """Walk the body at any run. If its sizes need a limit on the run, learn that first."""
-        walker, run = self.walker, index_symbol(self.index)
-        undo, first = walker.checkpoint(self.index), len(walker.steps)
+        interpreter, run = self.interpreter, index_symbol(self.index)
+        undo, first = interpreter.checkpoint(self.index), len(interpreter.steps)
         entering = [one.value(one.name, run, self.region, self.step) for one in self.carried]
         for value in entering:
-            walker.name_elements(value)
+            interpreter.name_elements(value)
         results = self._walk(run, self.region, entering)
         self.region.times = count(results)
-        made = (value.tensor for step in walker.steps[first:] for value in step.outputs)
+        made = (value.tensor for step in interpreter.steps[first:] for value in step.outputs)
         last = self.region.times - 1
-        if from_data(last) or walker.facts.highest.get(self.index) == last:
+        if from_data(last) or interpreter.facts.highest.get(self.index) == last:
             return results
         if not any(tensor and self.index in symbols_of(*tensor.shape) for tensor in made):
             return results
         undo()
-        walker.facts.highest[self.index] = last
+        interpreter.facts.highest[self.index] = last
         return self._one_run(lambda _: last + 1)
 
     def _attempt(self, count: Count) -> list[Value] | None:
         """The results of any one run, if they are what the next was taken to get."""
-        run, undo = index_symbol(self.index), self.walker.checkpoint(self.index)
+        run, undo = index_symbol(self.index), self.interpreter.checkpoint(self.index)
         results = self._one_run(count)
         pairs = zip(self.carried, self._handed_on(results), strict=True)
-        changed = [(one, v) for one, v in pairs if not one.holds(self.walker.agree, v.tensor, run)]
+        changed = [
+            (one, v) for one, v in pairs if not one.holds(self.interpreter.agree, v.tensor, run)
+        ]
         if not changed:
             return results
         undo()
@@ -118,7 +125,7 @@ class Iteration:
         return None
 
     def _any_run(self, most: Dim | None, count: Count) -> list[Value] | None:
-        highest, undo = self.walker.facts.highest, self.walker.checkpoint(self.index)
+        highest, undo = self.interpreter.facts.highest, self.interpreter.checkpoint(self.index)
         if most is not None:
             highest[self.index] = most - 1
         try:

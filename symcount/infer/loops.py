@@ -22,7 +22,7 @@ from symcount.infer.trace import Region, Step, Value
 from symcount.ops.common.scalars import HUGE
 
 if TYPE_CHECKING:
-    from symcount.infer.interpreter import Scope, Walker
+    from symcount.infer.interpreter import Interpreter, Scope
 
 _TRUE = Tensor((), "bool", (1,))
 
@@ -59,7 +59,7 @@ def _trip_count(walk: Iteration, most: Dim | None, again: Value) -> Dim:
     return reduce(smaller_of, known)
 
 
-def loop(walker: Walker, step: Step, scope: Scope) -> list[Value]:
+def loop(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
     step.inputs += [None] * (2 - len(step.inputs))
     counter, condition, *_ = step.node.attrs["body"].inputs
     most = scalar(step.inputs[0])
@@ -71,5 +71,5 @@ def loop(walker: Walker, step: Step, scope: Scope) -> list[Value]:
         number = Value(counter, Tensor((), "int64", (run,)), region, step)
         return [number, Value(condition, _TRUE, region, step), *carried]
 
-    walk = Iteration(walker, step, scope, step.inputs[2:], arguments)
+    walk = Iteration(interpreter, step, scope, step.inputs[2:], arguments)
     return walk.outputs(most, lambda results: _trip_count(walk, most, results[0]))

@@ -12,16 +12,16 @@ _LOOKBACK = 8  # nodes between a Range and its Gather
 
 def _last_position(indices: Value | None, depth: int = _LOOKBACK) -> Dim | None:
     """The largest element, if they are a Range by ones, however shifted or laid out."""
-    maker = indices.maker if indices and depth else None
-    if maker is None or maker.outcome is None:
+    producer = indices.producer if indices and depth else None
+    if producer is None or producer.outcome is None:
         return None
-    if maker.node.op in _KEEP_ELEMENTS:
-        return _last_position(maker.inputs[0], depth - 1)
-    known = [scalar(value) for value in maker.inputs]
-    if maker.node.op == "Range" and known[1] is not None and known[2:] == [1]:
+    if producer.node.op in _KEEP_ELEMENTS:
+        return _last_position(producer.inputs[0], depth - 1)
+    known = [scalar(value) for value in producer.inputs]
+    if producer.node.op == "Range" and known[1] is not None and known[2:] == [1]:
         return known[1] - 1
-    if maker.node.op == "Add":
-        for offset, counted in zip(known, maker.inputs[::-1], strict=True):
+    if producer.node.op == "Add":
+        for offset, counted in zip(known, producer.inputs[::-1], strict=True):
             if offset is not None and (last := _last_position(counted, depth - 1)) is not None:
                 return last + offset
     return None

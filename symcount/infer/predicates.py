@@ -29,24 +29,24 @@ def scalar(value: Value | None) -> Dim | None:
 
 def tests_of(condition: Value | None, depth: int = 16) -> list[Test] | None:
     """Tests that all hold exactly when the condition does; `None` if there are no such."""
-    known, maker = scalar(condition), condition.maker if condition else None
+    known, producer = scalar(condition), condition.producer if condition else None
     is_open = depth > 0 and not isinstance(known, int)
-    if is_open and maker and maker.rule and (tests := _tests_at(maker, depth)):
+    if is_open and producer and producer.rule and (tests := _tests_at(producer, depth)):
         return tests
     return None if known is None else [Test(known)]
 
 
-def _tests_at(maker: Step, depth: int) -> list[Test] | None:
-    op, first = maker.node.op, maker.inputs[0] if maker.inputs else None
+def _tests_at(producer: Step, depth: int) -> list[Test] | None:
+    op, first = producer.node.op, producer.inputs[0] if producer.inputs else None
     if op in ("Identity", "Squeeze", "Unsqueeze", "Reshape", "Cast"):
         return tests_of(first, depth - 1)
     if op == "Not":
         inner = tests_of(first, depth - 1)
         return [inner[0].negated()] if inner and len(inner) == 1 else None
     if op == "And":
-        left, right = (tests_of(value, depth // 2) for value in maker.inputs)
+        left, right = (tests_of(value, depth // 2) for value in producer.inputs)
         return left + right if left and right else None
-    sides = [side for side in map(scalar, maker.inputs) if side is not None]
+    sides = [side for side in map(scalar, producer.inputs) if side is not None]
     if len(sides) != 2 or not is_whole(lead := sides[0] - sides[1]):
         return None
     comparisons = {

@@ -35,9 +35,9 @@ def upstream(value: Value, *, through_products: bool = True) -> Iterator[Value]:
     while pending:
         current = pending.pop()
         yield current
-        maker = current.maker
-        if maker and reads_elements(maker) and (through_products or not is_product(maker)):
-            sources = [source for source in given(maker.inputs) if source not in seen]
+        producer = current.producer
+        if producer and reads_elements(producer) and (through_products or not is_product(producer)):
+            sources = [source for source in given(producer.inputs) if source not in seen]
             seen.update(sources)
             pending += sources
 

@@ -76,24 +76,24 @@ def at_both_ends(condition: Condition, region: Region | None) -> list[Condition]
 class Value:
     """One tensor of the graph. `tensor` is `None` where its shape is not known."""
 
-    __slots__ = ("maker", "name", "readers", "region", "sources", "stored", "tensor")
+    __slots__ = ("consumers", "name", "producer", "region", "sources", "stored", "tensor")
 
     def __init__(
         self,
         name: str,
         tensor: Tensor | None,
         region: Region | None,
-        maker: "Step | None" = None,
+        producer: "Step | None" = None,
         stored: Stored | None = None,
         sources: "Sequence[Value]" = (),
     ) -> None:
         self.name = name
         self.tensor = tensor
         self.region = region
-        self.maker = maker
+        self.producer = producer
         self.stored = stored
         self.sources = sources  # what it stands for across the border of a nested graph
-        self.readers: list[Step] = []
+        self.consumers: list[Step] = []
 
 
 class Step:
@@ -127,7 +127,7 @@ def held_values(step: Step, rule: Rule) -> Iterator[tuple[str, Value]]:
                 attribute = Stored(Tensor((len(attribute),), dtype))
             stored = attribute._replace(role=role)
             value = Value(f"{step.node.name}.{name}", stored.tensor, step.region, stored=stored)
-            value.readers.append(step)
+            value.consumers.append(step)
             yield name, value
 
 

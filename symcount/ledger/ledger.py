@@ -128,7 +128,7 @@ class Ledger:
         uses = dict(self.roles.uses)
         for value in matching(overrides.parameters, uses, "tensor"):
             if uses[value].role not in PARAMETER_ROLES:
-                uses[value] = Use("weight", value.readers[0] if value.readers else None)
+                uses[value] = Use("weight", value.consumers[0] if value.consumers else None)
         for value in matching(overrides.constants, uses, "tensor"):
             uses[value] = uses[value]._replace(role="excluded by request")
         return uses

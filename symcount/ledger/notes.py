@@ -8,7 +8,7 @@ from symcount.ops.microsoft.blocked import BLOCKED
 
 
 def _is_blank(weight: Value) -> bool:
-    return weight.maker is not None and weight.maker.node.op == "ConstantOfShape"
+    return weight.producer is not None and weight.producer.node.op == "ConstantOfShape"
 
 
 def on_open_sizes(trace: Trace, totals: Iterable[Dim]) -> Iterator[str]:

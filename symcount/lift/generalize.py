@@ -22,7 +22,7 @@ from symcount.ledger.selectors import node_matcher
 from symcount.lift import assumptions
 from symcount.lift.depth.rerolling import Rolled
 from symcount.lift.options import LiftOptions
-from symcount.lift.sizes.interpreter import LiftingWalker
+from symcount.lift.sizes.interpreter import LiftingInterpreter
 from symcount.lift.sizes.unknowns import Kind, Solver
 from symcount.lift.sizes.widths import Widths, find_widths
 from symcount.lift.symbols import Naming
@@ -113,14 +113,14 @@ def generalize(
     solver = Solver(known | {f"i_{name}": 0 for name in known})
     for condition in exported.conditions:
         solver.assume(condition)
-    walker = LiftingWalker(solver, exported, options)
+    interpreter = LiftingInterpreter(solver, exported, options)
     inputs = _with_unknown_axes(solver, network, reach)
     inputs |= {name: inputs[kept] for name, kept in rolled.twins.items()}
     source = rolled.graph._replace(inputs=inputs)
-    walker.trace(source)
-    solver.apply_defaults(set(solver.free(*walker.evidence.summed)))
+    interpreter.trace(source)
+    solver.apply_defaults(set(solver.free(*interpreter.evidence.summed)))
 
-    evidence, layers = walker.evidence, [entry.node for entry in walker.evidence.produced]
+    evidence, layers = interpreter.evidence, [entry.node for entry in interpreter.evidence.produced]
     is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")
     is_grown = node_matcher(options.grow_width, layers, "layer whose width to grow")
     widths = find_widths(solver, evidence, options.fixed_heads, is_kept, is_grown)
@@ -134,7 +134,7 @@ def generalize(
         naming.name_one_width(widths)
     naming.name_fixed_sizes(widths, options.free_sizes)
 
-    graph, conditions = _in_final_symbols(walker.lifted[id(source)], naming)
+    graph, conditions = _in_final_symbols(interpreter.lifted[id(source)], naming)
     least = ((depth.symbol, depth.before + depth.after) for depth in rolled.depths)
     conditions += (Condition(symbol(name), "≥", blocks) for name, blocks in least if blocks > 1)
     assumed = (

@@ -73,7 +73,7 @@ class _Autograd:
     def keep(self, step: Step, *values: Value) -> None:
         for value in map(self.flow.base, self.flow.data(list(values))):
             # An encoder's output is kept once, however many blocks read it.
-            owner = step if value.region is step.region else value.maker
+            owner = step if value.region is step.region else value.producer
             if owner is not None or value.region is None:
                 size, whole = self.flow.bytes(value), value in self.stream
                 self.kept.setdefault(value, Kept(owner or self.flow.steps[0], size, whole))
@@ -125,8 +125,8 @@ class _Autograd:
     def _joins_a_branch(self, work: Work) -> bool:
         """Whether this adds a learned branch, or positions, to a transformer's residual stream."""
         has_two_streams = len(self.flow.data(work.inputs)) == 2
-        makers = [value.maker for value in work.inputs if value.maker]
-        return has_two_streams and any(map(product_before, (work.step, *makers)))
+        producers = [value.producer for value in work.inputs if value.producer]
+        return has_two_streams and any(map(product_before, (work.step, *producers)))
 
     def _product(self, step: Step, left: Value, right: Value) -> None:
         """Each factor is needed for the gradient of the other."""
@@ -141,10 +141,10 @@ class _Autograd:
         chain = self.chains.of(result)
         if step.node.op in ("Mul", "Div") and len(self.flow.data(work.inputs)) == 1:
             return
-        readers = filter(reads_elements, result.readers)
+        consumers = filter(reads_elements, result.consumers)
         goes_on = any(
-            reader.outputs[0] in self.chains and len(self.flow.data(given(reader.inputs))) > 1
-            for reader in readers
+            consumer.outputs[0] in self.chains and len(self.flow.data(given(consumer.inputs))) > 1
+            for consumer in consumers
         )
         if chain.is_norm and "Sub" not in chain.ops:
             self._keep_in_float32(step, chain.source)

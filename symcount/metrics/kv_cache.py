@@ -53,8 +53,8 @@ def cache_tensors(flow: Flow) -> set[Value]:
         returned.update(value for position, value in body.outputs.items() if position >= carried)
         found.update(body.control.outputs[carried:])
     for attention in cached_attention(flow):
-        makers = [value.maker for value in attention.operands[1:] if value.maker]
-        for step in (*attention.steps, *(m for m in makers if m.node.op == "Concat")):
+        producers = [value.producer for value in attention.operands[1:] if value.producer]
+        for step in (*attention.steps, *(m for m in producers if m.node.op == "Concat")):
             found.update(v for v in given(step.inputs) if v in inputs and tensor_of(v).rank > 3)
             found.update(v for v in step.outputs if v in returned and v is not attention.output)
         found.update(value for value in attention.operands[1:] if value in returned)

@@ -29,8 +29,8 @@ def _head(flow: Flow) -> Step | None:
     rows = tensor_of(last.outputs[0]).shape[-1:]
     if not any(tensor_of(value).shape[-1:] == rows for value in outputs):
         return None
-    makers = (value.maker for value in reached if value.maker)
-    joins_a_stream = any(len(flow.data(given(maker.inputs))) > 1 for maker in makers)
+    producers = (value.producer for value in reached if value.producer)
+    joins_a_stream = any(len(flow.data(given(producer.inputs))) > 1 for producer in producers)
     return None if joins_a_stream else last
 
 

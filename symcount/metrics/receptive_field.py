@@ -72,8 +72,8 @@ class _Fields:
                 self.known |= dict.fromkeys(step.outputs, field)
 
     def of(self, value: Value) -> Field:
-        if is_handed_in(value) and value.maker:
-            return self.over(given(value.maker.inputs))
+        if is_handed_in(value) and value.producer:
+            return self.over(given(value.producer.inputs))
         return self.known.get(value, Field())
 
     def over(self, values: list[Value]) -> Field:

@@ -37,8 +37,8 @@ class Work(NamedTuple):
 
 def all_experts(value: Value) -> Value | None:
     """The stored weights of a mixture, if this is each token's pick of them."""
-    maker = value.maker
-    return maker.inputs[0] if maker and "_experts" in maker.node.attrs else None
+    producer = value.producer
+    return producer.inputs[0] if producer and "_experts" in producer.node.attrs else None
 
 
 def is_view(step: Step) -> bool:
@@ -51,7 +51,9 @@ def is_view(step: Step) -> bool:
 
 def _copies(view: Step, source: Value) -> bool:
     """An expanded tensor cannot be reshaped in place."""
-    return view.node.op == "Reshape" and bool(source.maker and source.maker.node.op == "Expand")
+    return view.node.op == "Reshape" and bool(
+        source.producer and source.producer.node.op == "Expand"
+    )
 
 
 class Flow:

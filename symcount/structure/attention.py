@@ -106,11 +106,11 @@ def _path_to_product(first: Step) -> list[Step] | None:
     """The steps from `first` to the one product that its result reaches, past a softmax."""
     between, ends = [first], set()
     for step in between:
-        for reader in (reader for value in step.outputs for reader in value.readers):
-            if is_product(reader):
-                ends.add(reader)
-            elif reads_elements(reader) and reader not in between:
-                between.append(reader)
+        for consumer in (consumer for value in step.outputs for consumer in value.consumers):
+            if is_product(consumer):
+                ends.add(consumer)
+            elif reads_elements(consumer) and consumer not in between:
+                between.append(consumer)
         if len(between) > _MOST_STEPS_BETWEEN:
             return None
     normalizes = any(step.node.op in ("Softmax", "BiasSoftmax", "Exp") for step in between)
@@ -120,12 +120,12 @@ def _path_to_product(first: Step) -> list[Step] | None:
 def _before_rearranging(value: Value) -> tuple[Value, list[Step]]:
     """A product's operand as it was before it was scaled and its heads were copied."""
     steps = []
-    while (maker := value.maker) and sum(map(reads_elements, value.readers)) == 1:
-        is_scaling = maker.node.op in ("Mul", "Div") and tensor_of(maker.inputs[1]).size == 1
-        if not (is_scaling or maker.node.op in _REARRANGING) or maker.inputs[0] is None:
+    while (producer := value.producer) and sum(map(reads_elements, value.consumers)) == 1:
+        is_scaling = producer.node.op in ("Mul", "Div") and tensor_of(producer.inputs[1]).size == 1
+        if not (is_scaling or producer.node.op in _REARRANGING) or producer.inputs[0] is None:
             break
-        steps.append(maker)
-        value = maker.inputs[0]
+        steps.append(producer)
+        value = producer.inputs[0]
     return value, steps
 
 
@@ -161,10 +161,10 @@ def _spelled_out(path: list[Step], read: MaskReader) -> Attention:
 
 def _extends_an_input(keys: Value) -> bool:
     """Whether new keys are appended to past ones that the model is given."""
-    if keys.maker is None or keys.maker.node.op != "Concat":
+    if keys.producer is None or keys.producer.node.op != "Concat":
         return False
-    past = keys.maker.inputs[0]
-    return past is not None and past.maker is None and past.stored is None
+    past = keys.producer.inputs[0]
+    return past is not None and past.producer is None and past.stored is None
 
 
 def find_attention(ledger: Ledger) -> Iterator[Attention]:

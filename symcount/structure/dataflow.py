@@ -9,7 +9,7 @@ from symcount.infer.trace import Region, Step, Trace, Value
 
 def is_handed_in(value: Value) -> bool:
     """Whether this is an input of a nested graph."""
-    return value.maker is not None and value.region is not value.maker.region
+    return value.producer is not None and value.region is not value.producer.region
 
 
 def ever_runs(region: Region | None) -> bool:
@@ -93,9 +93,9 @@ class Links:
             following = [*self._handed.get(value, ())]
             if not first_block:
                 following += self._looped.get(value, ())
-            for reader in value.readers:
-                if reads_elements(reader) and reader not in self.nested:
-                    following += reader.outputs
+            for consumer in value.consumers:
+                if reads_elements(consumer) and consumer not in self.nested:
+                    following += consumer.outputs
             pending += (new for new in following if new not in found)
             found.update(following)
         return found

@@ -45,10 +45,10 @@ def _is_mask(value: Value, owner: Step) -> bool:
         return True
     if set(sample) != {0, 1} or _NAMED_AS_LEARNED.search(value.name):
         return False
-    readers = {reader.node.op for reader in value.readers}
+    consumers = {consumer.node.op for consumer in value.consumers}
     if not patterns.is_real(value):
-        return readers == {"Cast"} and patterns.is_arithmetic(owner)
-    return readers == {"Mul"} or (readers == {"Slice"} and not any(sample[1:]))
+        return consumers == {"Cast"} and patterns.is_arithmetic(owner)
+    return consumers == {"Mul"} or (consumers == {"Slice"} and not any(sample[1:]))
 
 
 def _is_regular(sample: tuple[float, ...]) -> bool:

@@ -24,7 +24,7 @@ def _compared_window(comparison: Step) -> Dim | None:
     """The w of key > query − w."""
     is_strict = not comparison.node.op.endswith("OrEqual")
     smaller = comparison.inputs[comparison.node.op.startswith("Greater")]
-    shift = smaller.maker if smaller else None
+    shift = smaller.producer if smaller else None
     if shift is None or shift.node.op != "Sub":
         return None
     match tensor_of(shift.inputs[1]).value:
@@ -64,11 +64,11 @@ def _stored_mask(value: Value, ledger: Ledger) -> Mask:
 
 
 def _own_part(value: Value, ledger: Ledger) -> Mask:
-    if value.maker is None:
+    if value.producer is None:
         return _stored_mask(value, ledger)
-    if _compares_positions(value.maker):
-        return Mask(True, _compared_window(value.maker))
-    return Mask(causal=value.maker.node.op == "Trilu")
+    if _compares_positions(value.producer):
+        return Mask(True, _compared_window(value.producer))
+    return Mask(causal=value.producer.node.op == "Trilu")
 
 
 def read_mask(mask: Value, ledger: Ledger) -> Mask:

@@ -58,8 +58,8 @@ class Roles:
             if self.origin(value) == Origin.FIXED:
                 self._claim(value, Use("constant"))
         for value in trace.stored:
-            if value.readers and value not in self.uses:
-                self.uses[value] = Use(_declared_role(value) or "constant", value.readers[0])
+            if value.consumers and value not in self.uses:
+                self.uses[value] = Use(_declared_role(value) or "constant", value.consumers[0])
 
     def origin(self, value: Value) -> Origin:
         if value not in self.origins:  # it crosses the border of a nested graph
@@ -82,7 +82,7 @@ class Roles:
                 use = Use(_role(step, slot, value, meets), step, _unpacked(step, slot))
                 learned.append(self._claim(value, use))
         for value in step.outputs:
-            if value.maker is step and not value.sources:
+            if value.producer is step and not value.sources:
                 self.origins[value] = Origin.LEARNED if any(learned) else meets
 
     def _claim(self, value: Value, use: Use) -> bool:
@@ -127,7 +127,7 @@ def _declared_role(value: Value) -> str | None:
 
 
 def _numbers_runs(value: Value) -> bool:
-    node = value.maker.node if value.maker else None
+    node = value.producer.node if value.producer else None
     return bool(node and node.op == "Loop" and value.name in list(node.attrs["body"].inputs)[:2])
 
 
@@ -187,38 +187,43 @@ def _behind(value: Value, use: Use) -> Iterator[tuple[Value, Use]]:
     """The values that a fixed one is made from, each with what that makes it."""
     for source in value.sources:
         yield source, use._replace(unpacked=None)
-    maker = value.maker
-    if maker and maker.rule and maker.rule.kind != "shape":
-        for slot, given in _elements_read(maker):
+    producer = value.producer
+    if producer and producer.rule and producer.rule.kind != "shape":
+        for slot, given in _elements_read(producer):
             is_same = given.tensor and value.tensor and given.tensor.size == value.tensor.size
-            unpacked = _unpacked(maker, slot) or (use.unpacked if is_same else None)
-            yield given, _passed_back(maker, slot, given, use)._replace(unpacked=unpacked)
+            unpacked = _unpacked(producer, slot) or (use.unpacked if is_same else None)
+            yield given, _passed_back(producer, slot, given, use)._replace(unpacked=unpacked)
 
 
-def _passed_back(maker: Step, slot: int, source: Value, use: Use) -> Use:
+def _passed_back(producer: Step, slot: int, source: Value, use: Use) -> Use:
     """The use of one input of a node that works on stored tensors alone."""
-    assert maker.rule is not None
-    own, owner = maker.rule.roles.get(slot), use.step
-    if maker.node.op in ("Sin", "Cos"):
+    assert producer.rule is not None
+    own, owner = producer.rule.roles.get(slot), use.step
+    if producer.node.op in ("Sin", "Cos"):
         return Use("position table", owner)
     if not use.is_parameter:
         return Use(own, owner) if own == QUANTIZATION else use
-    if maker.node.op == "BatchNormalization" and slot > 0:  # it standardizes a weight
+    if producer.node.op == "BatchNormalization" and slot > 0:  # it standardizes a weight
         return Use("constant", owner)
-    if maker.node.op == "Where" and owner and owner.node.op == "Add" and patterns.fills(maker):
+    if (
+        producer.node.op == "Where"
+        and owner
+        and owner.node.op == "Add"
+        and patterns.fills(producer)
+    ):
         return Use("mask", owner)
-    if maker.node.op == "Gather" and patterns.takes_coordinate(maker):
+    if producer.node.op == "Gather" and patterns.takes_coordinate(producer):
         return Use("constant", owner)
-    if patterns.dequantizes_by_hand(maker, source):
+    if patterns.dequantizes_by_hand(producer, source):
         return Use(QUANTIZATION, owner)
-    if patterns.is_folded_statistic(maker, slot):
+    if patterns.is_folded_statistic(producer, slot):
         return Use("statistic", owner)
     if own in PARAMETER_ROLES:
-        is_slice = maker.node.op in _LOOKUPS and owner and is_product(owner)
-        return use if is_slice else Use(own, maker)
+        is_slice = producer.node.op in _LOOKUPS and owner and is_product(owner)
+        return use if is_slice else Use(own, producer)
     if own is not None:
         return Use(own, owner)
-    result = maker.outputs[0].tensor
+    result = producer.outputs[0].tensor
     is_scalar = source.tensor and source.tensor.size == 1
     if is_scalar and not (result and result.size == 1):
         return Use("constant", owner)

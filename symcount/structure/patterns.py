@@ -33,16 +33,16 @@ def _is_view(step: Step) -> bool:
 
 
 def _next_steps(step: Step) -> list[Step]:
-    return [reader for value in step.outputs for reader in value.readers]
+    return [consumer for value in step.outputs for consumer in value.consumers]
 
 
-def _makers_through_views(value: Value | None) -> Iterator[Step]:
+def _producers_through_views(value: Value | None) -> Iterator[Step]:
     """The node that made a value, and while that is a view, the one before."""
     for _ in range(_LOOKAHEAD):
-        if value is None or value.maker is None:
+        if value is None or value.producer is None:
             return
-        yield (maker := value.maker)
-        value = maker.inputs[0] if _is_view(maker) and maker.inputs else None
+        yield (producer := value.producer)
+        value = producer.inputs[0] if _is_view(producer) and producer.inputs else None
 
 
 def is_arithmetic(step: Step) -> bool:
@@ -56,7 +56,7 @@ def fills(where: Step) -> bool:
 
 def picks_anchors(gather: Step, table: Value) -> bool:
     """Whether a Gather takes boxes, or what nodes laid out, and hands them to no layer."""
-    is_stored = all(map(_is_view, _makers_through_views(table)))
+    is_stored = all(map(_is_view, _producers_through_views(table)))
     are_boxes = table.tensor is not None and table.tensor.shape[-1:] == (4,)
     feeds_layer = any(map(is_product, _next_steps(gather)))
     return (are_boxes or not is_stored) and not feeds_layer
@@ -65,7 +65,7 @@ def picks_anchors(gather: Step, table: Value) -> bool:
 def takes_coordinate(gather: Step) -> bool:
     """Whether a Gather takes one of the four columns of boxes that nodes laid out."""
     boxes, index = (*gather.inputs, None, None)[:2]
-    if not (boxes and boxes.maker and boxes.tensor and index and index.tensor):
+    if not (boxes and boxes.producer and boxes.tensor and index and index.tensor):
         return False
     is_last_axis = gather.node.attrs.get("axis") in (-1, boxes.tensor.rank - 1)
     return is_last_axis and boxes.tensor.shape[1:] == (4,) and index.tensor.rank == 0
@@ -101,7 +101,7 @@ def takes_scores(step: Step) -> bool:
     """Whether a node works on a product of data with data, however that was scaled or reshaped."""
     back = [step]
     for _ in range(2 * _LOOKAHEAD):
-        back = list({v.maker: None for s in back for v in s.inputs if v and v.maker})
+        back = list({v.producer: None for s in back for v in s.inputs if v and v.producer})
         products = (s for s in back if s.outcome is None or is_product(s))
         if any(not _has_stored_operand(product) for product in products):
             return True
@@ -113,7 +113,9 @@ def is_half_of_a_rotation(product: Step, table: Value) -> bool:
     """Whether this is one product of x·cos ± x'·sin, whose two tables have one shape."""
     shape = table.tensor and table.tensor.shape
     for joint in _next_steps(product):
-        twins = [value.maker for value in joint.inputs if value and value.maker is not product]
+        twins = [
+            value.producer for value in joint.inputs if value and value.producer is not product
+        ]
         if joint.node.op in ("Add", "Sub") and twins and (twin := twins[0]):
             others = [value for value in twin.inputs if value and value is not table]
             if twin.node.op == "Mul" and any(v.tensor and v.tensor.shape == shape for v in others):
@@ -125,53 +127,59 @@ def _gathers_rotations(table: Value) -> bool:
     """Whether the rows looked up here are cosines or sines for a rotary embedding."""
     value = table
     for _ in range(_LOOKAHEAD):
-        reader = value.readers[0] if value.readers else None
-        if reader is None or not reader.outputs:
+        consumer = value.consumers[0] if value.consumers else None
+        if consumer is None or not consumer.outputs:
             return False
-        if not _is_view(reader):
-            is_rotation = reader.node.op == "Mul" and is_half_of_a_rotation(reader, value)
+        if not _is_view(consumer):
+            is_rotation = consumer.node.op == "Mul" and is_half_of_a_rotation(consumer, value)
             return is_rotation and value.tensor is not None and value.tensor.rank > 3
-        value = reader.outputs[0]
+        value = consumer.outputs[0]
     return False
 
 
 def is_then_rescaled(difference: Step) -> bool:
     """Whether x − m goes on as a norm does. A flow's layer scales by a learned exp(s) instead."""
     for after in _next_steps(difference):
-        others = [value for value in after.inputs if value and value.maker is not difference]
+        others = [value for value in after.inputs if value and value.producer is not difference]
         if after.node.op in ("Mul", "Div") and others:
-            return all(maker.node.op != "Exp" for maker in _makers_through_views(others[0]))
+            return all(
+                producer.node.op != "Exp" for producer in _producers_through_views(others[0])
+            )
     return False
 
 
 def scales_centred(step: Step) -> bool:
     """Whether this is the Mul of (x − mean)·(1/std), and no shift follows as in a learned norm."""
-    centred = any(value and value.maker and value.maker.node.op == "Sub" for value in step.inputs)
+    centred = any(
+        value and value.producer and value.producer.node.op == "Sub" for value in step.inputs
+    )
     shifted = any(after.node.op == "Add" for after in _next_steps(step))
     return step.node.op == "Mul" and centred and not shifted
 
 
-def is_folded_statistic(maker: Step, slot: int) -> bool:
+def is_folded_statistic(producer: Step, slot: int) -> bool:
     """Whether this input is the variance or the mean in γ/√(var + ε) or β − mean·scale."""
-    if maker.node.op == "Sub":
-        return slot == 1 and all(value and varying_axes(value) == 1 for value in maker.inputs)
-    return maker.node.op == "Sqrt"
+    if producer.node.op == "Sub":
+        return slot == 1 and all(value and varying_axes(value) == 1 for value in producer.inputs)
+    return producer.node.op == "Sqrt"
 
 
 def _is_input_scale(value: Value | None) -> bool:
     if value is None or varying_axes(value) or not is_real(value):
         return False
-    return any(maker.node.op == "DynamicQuantizeLinear" for maker in _makers_through_views(value))
+    return any(
+        producer.node.op == "DynamicQuantizeLinear" for producer in _producers_through_views(value)
+    )
 
 
 def _is_integer_product(value: Value | None, depth: int = 2) -> bool:
     """Whether it still lacks its weights' scale, though it may have its bias and its input's."""
-    for maker in _makers_through_views(value):
-        if maker.node.op in _INTEGER_PRODUCTS:
+    for producer in _producers_through_views(value):
+        if producer.node.op in _INTEGER_PRODUCTS:
             return True
-        is_shift = maker.node.op == "Add" and not is_real(maker.outputs[0])
-        if is_shift or (maker.node.op == "Mul" and any(map(_is_input_scale, maker.inputs))):
-            return depth > 0 and any(_is_integer_product(v, depth - 1) for v in maker.inputs)
+        is_shift = producer.node.op == "Add" and not is_real(producer.outputs[0])
+        if is_shift or (producer.node.op == "Mul" and any(map(_is_input_scale, producer.inputs))):
+            return depth > 0 and any(_is_integer_product(v, depth - 1) for v in producer.inputs)
     return False
 
 
@@ -190,9 +198,9 @@ def dequantizes_by_hand(step: Step, operand: Value) -> bool:
     """Whether this is the zero point or the scale in (Cast(codes) − zero point)·scale."""
     for codes in step.inputs if step.node.op in ("Sub", "Mul") else ():
         if codes and codes is not operand and varying_axes(codes) > varying_axes(operand):
-            cast = codes.maker
+            cast = codes.producer
             if cast and cast.node.op == "Sub" and cast.inputs[0]:
-                cast = cast.inputs[0].maker
+                cast = cast.inputs[0].producer
             return bool(cast and cast.node.op == "Cast" and _are_codes(cast.tensors[0]))
     return False
 
@@ -208,11 +216,11 @@ def is_placeholder_bias(step: Step, bias: Value) -> bool:
 def product_before(step: Step) -> Step | None:
     """The contraction whose result this node takes, through views and dequantizing."""
     for value in step.inputs:
-        for maker in _makers_through_views(value):
-            if is_product(maker):
-                return maker
-            if rescales_integers(maker) and not rescales_integers(step):
-                return product_before(maker)
+        for producer in _producers_through_views(value):
+            if is_product(producer):
+                return producer
+            if rescales_integers(producer) and not rescales_integers(step):
+                return product_before(producer)
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from symcount.dims import Dim, Facts, symbol
 from symcount.graph import Graph, Node, Shape, Stored, Tensor, with_subgraphs
-from symcount.infer.interpreter import Scope, Walker
+from symcount.infer.interpreter import Interpreter, Scope
 from symcount.infer.trace import Step, Value
 from symcount.lift.fold import pruned
 from symcount.lift.options import LiftOptions
@@ -17,7 +17,7 @@ from symcount.structure.parameters import PARAMETER_ROLES
 _OPERANDS_AS_INPUTS = 13  # the opset from which Split and Squeeze take theirs so
 
 
-class LiftingWalker(Walker):
+class LiftingInterpreter(Interpreter):
     def __init__(self, solver: Solver, exported: Facts, options: LiftOptions) -> None:
         super().__init__(solver)
         self.solver = solver

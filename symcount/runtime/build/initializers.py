@@ -60,7 +60,7 @@ class Initializer(NamedTuple):
 
 def _spelt_out(step: Step) -> str:
     """The activation that starts at this node, where it takes several."""
-    op, after = step.node.op, step.outputs[0].readers if step.outputs else []
+    op, after = step.node.op, step.outputs[0].consumers if step.outputs else []
     gates_itself = any(r.node.op == "Mul" and step.inputs[0] in r.inputs for r in after)
     if op in ("Sigmoid", "HardSigmoid") and gates_itself:
         return "Silu" if op == "Sigmoid" else "HardSwish"
@@ -74,11 +74,11 @@ def _passes_on(step: Step) -> bool:
 def _activation(step: Step) -> str:
     front = [step]
     for _ in range(_LOOKAHEAD):
-        readers = {r: None for current in front for v in current.outputs for r in v.readers}
-        for reader in readers:
-            if (name := _spelt_out(reader)) in _ACTIVATIONS:
+        consumers = {r: None for current in front for v in current.outputs for r in v.consumers}
+        for consumer in consumers:
+            if (name := _spelt_out(consumer)) in _ACTIVATIONS:
                 return name
-        front = list(filter(_passes_on, readers))
+        front = list(filter(_passes_on, consumers))
     return ""
 
 

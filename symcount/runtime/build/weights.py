@@ -103,12 +103,12 @@ class Weights:
 
     def _level(self, value: Value, role: str, dtype: str) -> float:
         """The one number that fills a tensor which is not drawn at random."""
-        reader = value.readers[0] if value.readers else None
-        op = reader.node.op if reader else ""
+        consumer = value.consumers[0] if value.consumers else None
+        op = consumer.node.op if consumer else ""
         if not is_float(dtype):
             return dtype == "bool"  # a mask lets all through, and 0 is always a valid index
         if role == "statistic":
-            is_mean = op == "Sub" or (reader is not None and reader.inputs[3:4] == [value])
+            is_mean = op == "Sub" or (consumer is not None and consumer.inputs[3:4] == [value])
             return 0 if is_mean else 1
         if "quant" in role or "scale" in role:
             return _QUANTUM

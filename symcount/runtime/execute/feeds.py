@@ -34,12 +34,12 @@ def _scalar(value: Value | None) -> int | None:
     return elements[0] if elements and len(elements) == 1 and isinstance(elements[0], int) else None
 
 
-def _readers(start: Value) -> Iterator[tuple[Step, int, int]]:
+def _consumers(start: Value) -> Iterator[tuple[Step, int, int]]:
     """Each node that reads these integers, at which input, and what was added to them before."""
     pending, seen = [(start, 0)], {start}
     while pending and len(seen) < _MOST_FOLLOWED:
         value, offset = pending.pop(0)
-        for step in value.readers:
+        for step in value.consumers:
             slot = step.inputs.index(value) if value in step.inputs else -1
             yield step, slot, offset
             op, added = step.node.op, 0
@@ -66,8 +66,8 @@ def _rows(step: Step, slot: int, sizes: Mapping[str, Dim]) -> int | None:
 def _integer_range(value: Value, shapes: InputShapes, sizes: Mapping[str, Dim]) -> tuple[int, int]:
     """The least and the greatest value to feed."""
     assert value.tensor is not None
-    readers = list(_readers(value))
-    limits = [rows - added for step, slot, added in readers if (rows := _rows(step, slot, sizes))]
+    consumers = list(_consumers(value))
+    limits = [rows - added for step, slot, added in consumers if (rows := _rows(step, slot, sizes))]
     own = np.iinfo(numpy_type(value.tensor.dtype))
     if limits:
         return 0, min(max(min(limits) - 1, 0), own.max)
@@ -76,7 +76,7 @@ def _integer_range(value: Value, shapes: InputShapes, sizes: Mapping[str, Dim]) 
     if _LENGTH.search(value.name):
         shortest = min((shape[1] for shape in shapes.values() if len(shape) > 1), default=1)
         return shortest, shortest
-    for step, slot, _ in readers if value.tensor.size == 1 else ():
+    for step, slot, _ in consumers if value.tensor.size == 1 else ():
         if step.node.op == "Equal" and (switch := _scalar(step.inputs[1 - slot])):
             return switch, switch
     if BITS[value.tensor.dtype] <= 16:  # pixels or sound

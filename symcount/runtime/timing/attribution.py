@@ -96,8 +96,8 @@ class _Groups:
     def __init__(self, flow: Flow, former: Sequence[str], optimized: onnx.GraphProto) -> None:
         self._flow = flow
         outer = (step for step in flow.ledger.trace.steps if step.region is None)
-        makers = {value.name: step for step in outer for value in step.outputs}
-        self._marked = [makers.get(name) for name in former]
+        producers = {value.name: step for step in outer for value in step.outputs}
+        self._marked = [producers.get(name) for name in former]
         self.leader: dict[Step, Step] = {}
         self.of_kernel: dict[str, Step] = {}
         ends = [(node, self._ends(node)) for node in optimized.node]
@@ -127,7 +127,9 @@ class _Groups:
         while pending:
             step = pending.pop()
             if self.leader.setdefault(step, leader) is leader:
-                sources = (v.maker for v in step.inputs if v and v.maker and self._flow.is_data(v))
+                sources = (
+                    v.producer for v in step.inputs if v and v.producer and self._flow.is_data(v)
+                )
                 fresh = [source for source in sources if source not in seen]
                 seen.update(fresh)
                 if before and step.node.op == "Conv":

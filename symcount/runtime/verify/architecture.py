@@ -104,8 +104,8 @@ def _heads(step: Step) -> Dim | None:
         return None
     stated = step.node.attrs.get("q_num_heads") or step.node.attrs.get("num_heads")
     first = step.tensors[0]
-    before = step.inputs[0].maker if step.inputs[0] else None
-    is_of_classes = step.node.op == "Softmax" and not any(v.readers for v in step.outputs)
+    before = step.inputs[0].producer if step.inputs[0] else None
+    is_of_classes = step.node.op == "Softmax" and not any(v.consumers for v in step.outputs)
     if stated or first is None or first.rank != 4 or is_of_classes or before is None:
         return stated
     return first.shape[1] if isinstance(first.shape[1], int) else None

@@ -173,7 +173,7 @@ def _report(
         step = next(s for s in trial.ledger.trace.steps if s.node.name == suspect.node)
         culprit = step, _fixed_operand(trial, step)
         # A feature axis that merely has a name, such as the head size of a cache.
-        given = (v.tensor for v in step.inputs if v and v.tensor and not (v.maker or v.stored))
+        given = (v.tensor for v in step.inputs if v and v.tensor and not (v.producer or v.stored))
         is_direct = any(names[0] in symbols_of(*tensor.shape) for tensor in given)
         if is_direct and step.outcome and step.outcome.macs != 0:
             severity = "warning"

@@ -7,7 +7,7 @@ import numpy as np
 from symcount.infer.trace import Value
 from symcount.runtime.results import Severity, Verdict, show_inputs
 from symcount.runtime.verify.closeness import is_real
-from symcount.runtime.verify.messages import describe_non_finite, maker_name
+from symcount.runtime.verify.messages import describe_non_finite, producer_name
 from symcount.runtime.verify.shapes import Run
 from symcount.runtime.verify.trial import Trial
 
@@ -34,6 +34,6 @@ def check_finite_outputs(verdict: Verdict, trial: Trial, runs: Sequence[Run]) ->
                     "look there for a bad weight, a division by zero, or a type that is too narrow"
                 )
                 severity: Severity = "error" if trial.has_real_weights else "warning"
-                verdict.add(severity, "non-finite", maker_name(source), message, fix)
+                verdict.add(severity, "non-finite", producer_name(source), message, fix)
                 return
     verdict.checked.append("the outputs are finite")

@@ -70,7 +70,7 @@ def _consumers(ledger: Ledger, stored: Value) -> Iterator[Step]:
     pending = [stored]
     seen: set[Step] = set()
     while pending and len(seen) < _MOST_FOLLOWED:
-        for step in pending.pop().readers:
+        for step in pending.pop().consumers:
             if step not in seen and reads_elements(step):
                 seen.add(step)
                 if any(ledger.roles.origin(made) != Origin.FIXED for made in step.outputs):

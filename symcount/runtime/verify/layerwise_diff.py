@@ -10,7 +10,7 @@ from symcount.runtime.build.weights import Array, numpy_type
 from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Verdict
 from symcount.runtime.verify.closeness import difference, errors_of, tolerance_for
-from symcount.runtime.verify.messages import maker_name
+from symcount.runtime.verify.messages import producer_name
 from symcount.runtime.verify.reference import sizes_of
 from symcount.runtime.verify.shapes import Run
 from symcount.runtime.verify.trial import Trial
@@ -44,7 +44,7 @@ def _first_divergence(
         if not agreed.isdisjoint(step.outputs):
             agreed.update(step.inputs)
     for value in trial.activations:
-        rule = value.maker.rule if value.maker else None
+        rule = value.producer.rule if value.producer else None
         if rule and rule.kind != "view" and value not in agreed:
             return value
     return None
@@ -87,7 +87,7 @@ def check_twin(
             start = (
                 f"this is the first layer to diverge from {name}" if first else f"against {name}"
             )
-            node = maker_name(first or trial.ledger.trace.outputs.get(ours))
+            node = producer_name(first or trial.ledger.trace.outputs.get(ours))
             fix = "compare this layer's weights and attributes in the two files"
             verdict.add("error", "numerical", node, f"{start}; output {ours} {how}", fix)
             return

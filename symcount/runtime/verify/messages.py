@@ -19,8 +19,8 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def maker_name(value: Value | None) -> str:
-    return value.maker.node.name if value and value.maker else ""
+def producer_name(value: Value | None) -> str:
+    return value.producer.node.name if value and value.producer else ""
 
 
 def describe_non_finite(array: Array) -> str:

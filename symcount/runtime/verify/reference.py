@@ -15,7 +15,7 @@ from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Verdict
 from symcount.runtime.verify.closeness import difference, errors_of, is_real, tolerance_for
 from symcount.runtime.verify.messages import (
-    maker_name,
+    producer_name,
 )
 from symcount.runtime.verify.shapes import report_failure
 from symcount.runtime.verify.trial import Trial
@@ -84,7 +84,7 @@ def check_reference(
         if how := difference(actual, wanted, tolerance):
             kind = "numerical" if actual.shape == wanted.shape else "shape"
             fix = "check the weights and evaluation mode; --against a good export names the layer"
-            node = maker_name(trial.ledger.trace.outputs.get(output))
+            node = producer_name(trial.ledger.trace.outputs.get(output))
             verdict.add("error", kind, node, f"against {name}, output {output} {how}", fix)
         else:
             worst = errors_of(actual, wanted).max(initial=0)

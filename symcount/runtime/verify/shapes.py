@@ -17,7 +17,7 @@ from symcount.runtime.results import Severity, Verdict, show_inputs
 from symcount.runtime.verify.declared import Declared, declared_outputs
 from symcount.runtime.verify.messages import (
     counted,
-    maker_name,
+    producer_name,
 )
 from symcount.runtime.verify.trial import Observation, Trial
 
@@ -80,10 +80,10 @@ def _compare_predictions(verdict: Verdict, trial: Trial, runs: Sequence[Run]) ->
     for run in runs:
         at = cache(lambda size, sizes=run.sizes: substitute(size, sizes))
         for value in trial.predicted:
-            assert value.tensor and value.maker
+            assert value.tensor and value.producer
             predicted: Shape = tuple(map(at, value.tensor.shape))
             if _differs(predicted, actual := run.seen.shapes[value.name]):
-                node = value.maker.node
+                node = value.producer.node
                 message = (
                     f"at {show_inputs(trial.input_shapes(run.sizes))}, {value.name} is "
                     f"{show_shape(actual)} in ONNX Runtime, but {show_shape(predicted)} by the "
@@ -125,7 +125,7 @@ def _compare_declaration(
             )
             if condition := _holds_regularly(trial, declared, output.shape, sizes):
                 message += f"; the declaration holds only where {condition}"
-            node = maker_name(trial.ledger.trace.outputs.get(declared.output))
+            node = producer_name(trial.ledger.trace.outputs.get(declared.output))
             fix = "correct the declared shape, or the export's dynamic axes"
             verdict.add("warning" if condition else "error", "shape", node, message, fix)
             return False

@@ -91,7 +91,7 @@ def _check_unused(verdict: Verdict, trial: Trial) -> None:
     unused = [
         value
         for value in trace.stored
-        if value not in alive and value.region is None and not (has_nested and value.readers)
+        if value not in alive and value.region is None and not (has_nested and value.consumers)
         if value.tensor and value.tensor.size != 1
         if is_float(value.tensor.dtype) or value.tensor.value is None
     ]
