@@ -4,14 +4,24 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from symcount.errors import SymcountError
 from symcount.graph import Network
 from symcount.readers.config import decoders, encoders
-from symcount.readers.config.table import Config, Family, Head, expected
-from symcount.readers.spec.document import VERSION
-from symcount.readers.spec.network import read_spec
-from symcount.readers.spec.sources import joined
-from symcount.readers.spec.values import described
+from symcount.readers.config.defaults import notes_on_defaults
+from symcount.readers.config.table import (
+    Config,
+    Family,
+    Head,
+    NotModelledError,
+    expected,
+    not_modelled,
+    within,
+)
+from symcount.readers.spec.document import VERSION, Document
+from symcount.readers.spec.network import lower
+from symcount.readers.spec.sources import extended, joined
 
 FAMILIES = dict(sorted((decoders.FAMILIES | encoders.FAMILIES).items()))
 _ALWAYS_FIXED: Mapping[str, Any] = {"add_cross_attention": False, "pruned_heads": {}}
@@ -21,11 +31,7 @@ def _family(model_type: object) -> Family:
     if not isinstance(model_type, str):
         raise expected("model_type", "a name", model_type)
     if model_type not in FAMILIES:  # no "did you mean": a near name is another architecture
-        raise SymcountError(
-            f"model_type {model_type!r} is not a family that symcount models; export the model "
-            "to ONNX or write a spec (verify --against also takes its .safetensors file). "
-            f"The families are {', '.join(FAMILIES)}"
-        )
+        raise NotModelledError(f"model_type {model_type!r} is not a family that symcount models")
     return FAMILIES[model_type]
 
 
@@ -38,7 +44,7 @@ def _head(family: Family, name: object) -> Head:
         for ending, head in family.heads.items()
     }
     if name.lower() not in classes:
-        raise SymcountError(
+        raise NotModelledError(
             f"architectures: {name} is not modelled; this family's classes end in "
             + ", ".join(family.heads)
         )
@@ -55,10 +61,7 @@ def _named_head(family: Family, names: object) -> Head:
 def _refuse_switches(keys: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
     for key, value in fixed.items():
         if keys.get(key) not in (value, None):
-            raise SymcountError(
-                f"{key}: {described(keys[key])} changes the count and is not modelled; "
-                "export the model to ONNX, or write a spec"
-            )
+            raise not_modelled(key, keys[key])
 
 
 def _related(sizes: Mapping[str, int]) -> dict[str, int | str]:
@@ -72,26 +75,44 @@ def _related(sizes: Mapping[str, int]) -> dict[str, int | str]:
             related[name] = f"d/{width // sizes[name]}"
         elif sizes[name] * sizes.get("dh", 0) == width:
             related[name] = "d/dh"
-    if sizes.get("kv") == sizes["h"]:
+    if "kv" in sizes and sizes["kv"] == sizes["h"]:
         related["kv"] = "h"
     return related
 
 
-def as_spec(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The spec that a config stands for."""
+def _bound_spec(keys: Mapping[str, Any]) -> tuple[Document, Config]:
+    """The family's spec and those of its towers as one, with the config's values."""
     family = _family(keys["model_type"])
     named = keys.get("architectures")
     head = _named_head(family, named) if named else family.heads["Model"]
     _refuse_switches(keys, {**_ALWAYS_FIXED, **family.fixed, **head.fixed})
+    spec = replace(_built_in(family.spec), outputs=dict(head.outputs))
     table = {**family.values, **head.values}
+    for key, tower in family.towers.items():
+        if keys.get(key) is not None or not tower.optional:
+            spec = _beside(spec, _built_in(tower.spec))
+            table |= within(key, tower.values)
     config = Config(keys, table)
-    spec: dict[str, Any] = {"symcount": VERSION, "extends": family.spec}
-    symbols = joined(spec, Path()).symbols
-    return spec | {
-        "symbols": _related({name: config[name] for name in table if name in symbols}),
-        "options": {name: config[name] for name in table if name not in symbols},
-        "outputs": dict(head.outputs),
-    }
+    sizes = _related({name: config[name] for name in table if name in spec.symbols})
+    options = {name: config[name] for name in table if name not in spec.symbols}
+    return extended(spec, Document(VERSION, symbols=dict(sizes), options=options)), config
+
+
+def _built_in(name: str) -> Document:
+    return joined({"symcount": VERSION, "extends": name}, Path())
+
+
+def _beside(spec: Document, tower: Document) -> Document:
+    return replace(
+        spec,
+        symbols=spec.symbols | tower.symbols,
+        options=spec.options | tower.options,
+        conditions=spec.conditions + tower.conditions,
+        inputs=spec.inputs | tower.inputs,
+        blocks=spec.blocks | tower.blocks,
+        layers=spec.layers + tower.layers,
+        outputs=spec.outputs | tower.outputs,
+    )
 
 
 def _own_dtype(keys: Mapping[str, Any]) -> str:
@@ -101,6 +122,11 @@ def _own_dtype(keys: Mapping[str, Any]) -> str:
 
 
 def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
+    if keys.get("auto_map"):
+        yield (
+            "The config names its own model code (auto_map), which is never run. The count is "
+            f"that of transformers' {keys['model_type']}, whose layers may differ."
+        )
     if not keys.get("architectures"):
         yield "The config names no architecture, so the model was counted without a task's head."
     if keys.get("num_nextn_predict_layers"):
@@ -111,6 +137,15 @@ def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
         yield "The checkpoint's quantization is not modelled; for memory, give --weight-dtype."
 
 
+def _from_table(keys: Mapping[str, Any], name: str) -> Network:
+    spec, config = _bound_spec(keys)
+    notes = tuple(notes_on_defaults(config))
+    return lower(spec, name)._replace(notes=notes)
+
+
 def read_config(keys: Mapping[str, Any], name: str) -> Network:
-    network = read_spec(as_spec(keys), name, Path())
-    return network._replace(notes=tuple(_notes(keys)), dtype=_own_dtype(keys))
+    try:
+        network = _from_table(keys, name)
+    except NotModelledError as error:
+        raise SymcountError(f"{error}; export the model to ONNX, or write a spec") from None
+    return network._replace(notes=(*network.notes, *_notes(keys)), dtype=_own_dtype(keys))

@@ -32,34 +32,88 @@ class Head(NamedTuple):
     fixed: Mapping[str, Any] = {}
 
 
+class Tower(NamedTuple):
+    """An encoder of images or sound beside a language model."""
+
+    spec: str
+    values: Mapping[str, Any]
+    optional: bool = False  # a config without its section has no such tower
+
+
 class Family(NamedTuple):
     spec: str
     classes: Sequence[str]  # how its class names begin
     values: Mapping[str, Any]  # for the spec's symbols and options: constants or `Reader`s
     heads: Mapping[str, Head]
     fixed: Mapping[str, Any] = {}  # switches that are modelled only at this value
+    towers: Mapping[str, Tower] = {}  # by the key of their section
+
+
+class NotModelledError(SymcountError):
+    """A valid config of a family, a class or a switch that no table covers."""
+
+
+class Default(NamedTuple):
+    """A size that a config, or a section of it, leaves out or gives as null."""
+
+    config: "Config"
+    key: str
+    value: int
 
 
 class Config:
-    """A config's keys, and by `config[name]` the symbols and options that they give."""
+    """A config's keys or those of a section, and by `config[name]` the values that they give."""
 
-    def __init__(self, keys: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    def __init__(
+        self, keys: Mapping[str, Any], values: Mapping[str, Any], top: "Config | None" = None
+    ) -> None:
         self.keys = keys
+        self.top: Config = top or self
+        self.prefix = ""  # of a section's keys, in messages
+        self.asked: set[str] = top.asked if top else set()
+        self.defaults: dict[str, Default] = top.defaults if top else {}
         self._values = values
 
     def __getitem__(self, name: str) -> Any:
-        return self.read(self._values[name])
+        return self.top.read(self._values[name])
 
     def read(self, entry: Any) -> Any:
         return entry(self) if callable(entry) else entry
 
+    def section(self, key: str) -> "Config":
+        keys = self.top.keys.get(key) or {}
+        if not isinstance(keys, dict):
+            raise expected(key, "an object", keys)
+        section = Config(keys, self._values, self.top)
+        section.prefix = f"{key}."
+        return section
+
     def find(self, spellings: str) -> str | None:
         """The one of a key's spellings, separated by spaces, that this config uses."""
+        self.asked.update(self.prefix + key for key in spellings.split())
         found = [key for key in spellings.split() if key in self.keys]
         given = [key for key in found if self.keys[key] is not None] or found
         if any(self.keys[key] != self.keys[given[0]] for key in given):
             raise SymcountError(f"{' and '.join(given)} are one setting, but differ; keep one")
         return given[0] if given else None
+
+
+def within(key: str, values: Mapping[str, Any]) -> dict[str, Reader]:
+    """A table that reads the section `key`."""
+
+    def nested(entry: Any) -> Reader:
+        return lambda config: config.section(key).read(entry)
+
+    return {name: nested(entry) for name, entry in values.items()}
+
+
+def at_top(entry: Any) -> Reader:
+    """In a section's table, an entry that reads the config's own keys."""
+    return lambda config: config.top.read(entry)
+
+
+def not_modelled(key: str, value: object) -> NotModelledError:
+    return NotModelledError(f"{key}: {described(value)} changes the count and is not modelled")
 
 
 def expected(key: str, wanted: str, got: object) -> SymcountError:
@@ -80,8 +134,12 @@ def size(spellings: str, default: Any, *, null: Any = None, least: int = 1) -> R
     def read(config: Config) -> Any:
         key = config.find(spellings)
         if key is None or config.keys[key] is None:
-            return config.read(default if key is None or null is None else null)
-        return whole(key, config.keys[key], least)
+            entry = default if key is None or null is None else null
+            if entry is default and type(default) is int and default:
+                key = key or spellings.split()[0]
+                config.defaults[config.prefix + key] = Default(config, key, default)
+            return config.read(entry)
+        return whole(config.prefix + key, config.keys[key], least)
 
     return read
 

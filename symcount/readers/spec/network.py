@@ -149,7 +149,7 @@ def _in_use(symbols: dict[str, SymbolInfo], graph: Graph) -> dict[str, SymbolInf
     return {name: info for name, info in symbols.items() if name in used}
 
 
-def lower(document: Document, name: str) -> Network:
+def _lower(document: Document, name: str) -> Network:
     for key in ("inputs", "layers"):
         if not getattr(document, key):
             raise SymcountError(f'the key "{key}" is missing or empty; a network needs it')
@@ -178,10 +178,14 @@ def lower(document: Document, name: str) -> Network:
     return Network(name, graph, symbols, tuple(conditions))
 
 
+def lower(document: Document, name: str) -> Network:
+    with Facts().in_force():
+        return _lower(document, name)
+
+
 def read_spec(data: object, name: str, folder: Path) -> Network:
     """`folder` is where the files that the spec extends or imports are."""
     try:
-        with Facts().in_force():
-            return lower(joined(data, folder), name)
+        return lower(joined(data, folder), name)
     except RecursionError:
         raise SymcountError("its values nest too deeply; write them more plainly") from None

@@ -53,7 +53,7 @@ def _with_value(name: str, new: Symbol | Number, base: Document) -> Symbol | Num
     return replace(old, value=new) if isinstance(old, Symbol) else new
 
 
-def _extended(base: Document, own: Document) -> Document:
+def extended(base: Document, own: Document) -> Document:
     if not (own.layers or own.blocks):
         for name in own.options.keys() - base.options.keys():
             raise unknown_name("option", name, base.options).at("options")
@@ -97,6 +97,6 @@ def joined(data: object, folder: Path) -> Document:
                 if imported.setdefault(name, block) != block and name not in own.blocks:
                     raise SymcountError(f"two imports define the block {name!r}; rename one")
         own = replace(own, blocks=imported | own.blocks)
-        return _extended(follow(own.extends, here, chain), own) if own.extends else own
+        return extended(follow(own.extends, here, chain), own) if own.extends else own
 
     return join(data, root, ())

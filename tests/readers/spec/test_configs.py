@@ -20,7 +20,10 @@ SIZES = {
 
 
 def case(family, name, params, macs, **keys):
-    return SIZES | keys | {"model_type": family, "architectures": [name]}, params, macs
+    sizes = dict(SIZES)
+    if family in ("opt", "t5", "whisper", "distilbert"):  # their MLP has another key
+        del sizes["intermediate_size"]
+    return sizes | keys | {"model_type": family, "architectures": [name]}, params, macs
 
 
 CASES = [
@@ -254,6 +257,9 @@ def test_which_blocks_slide(keys, sliding):
         ({"architectures": ["GPT2Model"]}, "GPT2Model is not modelled"),
         ({"architectures": ["BertModel", "BertForMaskedLM"]}, "different heads"),
         ({"position_embedding_type": "relative_key"}, 'position_embedding_type: "relative_key"'),
+        ({"hidden_dim": 512}, "hidden_dim: this family does not read it"),
+        ({"num_hiden_layers": 2}, "rename it to num_hidden_layers"),
+        ({"hidden_size": None}, "hidden_size: expected a whole number, not null"),
         ({"add_cross_attention": True}, "add_cross_attention: true"),
         ({"pruned_heads": {"0": [1]}}, "pruned_heads"),
         ({"hidden_act": "prelu"}, "hidden_act: unknown activation 'prelu'"),
@@ -275,6 +281,18 @@ def test_a_config_under_any_name_says_when_it_has_no_head(command, tmp_path):
     (tmp_path / "mine.json").write_text('{"model_type": "llama"}')
     done = command("count", tmp_path / "mine.json")
     assert f"{6_738_415_616 - 32000 * 4096:,}" in done.out and "names no architecture" in done.out
+
+
+def test_sizes_from_defaults_are_named(command, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "distilbert", "dim": 96}')
+    out = " ".join(command("count", tmp_path).out.split())
+    assert "hidden_dim = 3,072" in out and "n_layers = 6" in out and " dim = " not in out
+
+
+def test_a_config_with_its_own_code_says_so(command, tmp_path):
+    keys = {"model_type": "bert", "auto_map": {"AutoModel": "layers.BertModel"}}
+    (tmp_path / "config.json").write_text(json.dumps(keys))
+    assert "auto_map" in command("count", tmp_path).out
 
 
 def test_the_hub_is_asked_for_the_config_alone(monkeypatch, tmp_path):
