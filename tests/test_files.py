@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from symcount import SymcountError
@@ -30,3 +32,16 @@ def test_a_path_that_cannot_be_written_is_refused(tmp_path, name):
     with pytest.raises(SymcountError), new_file(tmp_path / name, force=True):
         pass
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
+def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
+    (tmp_path / "real").write_bytes(b"old")
+    (tmp_path / "real").chmod(0o600)
+    (tmp_path / "link").symlink_to("real")
+    with new_file(tmp_path / "link", force=True) as stream:
+        assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+        stream.write(b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_bytes() == b"new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600

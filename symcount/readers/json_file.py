@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from symcount.errors import SymcountError
+from symcount.files import note_input
 
 MAX_BYTES = 16 * 2**20
 
@@ -37,6 +38,7 @@ def _reason(error: json.JSONDecodeError) -> str:
 
 
 def read_json(path: Path) -> Any:
+    note_input(path)
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

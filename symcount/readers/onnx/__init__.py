@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 from google.protobuf.message import DecodeError
 
 from symcount.errors import SymcountError
+from symcount.files import note_input
 from symcount.graph import Network
 from symcount.readers.onnx.formats import refuse_other_formats
 from symcount.readers.onnx.graphs import read_model
@@ -27,6 +28,7 @@ def _read(stream: BinaryIO, path: Path) -> Network:
 
 
 def read_file(path: Path) -> Network:
+    note_input(path)
     try:
         with path.open("rb") as stream:
             return _read(stream, path)

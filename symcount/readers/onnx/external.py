@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from symcount.files import note_input
+
 
 def data_file(model: Path, location: str) -> Path | None:
     """Where an external location really is, unless that is outside the model's folder.
@@ -42,5 +44,6 @@ class ExternalData(ExitStack):
             self.close()  # one at a time, as every tensor may have a file of its own
             self._location, self._stream = location, None
             if (path := data_file(self._model, location)) and path.is_file():
+                note_input(path)
                 self._stream = self.enter_context(path.open("rb", buffering=0))
         return self._stream
