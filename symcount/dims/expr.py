@@ -44,6 +44,9 @@ class Symbol(Atom):
         self.name = name
         self.least = least
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _interned_symbol, (self.name, self.least, self.whole)
+
 
 class Call(Atom):
     """`floor`, `ceiling`, `Max`, `Min`, `power` or `inverse`, where it cannot be simplified."""
@@ -59,6 +62,9 @@ class Call(Atom):
         super().__init__(symbols_of(*args), whole, depth)
         self.function = function
         self.args = args
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _interned_call, (self.function, self.args)
 
 
 Number: TypeAlias = int | Fraction
@@ -89,6 +95,9 @@ class Expr:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self.terms == other.terms
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _from_unordered, (list(self.terms.items()),)
 
     def __add__(self, other: Dim) -> Dim:
         return self if other == 0 else total((self, other))
@@ -162,6 +171,19 @@ def call(function: str, *args: Dim) -> Expr:
     if key not in _calls:
         _calls.setdefault(key, from_atom(Call(*key)))
     return _calls[key]
+
+
+def _interned_symbol(name: str, least: int | None, whole: bool) -> Atom | None:
+    return as_atom(symbol(name, least=least, whole=whole))
+
+
+def _interned_call(function: str, args: tuple[Dim, ...]) -> Atom | None:
+    return as_atom(call(function, *args))
+
+
+def _from_unordered(terms: Iterable[tuple[Monomial, Number]]) -> Expr:
+    """Atoms are ordered by when they were made, which differs between processes."""
+    return Expr({tuple(sorted(m, key=lambda p: p[0].serial)): factor for m, factor in terms})
 
 
 def from_atom(atom: Atom, exponent: int = 1) -> Expr:

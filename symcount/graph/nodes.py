@@ -1,14 +1,13 @@
 """Nodes, graphs and whole networks. None of them is changed once it is made."""
 
 from collections.abc import Callable, Iterator, Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from symcount.dims import Condition, Dim
 from symcount.graph.tensor import Shape, Stored, Tensor
 
 OPSET = 23  # of the nodes that specs lower to
-_EMPTY: Mapping[str, Any] = MappingProxyType({})
+_EMPTY: Mapping[str, Any] = {}
 
 
 class Node(NamedTuple):

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from symcount.dims import Condition, Dim, Expr, symbols_of, total
 from symcount.dims.conditions import tidy
+from symcount.errors import SymcountError
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
 from symcount.graph.tensor import NOT_IN_FILE
+from symcount.infer import interpreter
 from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
 from symcount.ledger.notes import caveats, on_open_sizes
 from symcount.ledger.selectors import matching
@@ -112,7 +114,7 @@ class Ledger:
         ]  # what was assumed about sizes
         self.roles = Roles(trace, network.producer)
         self.inputs, self.outputs = _shapes(trace.inputs), _shapes(trace.outputs)
-        overrides = overrides or Overrides()
+        self.overrides = overrides = overrides or Overrides()
         self.uses = self._overruled(overrides)
         parameters = {v: use for v, use in self.uses.items() if use.role in PARAMETER_ROLES}
         self.frozen = matching(overrides.freeze, parameters, "layer to freeze")
@@ -123,6 +125,11 @@ class Ledger:
         self.layers = [self._layer(step, owned.get(step, ())) for step in trace.steps]
         self.totals = total_cost(layer.cost for layer in self.layers)
         self.notes += on_open_sizes(trace, self.totals)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A trace is linked too deeply for `pickle`, so it is made again from the network."""
+        values = dict(self.trace.facts.values)
+        return _restored, (self.network, values, self.overrides, self.notes, self.totals)
 
     def _overruled(self, overrides: Overrides) -> dict[Value, Use]:
         uses = dict(self.roles.uses)
@@ -243,3 +250,20 @@ class Ledger:
             if name in in_use or name in set_by_user or name in self.trace.deciding
         }
         return {**self.network.symbols, **from_data}
+
+
+def _restored(
+    network: Network,
+    values: Mapping[str, Dim],
+    overrides: Overrides,
+    notes: list[str],
+    totals: Cost,
+) -> Ledger:
+    ledger = Ledger(network, interpreter.trace(network.graph, values), overrides)
+    if ledger.totals != totals:
+        raise SymcountError(
+            f"{network.name}: its count differs from the pickled one; use the same version of "
+            "symcount, with the same custom rules"
+        )
+    ledger.notes = notes
+    return ledger
