@@ -1,9 +1,14 @@
 """Small questions about the steps and values of a trace."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from symcount.graph import Tensor
 from symcount.infer.trace import Region, Step, Value
+from symcount.ops.traits import Activation, Convert, Copy, Elementwise, Lookup, Source, Trait, View
+
+Item = TypeVar("Item", bound=Hashable)
+T = TypeVar("T", bound=Trait)
 
 
 def tensor_of(value: Value | None) -> Tensor:
@@ -15,8 +20,53 @@ def given(values: Iterable[Value | None]) -> list[Value]:
     return [value for value in values if value is not None]
 
 
+def trait_of(step: Step | None, kind: type[T]) -> T | None:
+    """Its trait of this kind, or that of an operation which is fused into it."""
+    return next((own for own in step.traits if isinstance(own, kind)), None) if step else None
+
+
+def function_of(step: Step | None) -> str:
+    """What an elementwise operator or an activation computes, such as "add"; else ""."""
+    trait = step.trait if step else None
+    return trait.function if isinstance(trait, Elementwise | Activation) else ""
+
+
+def operands_of(step: Step) -> list[Value]:
+    """The inputs that it multiplies or combines, without a product's bias or any scales."""
+    slots = getattr(step.trait, "operands", None)
+    return given(step.inputs if slots is None else (input_at(step, slot) for slot in slots))
+
+
+def input_at(step: Step, slot: int | None) -> Value | None:
+    return step.inputs[slot] if slot is not None and slot < len(step.inputs) else None
+
+
 def reads_elements(step: Step) -> bool:
-    return step.rule is None or step.rule.kind != "shape"
+    trait = step.rule and step.rule.trait
+    return not (isinstance(trait, Source) and trait.from_shapes)
+
+
+def is_view(step: Step) -> bool:
+    """Whether its outputs share the memory of its first input, as they would in PyTorch."""
+    match step.trait:
+        case View():
+            return True
+        case Convert("cast"):
+            return tensor_of(step.inputs[0]).dtype == tensor_of(step.outputs[0]).dtype
+        case Lookup(0, 1):
+            return tensor_of(input_at(step, 1)).rank == 0
+    return False
+
+
+def only_moves(step: Step) -> bool:
+    """Whether it computes nothing: a view, a copy, a lookup or a change of type."""
+    return isinstance(step.trait, View | Copy | Convert | Lookup) and len(step.traits) == 1
+
+
+def is_pointwise(step: Step) -> bool:
+    """Whether each output element comes from the same place of its inputs, which broadcast."""
+    trait = step.trait
+    return isinstance(trait, Elementwise) or (isinstance(trait, Activation) and not trait.gated)
 
 
 def is_product(step: Step) -> bool:
@@ -29,17 +79,16 @@ def regions_around(region: Region | None) -> Iterator[Region]:
         region = region.parent
 
 
-def upstream(value: Value, *, through_products: bool = True) -> Iterator[Value]:
-    """The value and all that its elements are computed from."""
-    seen, pending = {value}, [value]
-    while pending:
-        current = pending.pop()
-        yield current
-        producer = current.producer
-        if producer and reads_elements(producer) and (through_products or not is_product(producer)):
-            sources = [source for source in given(producer.inputs) if source not in seen]
-            seen.update(sources)
-            pending += sources
+def reachable(seeds: Iterable[Item], following: Callable[[Item], Iterable[Item]]) -> Iterator[Item]:
+    """The seeds and all that `following` leads to: each once, nearest first, and only on demand."""
+    pending = list(dict.fromkeys(seeds))
+    seen = set(pending)
+    for item in pending:
+        yield item
+        for new in following(item):
+            if new not in seen:
+                seen.add(new)
+                pending.append(new)
 
 
 def first_of(values: Mapping[str, Value]) -> Tensor:

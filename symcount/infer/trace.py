@@ -7,6 +7,7 @@ from symcount.dims import Condition, Dim, Facts
 from symcount.dims.sums import sum_over
 from symcount.graph import Node, Stored, Tensor
 from symcount.ops import Outcome, Rule
+from symcount.ops.traits import Trait
 
 
 class Region:
@@ -112,6 +113,17 @@ class Step:
         self.held: Sequence[tuple[str, Value]] = ()  # tensors that are attributes, by their name
         self.outcome: Outcome | None = None
         self.problem = ""
+
+    @property
+    def trait(self) -> Trait | None:
+        """What the operator is. `None` for control flow, and where no rule says."""
+        return (self.outcome and self.outcome.trait) or (self.rule and self.rule.trait)
+
+    @property
+    def traits(self) -> tuple[Trait, ...]:
+        """Its trait, and those of the operations that are fused into it."""
+        trait = self.trait
+        return () if trait is None else (trait, *(self.outcome.fused if self.outcome else ()))
 
     @property
     def tensors(self) -> list[Tensor | None]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from symcount.dims import Dim, minimum, ratio, symbols_of
 from symcount.graph.dtypes import byte_size
-from symcount.infer.queries import given, is_product, tensor_of, upstream
+from symcount.infer.queries import given, is_product, tensor_of
 from symcount.infer.trace import Value
 from symcount.metrics.traffic import weights_read
 from symcount.metrics.workload import Flow, Share, Work
 from symcount.structure.attention import Attention
+from symcount.structure.dataflow import upstream
 
 
 def cached_attention(flow: Flow) -> list[Attention]:
@@ -65,7 +66,7 @@ def _for_each_token(flow: Flow) -> Iterator[tuple[Work, Dim]]:
     """The work that a new token causes, with the number of tokens that the graph does it for."""
     if first := flow.first_causal:
         inputs = set(flow.ledger.trace.inputs.values())
-        decoding = flow.links.downstream(inputs.intersection(upstream(first.operands[0])))
+        decoding = flow.links.downstream(inputs.intersection(upstream(first.operands[:1])))
         yield from ((w, first.queries) for w in flow.work if not decoding.isdisjoint(w.inputs))
 
 

@@ -1,9 +1,10 @@
 """Fused attention. MACs cover the full square of scores, masked or not."""
 
-from symcount.dims import Dim, divide_exactly, larger_of, proves_at_least, require_equal
+from symcount.dims import Dim, divide_exactly, larger_of, prod, proves_at_least, require_equal
 from symcount.graph import Shape, Tensor
 from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Attention, LinearAttention, Rotary
 
 
 def by_head(x: Tensor, heads: Dim) -> Shape:
@@ -31,6 +32,8 @@ def attention(
     *,
     q_num_heads: Dim = 0,
     kv_num_heads: Dim = 0,
+    is_causal: int = 0,
+    left_window_size: Dim = -1,
 ) -> Result:
     batch, heads, length, head = by_head(q, q_num_heads)
     key_batch, kv_heads, keys, key_head = by_head(k, kv_num_heads)
@@ -50,13 +53,27 @@ def attention(
         is_short = mask.rank > 0 and proves_at_least(keys, mask.shape[-1] + 1)
         broadcast(scores, (*mask.shape[:-1], 1) if is_short else mask.shape)
     apart = (batch, heads, length, value_head)
+    trait = Attention(
+        batch,
+        heads,
+        kv_heads,
+        length,
+        keys,
+        head,
+        value_head,
+        causal=bool(is_causal),
+        window=None if left_window_size == -1 else left_window_size + 1,
+        mask=3 if mask else None,
+        past=(4, 5) if past_key else (),
+    )
     return Result(
         apart if q.rank == 4 else (batch, length, heads * value_head),
         (batch, kv_heads, keys, head),
         Tensor((batch, kv_heads, keys, value_head), v.dtype),
         scores,
-        macs=batch * heads * length * keys * (head + value_head),
+        macs=trait.macs,
         summed=head,
+        trait=trait,
     )
 
 
@@ -65,6 +82,7 @@ def attention(
     since=23,
     others={1: "position table", 2: "position table", 3: "index"},
     sizes=["num_heads"],
+    trait=Rotary(),
 )
 def rotary_embedding(
     x: Tensor,
@@ -79,7 +97,7 @@ def rotary_embedding(
     for table in (cos, sin):
         require_equal(2 * table.shape[-1], rotary_embedding_dim or head, "rotated sizes")
         broadcast((batch, length), positions.shape if positions else table.shape[:-1])
-    return Result(x.shape)
+    return Result(x.shape, trait=Rotary(rotary_embedding_dim or None))
 
 
 @rule("FlexAttention", domain="ai.onnx.preview")
@@ -121,4 +139,5 @@ def linear_attention(
         (batch, length, *state[1:]),
         macs=batch * length * passes * head * value_head,
         summed=head,
+        trait=LinearAttention(prod(kept), length),
     )

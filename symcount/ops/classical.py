@@ -6,6 +6,7 @@ from typing import Any
 from symcount.dims import Dim, divide_exactly, prod, require_equal, total
 from symcount.graph import Shape, Stored, Tensor
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Contraction, Copy, Lookup, Norm, Other
 
 ML = "ai.onnx.ml"
 _LINEAR = {"coefficients": "weight", "intercepts": "bias"}
@@ -38,14 +39,14 @@ def _classes(attrs: dict[str, Any]) -> tuple[int, str]:
     return len(attrs.get("classlabels_ints") or attrs["classlabels_int64s"]), "int64"
 
 
-@rule("LinearRegressor", domain=ML, held=_LINEAR)
+@rule("LinearRegressor", domain=ML, held=_LINEAR, trait=Contraction((0,)))
 def linear_regressor(x: Tensor, *, coefficients: Sized, targets: int = 1) -> Result:
     rows, features = _table(x)
     features = require_equal(features, len(coefficients) // targets, "features and coefficients")
     return Result(Tensor((rows, targets)), macs=rows * len(coefficients), summed=features)
 
 
-@rule("LinearClassifier", domain=ML, held=_LINEAR)
+@rule("LinearClassifier", domain=ML, held=_LINEAR, trait=Contraction((0,)))
 def linear_classifier(
     x: Tensor, *, coefficients: Sized, intercepts: Sized = (), **attrs: Any
 ) -> Result:
@@ -56,14 +57,14 @@ def linear_classifier(
     return Result(Tensor((rows,), dtype), scores, macs=rows * len(coefficients), summed=features)
 
 
-@rule("SVMRegressor", domain=ML, held=_KERNEL)
+@rule("SVMRegressor", domain=ML, held=_KERNEL, trait=Contraction((0,)))
 def svm_regressor(x: Tensor, *, coefficients: Sized, support_vectors: Sized = ()) -> Result:
     rows, features = _table(x)
     macs = rows * (len(support_vectors) + len(coefficients))
     return Result(Tensor((rows, 1)), macs=macs, summed=features)
 
 
-@rule("SVMClassifier", domain=ML, held=_KERNEL | _CALIBRATION)
+@rule("SVMClassifier", domain=ML, held=_KERNEL | _CALIBRATION, trait=Contraction((0,)))
 def svm_classifier(
     x: Tensor, *, coefficients: Sized, support_vectors: Sized = (), prob_a: Sized = (), **attrs: Any
 ) -> Result:
@@ -81,31 +82,38 @@ def _thresholds(attrs: dict[str, Any]) -> dict[int | str, Dim]:
     return {} if splits is None else dict.fromkeys(_THRESHOLDS, splits)
 
 
-@rule("TreeEnsembleRegressor", "TreeEnsemble", domain=ML, held=_TREES)
+@rule("TreeEnsembleRegressor", "TreeEnsemble", domain=ML, held=_TREES, trait=Other("trees", None))
 def tree_regressor(x: Tensor, *, n_targets: int = 1, **attrs: Any) -> Result:
     dtype = x.dtype if "leaf_weights" in attrs else "float32"
     return Result(Tensor((_table(x)[0], n_targets), dtype), unpacked=_thresholds(attrs))
 
 
-@rule("TreeEnsembleClassifier", domain=ML, held=_TREES)
+@rule("TreeEnsembleClassifier", domain=ML, held=_TREES, trait=Other("trees", None))
 def tree_classifier(x: Tensor, **attrs: Any) -> Result:
     rows, (classes, dtype) = _table(x)[0], _classes(attrs)
     return Result(Tensor((rows,), dtype), Tensor((rows, classes)), unpacked=_thresholds(attrs))
 
 
-@rule("Normalizer", domain=ML)
-@rule("Scaler", domain=ML, held={"offset": "statistic", "scale": "statistic"})
+@rule("Normalizer", domain=ML, trait=Norm("lp"))
+@rule(
+    "Scaler",
+    domain=ML,
+    held={"offset": "statistic", "scale": "statistic"},
+    trait=Other("preprocessing"),
+)
 def rescaled(x: Tensor) -> Tensor:
     return Tensor(x.shape)
 
 
-@rule("Binarizer", domain=ML)
-@rule("Imputer", domain=ML, held={"imputed_value_floats": "statistic"})
+@rule("Binarizer", domain=ML, trait=Other("preprocessing"))
+@rule(
+    "Imputer", domain=ML, held={"imputed_value_floats": "statistic"}, trait=Other("preprocessing")
+)
 def replaced(x: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("LabelEncoder", "CategoryMapper", domain=ML)
+@rule("LabelEncoder", "CategoryMapper", domain=ML, trait=Other("preprocessing"))
 def relabelled(x: Tensor, **attrs: Any) -> Tensor:
     if "values_tensor" in attrs:
         return Tensor(x.shape, attrs["values_tensor"].tensor.dtype)
@@ -114,27 +122,27 @@ def relabelled(x: Tensor, **attrs: Any) -> Tensor:
     return Tensor(x.shape, next((by_values[key] for key in attrs if key in by_values), swapped))
 
 
-@rule("OneHotEncoder", domain=ML)
+@rule("OneHotEncoder", domain=ML, trait=Other("one-hot"))
 def one_hot_encoder(x: Tensor, *, cats_int64s: Sized = (), cats_strings: Sized = ()) -> Tensor:
     return Tensor((*x.shape, len(cats_int64s or cats_strings)))
 
 
-@rule("ArrayFeatureExtractor", domain=ML, kind="view", others={0: "constant", 1: "index"})
+@rule("ArrayFeatureExtractor", domain=ML, others={0: "constant", 1: "index"}, trait=Lookup(axis=-1))
 def extract_features(x: Tensor, indices: Tensor) -> Result:
     return Result((*(x.shape[:-1] or (1,)), indices.size))
 
 
-@rule("FeatureVectorizer", domain=ML, kind="view")
+@rule("FeatureVectorizer", domain=ML, trait=Copy("concat"))
 def join_features(*inputs: Tensor, inputdimensions: Shape) -> Tensor:
     return Tensor((inputs[0].shape[0] if inputs[0].rank > 1 else 1, total(inputdimensions)))
 
 
-@rule("DictVectorizer", domain=ML)
+@rule("DictVectorizer", domain=ML, trait=Other("preprocessing"))
 def from_dict(x: Tensor, *, string_vocabulary: Sized = (), int64_vocabulary: Sized = ()) -> Result:
     return Result((1, len(string_vocabulary or int64_vocabulary)))
 
 
-@rule("ZipMap", domain=ML, kind="view")
+@rule("ZipMap", domain=ML, trait=Copy())
 def zip_map(x: Tensor) -> Tensor:
     """A sequence of one map for each row."""
     return Tensor((_table(x)[0],), x.dtype, items=())

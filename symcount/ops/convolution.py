@@ -6,7 +6,9 @@ from symcount.dims import Dim, divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
 from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.common.window import Window
+from symcount.ops.elementwise import fused_activation
 from symcount.ops.registry import MICROSOFT, Result, UndeterminedError, rule
+from symcount.ops.traits import Convolution
 
 
 @rule("Conv", weights=1, biases=2)
@@ -16,9 +18,11 @@ def conv(x: Tensor, w: Tensor, b: Tensor | None = None, *, group: Dim = 1, **att
     require_equal(channels, per_group * group, "input channels")
     divide_exactly(filters, group, "groups of filters")
     require_shape(b, (filters,), "filters and biases")
-    shape = (batch, filters, *Window.of(kernel, attrs).slide(x.shape[2:]))
+    window = Window.of(kernel, attrs)
+    shape = (batch, filters, *window.slide(x.shape[2:]))
     summed = per_group * prod(kernel)
-    return Result(shape, macs=prod(shape) * summed, summed=summed)
+    trait = Convolution(window, channels, filters, group)
+    return Result(shape, macs=prod(shape) * summed, summed=summed, trait=trait)
 
 
 @rule("ConvTranspose", weights=1, biases=2)
@@ -39,7 +43,9 @@ def conv_transpose(
     window = Window.of(kernel, attrs)
     size = output_shape[-len(kernel) :] or window.spread(x.shape[2:], output_padding)
     summed = divide_exactly(channels, group, "groups of channels") * prod(kernel)
-    return Result((batch, filters, *size), macs=x.size * prod(w.shape[1:]), summed=summed)
+    trait = Convolution(window, channels, filters, group, transposed=True)
+    macs = x.size * prod(w.shape[1:])
+    return Result((batch, filters, *size), macs=macs, summed=summed, trait=trait)
 
 
 @rule("DeformConv", weights=1, biases=3, others={2: "constant", 4: "mask"})
@@ -75,6 +81,7 @@ def causal_conv(
     state_length: int = 0,
     state_channels_last: int = -1,
     input_channels: int = 0,
+    activation: str = "",
 ) -> Result:
     if input_channels or w.rank != 3:
         raise UndeterminedError("there is no rule for this layout of its input")
@@ -91,4 +98,13 @@ def causal_conv(
     require_shape(w, (channels, 1, kernel), "channels")
     require_shape(b, (channels,), "channels and biases")
     require_shape(past, state, "the sizes of the state")
-    return Result(x.shape, state, macs=x.size * kernel, summed=kernel)
+    trait = Convolution(
+        Window((kernel,), pads=((kernel - 1) * dilation, 0), dilations=(dilation,)),
+        channels,
+        channels,
+        groups=channels,
+        channels_last=bool(channels_last),
+        state=prod(state),
+    )
+    result = Result(x.shape, state, macs=x.size * kernel, summed=kernel, trait=trait)
+    return result.fusing(*fused_activation(activation))

@@ -11,20 +11,21 @@ from symcount.ops.common.scalars import as_dim, on_either
 from symcount.ops.common.shapes import axis_in, only
 from symcount.ops.elementwise import combine
 from symcount.ops.registry import rule
+from symcount.ops.traits import SHAPE, Elementwise, Other, Source
 
 
-@rule("Shape", kind="shape")
+@rule("Shape", trait=SHAPE)
 def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
     sizes = x.shape[start:end]
     return Tensor((len(sizes),), "int64", sizes)
 
 
-@rule("Size", kind="shape")
+@rule("Size", trait=SHAPE)
 def size_of(x: Tensor) -> Tensor:
     return Tensor((), "int64", (x.size,))
 
 
-@rule("ConstantOfShape", kind="view", operands={0: "shape"})
+@rule("ConstantOfShape", operands={0: "shape"}, trait=Source("constant"))
 def constant_of_shape(*, shape: Shape, value: Stored | None = None) -> Tensor:
     for size in shape:
         require_at_least(size, 0, lambda: "a size in the shape is negative")
@@ -42,7 +43,7 @@ def _nth(first: Dim, step: Dim, n: int) -> Dim:
     return first + n * step
 
 
-@rule("Range", others=dict.fromkeys(range(3), "constant"))
+@rule("Range", others=dict.fromkeys(range(3), "constant"), trait=Source("range"))
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not (start.value and limit.value and delta.value):
         return Tensor((data_size("range_length", "the length of a range"),), start.dtype)
@@ -55,28 +56,29 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     return combine(lambda n: nth(first, step, n), counts, dtype=start.dtype)
 
 
-@rule("RandomNormal", "RandomUniform")
+@rule("RandomNormal", "RandomUniform", trait=Source("random"))
 def random(*, shape: Shape, dtype: int = 1) -> Tensor:
     return Tensor(shape, from_code(dtype))
 
 
-@rule("RandomNormalLike", "RandomUniformLike", "EyeLike", kind="shape")
-@rule("Bernoulli", kind="elementwise")
+@rule("RandomNormalLike", "RandomUniformLike", trait=Source("random", from_shapes=True))
+@rule("EyeLike", trait=Source("constant", from_shapes=True))
+@rule("Bernoulli", trait=Elementwise("bernoulli", "nothing"))
 def like(x: Tensor, *, dtype: int = 0) -> Tensor:
     return Tensor(x.shape, from_code(dtype) if dtype else x.dtype)
 
 
-@rule("Multinomial")
+@rule("Multinomial", trait=Other("sampling"))
 def multinomial(x: Tensor, *, sample_size: int = 1, dtype: int = 6) -> Tensor:
     return Tensor((x.shape[0], sample_size), from_code(dtype))
 
 
-@rule("OneHot", operands={1: "depth"}, others={0: "index", 2: "constant"})
+@rule("OneHot", operands={1: "depth"}, others={0: "index", 2: "constant"}, trait=Other("one-hot"))
 def one_hot(indices: Tensor, values: Tensor, *, depth: Shape, axis: int = -1) -> Tensor:
     axis, classes = axis_in(indices.rank + 1, axis), floor(as_dim(only(depth)))
     return Tensor((*indices.shape[:axis], classes, *indices.shape[axis:]), values.dtype)
 
 
-@rule("TfIdfVectorizer", held={"weights": "statistic"})
+@rule("TfIdfVectorizer", held={"weights": "statistic"}, trait=Other("text"))
 def ngram_counts(x: Tensor, *, ngram_indexes: Sequence[int]) -> Tensor:
     return Tensor((*x.shape[:-1], max(ngram_indexes) + 1))

@@ -13,9 +13,20 @@ from symcount.ops.common import scalars
 from symcount.ops.common.elements import broadcast_elements
 from symcount.ops.common.scalars import at_least, equal, negate, on_either
 from symcount.ops.common.shapes import broadcast
-from symcount.ops.registry import rule
+from symcount.ops.registry import Result, rule
+from symcount.ops.traits import ADD, Activation, Convert, Elementwise, Saves, activation
 
 Compute = Callable[..., Scalar | None]
+_ACTIVATIONS = {
+    **{op: op.lower() for op in ("Sigmoid", "Tanh", "HardSigmoid", "HardSwish", "Mish")},
+    **{op: op.lower() for op in ("Elu", "Selu", "Celu", "Softplus", "Softsign")},
+    "LeakyRelu": "leaky_relu",
+    "Swish": "silu",
+    "ThresholdedRelu": "threshold",
+    "Shrink": "softshrink",
+    "ParametricSoftplus": "softplus",
+    "ScaledTanh": "tanh",
+}
 
 
 def combine(compute: Compute | None, *inputs: Tensor, dtype: str | None = None) -> Tensor:
@@ -47,16 +58,25 @@ def _folded(function: Compute) -> Compute:
     return lambda *values: reduce(function, values)
 
 
-def _register(ops: str, compute: Compute | None, dtype: str | None = None) -> None:
-    @rule(*ops.split(), kind="elementwise")
+def _register(
+    ops: str, compute: Compute | None, dtype: str | None = None, *, saves: Saves = "inputs"
+) -> None:
     def elementwise(*inputs: Tensor) -> Tensor:
         return combine(compute, *inputs, dtype=dtype)
 
+    for op in ops.split():
+        rule(op, trait=Elementwise(op.lower(), saves))(elementwise)
 
-_register("Add Sum", _folded(_either(operator.add)))
-_register("Sub", _either(operator.sub))
-_register("Mul", _either(operator.mul))
-_register("Neg", _either(operator.neg))
+
+def fused_activation(name: str) -> tuple[Activation, ...]:
+    """That which an attribute names, as ONNX or as PyTorch does, if it names one."""
+    function = _ACTIVATIONS.get(name, name.lower())
+    return () if function in ("", "none", "identity") else (activation(function),)
+
+
+_register("Sub", _either(operator.sub), saves="nothing")
+_register("Mul", _either(operator.mul), saves="factors")
+_register("Neg", _either(operator.neg), saves="nothing")
 _register("Pow", scalars.raise_to)
 _register("Max", _folded(scalars.larger))
 _register("Min", _folded(scalars.smaller))
@@ -65,11 +85,10 @@ _register("Sign", on_either(lambda x: (x > 0) - (x < 0)))
 _register("Floor", on_either(math.floor, floor))
 _register("Ceil", on_either(math.ceil, ceiling))
 _register("Round", on_either(round))
-_register("Sqrt", on_either(math.sqrt))
-_register("Exp", on_either(math.exp))
+_register("Sqrt", on_either(math.sqrt), saves="output")
+_register("Exp", on_either(math.exp), saves="output")
 _register("Log", on_either(math.log))
 _register("Reciprocal", lambda x: scalars.divide(1, x))
-_register("Relu", lambda x: scalars.larger(x, 0))
 _register("Equal", equal, "bool")
 _register("GreaterOrEqual", at_least, "bool")
 _register("LessOrEqual", lambda a, b: at_least(b, a), "bool")
@@ -82,46 +101,71 @@ _register("BitwiseAnd", on_either(operator.and_))
 _register("BitwiseOr", on_either(operator.or_))
 _register("Xor BitwiseXor", on_either(operator.xor))
 _register("IsNaN IsInf RegexFullMatch", None, "bool")
-_register("Mean Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", None)
-_register("Sigmoid HardSigmoid HardSwish Gelu Elu Selu Celu LeakyRelu Mish Swish", None)
-_register("Softplus Softsign ThresholdedRelu Shrink Expm1 Log1p BitwiseNot", None)
-_register("StringConcat Affine ImageScaler ParametricSoftplus Scale ScaledTanh", None)
+_register("Mean", None, saves="nothing")
+_register("Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Expm1 Log1p", None)
+_register("BitwiseNot StringConcat Affine ImageScaler Scale", None)
 
 
-@rule("Div", kind="elementwise")
+def unary(x: Tensor) -> Tensor:
+    return Tensor(x.shape, x.dtype)
+
+
+for _op, _function in _ACTIVATIONS.items():
+    rule(_op, trait=activation(_function))(unary)
+
+
+@rule("Relu", trait=activation("relu"))
+def relu(x: Tensor) -> Tensor:
+    return combine(lambda element: scalars.larger(element, 0), x)
+
+
+@rule("Gelu", trait=activation("gelu"))
+def gelu(x: Tensor, *, approximate: str = "none") -> Result:
+    return Result(x.shape, trait=activation("gelu_tanh" if approximate == "tanh" else "gelu"))
+
+
+_add = _folded(_either(operator.add))
+
+
+@rule("Add", "Sum", trait=ADD)
+def add(*inputs: Tensor) -> Tensor:
+    return combine(_add, *inputs)
+
+
+@rule("Div", trait=Elementwise("div"))
 def div(a: Tensor, b: Tensor) -> Tensor:
     return combine(scalars.divide if is_float(a.dtype) else scalars.divide_whole, a, b)
 
 
-@rule("Mod", kind="elementwise")
+@rule("Mod", trait=Elementwise("mod"))
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     return combine(scalars.truncated_remainder if fmod else _either(operator.mod), a, b)
 
 
-@rule("BitShift", kind="elementwise")
+@rule("BitShift", trait=Elementwise("bitshift"))
 def bit_shift(x: Tensor, bits: Tensor, *, direction: str) -> Tensor:
     factor = combine(lambda n: scalars.raise_to(2, n), bits)
     return combine(_either(operator.mul if direction == "LEFT" else operator.floordiv), x, factor)
 
 
-@rule("Where", kind="elementwise", others={0: "mask"})
+@rule("Where", others={0: "mask"}, trait=Elementwise("where", "condition"))
 def where(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return combine(scalars.choose, condition, chosen, otherwise, dtype=chosen.dtype)
 
 
-@rule("Clip", since=11, kind="elementwise", others={1: "constant", 2: "constant"})
+@rule("Clip", since=11, others={1: "constant", 2: "constant"}, trait=activation("clip"))
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     x = combine(scalars.larger, x, low._replace(shape=())) if low else x
     return combine(scalars.smaller, x, high._replace(shape=())) if high else x
 
 
-@rule("Clip", kind="elementwise")
+@rule("Clip", trait=activation("clip"))
 def clip_by_attributes(x: Tensor, **limits: float) -> Tensor:
     bounds = {name: Tensor((), x.dtype, (limit,)) for name, limit in limits.items()}
     return clip(x, bounds.get("min"), bounds.get("max"))
 
 
-@rule("PRelu", kind="elementwise", weights=1)
+@rule("PRelu", weights=1, trait=activation("prelu"))
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
     return combine(None, x, slope)
 
@@ -134,16 +178,16 @@ def _converted(x: Tensor, dtype: str) -> Tensor:
     return combine(lambda value: value, x, dtype=dtype)
 
 
-@rule("Cast", kind="view")
+@rule("Cast", trait=Convert())
 def cast(x: Tensor, *, to: int) -> Tensor:
     return _converted(x, from_code(to))
 
 
-@rule("CastLike", kind="view", others={1: "constant"})
+@rule("CastLike", others={1: "constant"}, trait=Convert())
 def cast_like(x: Tensor, like: Tensor) -> Tensor:
     return _converted(x, like.dtype)
 
 
-@rule("BitCast", kind="view")
+@rule("BitCast", trait=Convert())
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     return Tensor(x.shape, from_code(to))

@@ -6,10 +6,10 @@ from symcount.graph import Tensor
 from symcount.ops.common.elements import select
 from symcount.ops.common.shapes import axis_in, known_ints, require_shape, with_size
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Copy, Lookup
 
 
-@rule("Gather", kind="view", weights=0, others={1: "index"})
-def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+def gathered(table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     axis = axis_in(table.rank, axis)
     rows = table.shape[axis]
     shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
@@ -21,25 +21,33 @@ def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     return select(table, shape, {axis: [index % rows for index in picked]})
 
 
-@rule("GatherElements", kind="view", others={1: "index"})
-def gather_elements(x: Tensor, indices: Tensor) -> Tensor:
-    return gather(x, indices) if x.rank == 1 else Tensor(indices.shape, x.dtype)
+@rule("Gather", weights=0, others={1: "index"}, trait=Lookup())
+def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
+    return Result(gathered(table, indices, axis), trait=Lookup(axis=axis_in(table.rank, axis)))
 
 
-@rule("GatherND", kind="view", weights=0, others={1: "index"})
+@rule("GatherElements", others={1: "index"}, trait=Lookup())
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
+    picked = gathered(x, indices) if x.rank == 1 else indices.shape
+    return Result(picked, trait=Lookup(axis=axis_in(x.rank, axis)))
+
+
+@rule("GatherND", weights=0, others={1: "index"}, trait=Lookup())
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
     (depth,) = known_ints(indices.shape[-1:], "indices")
     for ours, theirs in zip(x.shape[:batch_dims], indices.shape[:batch_dims], strict=True):
         require_equal(ours, theirs, "batch sizes")
-    return Result((*indices.shape[:-1], *x.shape[batch_dims + depth :]))
+    return Result(
+        (*indices.shape[:-1], *x.shape[batch_dims + depth :]), trait=Lookup(axis=batch_dims)
+    )
 
 
-@rule("ReverseSequence", kind="view", others={1: "index"})
+@rule("ReverseSequence", others={1: "index"}, trait=Copy())
 def reverse_sequence(x: Tensor, lengths: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("TensorScatter", kind="view", others={0: "initial state", 2: "index"})
+@rule("TensorScatter", others={0: "initial state", 2: "index"}, trait=Copy("scatter"))
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int = -2
 ) -> Result:
@@ -48,7 +56,7 @@ def tensor_scatter(
     return Result(cache.shape)
 
 
-@rule("ScatterND", "ScatterElements", "Scatter", kind="view", others={1: "index"})
+@rule("ScatterND", "ScatterElements", "Scatter", others={1: "index"}, trait=Copy("scatter"))
 def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     """Exporters use it to change one size in a shape, so the elements of a vector are kept."""
     places = [index for index in indices.value or () if isinstance(index, int)]

@@ -7,17 +7,20 @@ from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import MULTIPLY, Contraction, Other, Reduction, Trait, View
 
 
-@rule("MatMul", weights=(0, 1))
+@rule("MatMul", weights=(0, 1), trait=Contraction())
 def matmul(a: Tensor, b: Tensor) -> Result:
     summed = require_equal(a.shape[-1], b.shape[-2:][0], "the inner sizes of a matrix product")
     columns = b.shape[-1:] if b.rank > 1 else ()
     shape = (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
-    return Result(shape, macs=prod(shape) * summed, summed=summed)
+    return Result(
+        shape, macs=prod(shape) * summed, summed=summed, trait=Contraction(columns=prod(columns))
+    )
 
 
-@rule("Gemm", weights=(0, 1), biases=2)
+@rule("Gemm", weights=(0, 1), biases=2, trait=Contraction())
 def gemm(
     a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0
 ) -> Result:
@@ -25,7 +28,9 @@ def gemm(
     depth, columns = require_rank(b, 2)[:: -1 if transB else 1]
     summed = require_equal(inner, depth, "the inner sizes of a matrix product")
     shape = broadcast((*rows, columns), c.shape if c else ())
-    return Result(shape, macs=prod(shape) * summed, summed=summed)
+    return Result(
+        shape, macs=prod(shape) * summed, summed=summed, trait=Contraction(columns=columns)
+    )
 
 
 def _labels(term: str, rank: int) -> list[str | int]:
@@ -37,7 +42,7 @@ def _labels(term: str, rank: int) -> list[str | int]:
     return [*head, *range(-hidden, 0), *tail]
 
 
-@rule("Einsum", weights=range(8))
+@rule("Einsum", weights=range(8), trait=Contraction())
 def einsum(*inputs: Tensor, equation: str) -> Result:
     """Operands are multiplied from left to right; a label is summed once nothing later needs it."""
     left, arrow, right = equation.replace(" ", "").partition("->")
@@ -61,10 +66,14 @@ def einsum(*inputs: Tensor, equation: str) -> Result:
             macs += prod(sizes[label] for label in held)
             summed = prod(sizes[label] for label in held - needed)
         held &= needed
-    return Result(tuple(sizes[label] for label in result), macs=macs, summed=summed)
+    trait: Trait = Contraction(tuple(range(len(inputs))))
+    if macs == 0:
+        trait = MULTIPLY if len(inputs) > 1 else Reduction("sum")
+        trait = View("transpose") if len(inputs) == 1 and len(terms[0]) == len(result) else trait
+    return Result(tuple(sizes[label] for label in result), macs=macs, summed=summed, trait=trait)
 
 
-@rule("GroupedMatMul", weights=1, biases=3, others={2: "index"})
+@rule("GroupedMatMul", weights=1, biases=3, others={2: "index"}, trait=Contraction())
 def grouped_matmul(
     x: Tensor, w: Tensor, chosen: Tensor, bias: Tensor | None = None, *, transB: int = 0
 ) -> Result:
@@ -74,9 +83,10 @@ def grouped_matmul(
     require_shape(bias, (groups, columns), "outputs and biases")
     shape = (require_equal(rows, tokens, "tokens and their groups"), each, columns)
     active = ratio(each, groups) if groups != 0 else 1
-    return Result(shape, macs=prod(shape) * summed, summed=summed, active=active)
+    trait = Contraction(columns=columns)
+    return Result(shape, macs=prod(shape) * summed, summed=summed, active=active, trait=trait)
 
 
-@rule("Det")
+@rule("Det", trait=Other("linear algebra", None))
 def determinant(x: Tensor) -> Result:
     return Result(x.shape[:-2])

@@ -9,6 +9,7 @@ from symcount.ops.common.shapes import axis_in, in_layout, only, require_shape, 
 from symcount.ops.convolution import conv
 from symcount.ops.products import matmul
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Contraction, Convert
 
 QUANTIZATION = "scale or zero point"
 _SCALES = "the sizes of a tensor and its scales"
@@ -48,25 +49,25 @@ def _converted(
     return Tensor(x.shape, from_code(output_dtype) if output_dtype else usual)
 
 
-@rule("QuantizeLinear", kind="view", others=scales_at(1, 2))
-@rule("QuantizeLinear", domain=MICROSOFT, kind="view", others=scales_at(1, 2))
+@rule("QuantizeLinear", others=scales_at(1, 2), trait=Convert("quantize"))
+@rule("QuantizeLinear", domain=MICROSOFT, others=scales_at(1, 2), trait=Convert("quantize"))
 def quantize(x: Tensor, scale: Tensor, zero: Tensor | None = None, **attrs: Any) -> Tensor:
     return _converted(x, (scale, zero), zero.dtype if zero else "uint8", **attrs)
 
 
-@rule("DequantizeLinear", kind="view", others=scales_at(1, 2))
-@rule("DequantizeLinear", domain=MICROSOFT, kind="view", others=scales_at(1, 2))
+@rule("DequantizeLinear", others=scales_at(1, 2), trait=Convert("dequantize"))
+@rule("DequantizeLinear", domain=MICROSOFT, others=scales_at(1, 2), trait=Convert("dequantize"))
 def dequantize(x: Tensor, scale: Tensor, zero: Tensor | None = None, **attrs: Any) -> Tensor:
     return _converted(x, (scale, zero), scale.dtype, **attrs)
 
 
-@rule("DynamicQuantizeLinear", kind="view")
+@rule("DynamicQuantizeLinear", trait=Convert("quantize"))
 def dynamic_quantize(x: Tensor) -> Result:
     return Result(Tensor(x.shape, "uint8"), Tensor(()), Tensor((), "uint8"))
 
 
-@rule("MatMulInteger", weights=(0, 1), others=scales_at(2, 3))
-@rule("MatMulInteger16", domain=MICROSOFT, weights=(0, 1))
+@rule("MatMulInteger", weights=(0, 1), others=scales_at(2, 3), trait=Contraction())
+@rule("MatMulInteger16", domain=MICROSOFT, weights=(0, 1), trait=Contraction())
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Result:
@@ -74,11 +75,13 @@ def matmul_integer(
     return matmul(a, b).typed("int32")
 
 
-@rule("QLinearMatMul", weights=(0, 3), others=scales_at(1, 2, 4, 5, 6, 7))
+@rule(
+    "QLinearMatMul", weights=(0, 3), others=scales_at(1, 2, 4, 5, 6, 7), trait=Contraction((0, 3))
+)
 def qlinear_matmul(*inputs: Tensor) -> Result:
     a, _, _, b, b_scale, b_zero, _, y_zero = inputs
     require_per_channel(b.shape[-1], b_scale, b_zero)
-    return matmul(a, b).typed(y_zero.dtype)
+    return matmul(a, b).typed(y_zero.dtype).changed(operands=(0, 3))
 
 
 @rule("ConvInteger", weights=1, others=scales_at(2, 3))
@@ -94,10 +97,11 @@ def conv_integer(
 def qlinear_conv(*inputs: Tensor, channels_last: int = 0, **attrs: Any) -> Result:
     x, _, _, w, w_scale, w_zero, _, y_zero, *bias = inputs
     require_per_channel(w.shape[0], w_scale, w_zero)
-    return in_layout(channels_last, conv, x, w, *bias, **attrs).typed(y_zero.dtype)
+    result = in_layout(channels_last, conv, x, w, *bias, **attrs)
+    return result.typed(y_zero.dtype).changed(operands=(0, 3))
 
 
-@rule("Pack", kind="view")
+@rule("Pack", trait=Convert("pack"))
 def pack(
     x: Tensor,
     *,
@@ -113,12 +117,12 @@ def pack(
     return Tensor(with_size(x.shape, axis, words), dtype)
 
 
-@rule("Unpack", kind="view", operands={1: "count"})
+@rule("Unpack", operands={1: "count"}, trait=Convert("unpack"))
 def unpack(x: Tensor, *, count: Shape, axis: int = -1) -> Result:
     shape = with_size(x.shape, axis_in(x.rank, axis), only(count))
     return Result(Tensor(shape, "uint8"), unpacked={0: prod(shape)})
 
 
-@rule("DequantizePacked", kind="view", sizes=["shape"])
+@rule("DequantizePacked", sizes=["shape"], trait=Convert("dequantize"))
 def dequantize_packed(x: Tensor, *, shape: Shape, output_dtype: int = 1) -> Result:
     return Result(Tensor(shape, from_code(output_dtype)), unpacked={0: prod(shape)})

@@ -6,6 +6,7 @@ from symcount.dims import Dim, require_equal
 from symcount.graph import Tensor
 from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Recurrent
 
 STATE_INPUTS = {4: "index", 5: "initial state", 6: "initial state"}
 
@@ -39,7 +40,8 @@ def recurrent(
         require_shape(initial, state, "the sizes of the initial state")
     sequence = (batch, steps, ways, hidden) if layout else (steps, ways, batch, hidden)
     macs = steps * batch * ways * gates * hidden * (features + hidden)
-    return Result(sequence, state, state, macs=macs, summed=features + hidden)
+    trait = Recurrent(gates, features, hidden, steps, batch, ways)
+    return Result(sequence, state, state, macs=macs, summed=features + hidden, trait=trait)
 
 
 def _register(op: str, gates: int) -> None:

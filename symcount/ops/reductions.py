@@ -12,6 +12,7 @@ from symcount.ops.common import scalars
 from symcount.ops.common.elements import select, small_shape
 from symcount.ops.common.shapes import axes_in, axis_in, only, with_size
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Reduction, Softmax
 
 
 def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
@@ -33,51 +34,56 @@ def _reduced_elements(
     return tuple(reduce(step, group.value or ()) for group in groups)
 
 
-def _register(ops: str, step: Callable[..., Scalar | None] | None = None) -> None:
-    @rule(*ops.split(), operands={1: "axes"})
+def _register(op: str, step: Callable[..., Scalar | None] | None = None) -> None:
+    function = op.removeprefix("Reduce").lower()
+
+    @rule(op, operands={1: "axes"}, trait=Reduction(function))
     def reduction(
         x: Tensor, *, axes: Shape = (), keepdims: int = 1, noop_with_empty_axes: int = 0
-    ) -> Tensor:
+    ) -> Result:
         chosen = axes_in(x.rank, axes or (() if noop_with_empty_axes else range(x.rank)))
         result = Tensor(reduced(x.shape, chosen, keepdims), x.dtype)
-        if step is None or not x.value:
-            return result
-        if ops in ("ReduceMax", "ReduceSum") and scalars.from_data(*x.value):
-            return result  # to get one name of its own, whatever the batch
-        return result._replace(value=_reduced_elements(x, chosen, step))
+        # A sum or a maximum of data gets one name of its own, whatever the batch.
+        if step and x.value and not (function in ("max", "sum") and scalars.from_data(*x.value)):
+            result = result._replace(value=_reduced_elements(x, chosen, step))
+        return Result(result, trait=Reduction(function, tuple(chosen)))
 
 
 _register("ReduceSum", scalars.on_either(operator.add, operator.add))
 _register("ReduceProd", scalars.on_either(operator.mul, operator.mul))
 _register("ReduceMax", scalars.larger)
 _register("ReduceMin", scalars.smaller)
-_register("ReduceMean ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare")
+for _function in ("Mean", "L1", "L2", "LogSum", "LogSumExp", "SumSquare"):
+    _register(f"Reduce{_function}")
 
 
-@rule("ArgMax", "ArgMin")
+@rule("ArgMax", trait=Reduction("argmax"))
+@rule("ArgMin", trait=Reduction("argmin"))
 def arg_extreme(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Tensor:
     return Tensor(reduced(x.shape, [axis_in(x.rank, axis)], keepdims), "int64")
 
 
-@rule("TopK", operands={1: "k"})
+@rule("TopK", operands={1: "k"}, trait=Reduction("topk"))
 def top_k(x: Tensor, *, k: Dim | Shape, axis: int = -1) -> Result:
     axis, kept = axis_in(x.rank, axis), only(k)
     require_at_least(x.shape[axis], kept, lambda: f"cannot take {kept} of {x.shape[axis]}")
     shape = with_size(x.shape, axis, kept)
-    return Result(shape, Tensor(shape, "int64"))
+    return Result(shape, Tensor(shape, "int64"), trait=Reduction("topk", (axis,)))
 
 
-@rule("Softmax", "LogSoftmax", "Hardmax")
+@rule("Softmax", trait=Softmax())
+@rule("LogSoftmax", trait=Softmax(log=True))
+@rule("Hardmax", trait=Reduction("hardmax"))
 def softmax(x: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("CumProd", others={1: "constant"})
+@rule("CumProd", others={1: "constant"}, trait=Reduction("cumprod"))
 def cumulative(x: Tensor, axis: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("CumSum", others={1: "constant"})
+@rule("CumSum", others={1: "constant"}, trait=Reduction("cumsum"))
 def cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     if x.value is None or x.rank != 1 or x.dtype not in ("int32", "int64"):
         return Tensor(x.shape, x.dtype)

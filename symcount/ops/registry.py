@@ -4,7 +4,8 @@ A rule is a pure function. Its positional arguments are the node's inputs (`None
 out) and its keyword arguments are the attributes that it needs, with ONNX's defaults. It may also
 ask for `outputs`, their number, for `opset`, and with `**` for all other attributes.
 Any size may be symbolic, so it states what it relies on
-through `require_equal`, `require_at_least` and `divide_exactly`.
+through `require_equal`, `require_at_least` and `divide_exactly`. It says what its operator is
+with a trait: in the decorator, or in its `Result` if that depends on the node.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,8 +14,24 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from symcount.dims import Dim
 from symcount.graph import Node, Shape, Tensor
+from symcount.ops.traits import (
+    SHAPE,
+    Activation,
+    Convert,
+    Copy,
+    Elementwise,
+    Lookup,
+    Source,
+    Trait,
+    View,
+)
 
 Kind = Literal["layer", "elementwise", "view", "shape"]
+_KINDS: Mapping[Kind, Trait] = {
+    "elementwise": Elementwise(),
+    "view": Copy(),
+    "shape": SHAPE,
+}
 MICROSOFT = "com.microsoft"
 _NONE: Mapping[Any, Any] = MappingProxyType({})
 _TAKES_ANY_KEYWORD = 0x08  # `inspect.CO_VARKEYWORDS`, whose module is slow to import
@@ -27,7 +44,7 @@ class UndeterminedError(Exception):
 class Result:
     """What a node gives and costs. An output given as a shape has the first input's type."""
 
-    __slots__ = ("active", "macs", "outputs", "summed", "unpacked")
+    __slots__ = ("active", "fused", "macs", "outputs", "summed", "trait", "unpacked")
 
     def __init__(
         self,
@@ -36,12 +53,27 @@ class Result:
         summed: Dim = 1,
         unpacked: Mapping[int | str, Dim] = _NONE,
         active: Dim = 1,
+        trait: Trait | None = None,
+        fused: tuple[Trait, ...] = (),
     ) -> None:
         self.outputs = outputs
         self.macs = macs
         self.summed = summed  # how many products go into one output element: the fan-in
         self.unpacked = unpacked  # the weights in a packed input or attribute, by position or name
         self.active = active  # the share of its parameters that one token uses
+        self.trait = trait  # what the operator is
+        self.fused = fused  # what else it does, such as a convolution's activation
+
+    def fusing(self, *traits: Trait) -> "Result":
+        """The same, with these operations fused into it."""
+        self.fused += traits
+        return self
+
+    def changed(self, **fields: Any) -> "Result":
+        """The same, with these fields of its trait changed: `operands=(0, 3)`."""
+        assert self.trait is not None
+        self.trait = self.trait._replace(**fields)
+        return self
 
     def typed(self, dtype: str) -> "Result":
         """The same, with this type for every output given as a shape."""
@@ -60,6 +92,8 @@ class Outcome(NamedTuple):
     summed: Dim = 1
     unpacked: Mapping[int | str, Dim] = _NONE
     active: Dim = 1
+    trait: Trait | None = None
+    fused: tuple[Trait, ...] = ()
 
 
 RuleFunction = TypeVar("RuleFunction", bound=Callable[..., Result | Tensor])
@@ -68,12 +102,23 @@ RuleFunction = TypeVar("RuleFunction", bound=Callable[..., Result | Tensor])
 class Rule(NamedTuple):
     function: Callable[..., Result | Tensor]
     since: int
-    kind: Kind
+    trait: Trait | None  # of every node, also of one whose shapes are not known
     roles: Mapping[int, str]  # by input position: "weight", "bias", or why it is no parameter
     operands: Mapping[int, str]
     sizes: tuple[str, ...]
     keywords: frozenset[str]
     held: Mapping[str, str] = _NONE  # the role of each attribute that holds a tensor's worth
+
+    @property
+    def kind(self) -> Kind:
+        match self.trait:
+            case Elementwise() | Activation(gated=False):
+                return "elementwise"
+            case View() | Copy() | Convert() | Lookup() | Source("constant", from_shapes=False):
+                return "view"
+            case Source(from_shapes=True):
+                return "shape"
+        return "layer"
 
     def arguments(
         self, node: Node, inputs: Sequence[Tensor | None]
@@ -100,10 +145,11 @@ class Rule(NamedTuple):
         positional, keywords = self.arguments(node, inputs)
         result = self.function(*positional, **keywords)
         if isinstance(result, Tensor):
-            return Outcome((result,))
+            return Outcome((result,), trait=self.trait)
         dtype = inputs[0].dtype if inputs and inputs[0] else "float32"
         outputs = cast("tuple[Tensor, ...]", result.typed(dtype).outputs)
-        return Outcome(outputs, result.macs, result.summed, result.unpacked, result.active)
+        costs = result.macs, result.summed, result.unpacked, result.active
+        return Outcome(outputs, *costs, result.trait or self.trait, result.fused)
 
 
 _rules: dict[tuple[str, str], list[Rule]] = {}
@@ -117,6 +163,7 @@ def rule(
     *ops: str,
     domain: str = "",
     since: int = 1,
+    trait: Trait | None = None,
     kind: Kind = "layer",
     weights: int | Sequence[int] = (),
     biases: int | Sequence[int] = (),
@@ -127,7 +174,8 @@ def rule(
 ) -> Callable[[RuleFunction], RuleFunction]:
     """Register a rule for `ops`, from opset `since` until a later rule takes over.
 
-    kind: "elementwise" broadcasts its inputs, "view" only moves or converts elements, and
+    trait: what the operator is, unless its `Result` says more.
+    kind: short for a trait. "elementwise" broadcasts its inputs, "view" only moves elements, and
         "shape" reads nothing of its inputs but their shapes.
     weights, biases: the inputs at which a stored tensor is a parameter.
     others: what a stored tensor is at these inputs, where it is never a parameter.
@@ -136,7 +184,7 @@ def rule(
     sizes: the attributes that are widths or head counts, and so change when a model is widened.
     held: the attributes that hold numbers in bulk, each with "weight", "bias" or what else it is.
     """
-    operands = operands or {}
+    operands, trait = operands or {}, trait or _KINDS.get(kind)
     roles = {
         **dict.fromkeys(operands, "constant"),
         **dict.fromkeys(_positions(weights), "weight"),
@@ -149,7 +197,7 @@ def rule(
         keywords = frozenset(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
         if code.co_flags & _TAKES_ANY_KEYWORD:
             keywords |= {"**"}
-        new = Rule(function, since, kind, roles, operands, tuple(sizes), keywords, held)
+        new = Rule(function, since, trait, roles, operands, tuple(sizes), keywords, held)
         for op in ops:
             versions = [old for old in _rules.get((domain, op), []) if old.since != since]
             _rules[domain, op] = sorted([*versions, new], key=lambda version: -version.since)

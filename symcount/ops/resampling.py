@@ -10,22 +10,32 @@ from symcount.ops.common.scalars import as_dim, float32
 from symcount.ops.common.shapes import axes_in
 from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Pool, Resize
 
 
-@rule("MaxPool", "LpPool")
+@rule("MaxPool")
 def pool(x: Tensor, *, kernel_shape: Shape, ceil_mode: int = 0, **attrs: Any) -> Result:
     window = Window.of(kernel_shape, attrs)
     shape = (*x.shape[:2], *window.slide(x.shape[2:], ceil_mode=ceil_mode, pools=True))
-    return Result(shape, Tensor(shape, "int64"))
+    return Result(shape, Tensor(shape, "int64"), trait=Pool("max", window))
+
+
+@rule("LpPool")
+def lp_pool(x: Tensor, **attrs: Any) -> Result:
+    return pool(x, **attrs).changed(function="lp")
 
 
 @rule("AveragePool")
 def average_pool(x: Tensor, **attrs: Any) -> Result:
     """With SAME padding, ONNX's own tests have it keep its size at any dilation."""
-    return pool(x, **{**attrs, "dilations": ()} if Window.of((), attrs).keeps_size else attrs)
+    if Window.of((), attrs).keeps_size:
+        attrs["dilations"] = ()
+    return pool(x, **attrs).changed(function="average")
 
 
-@rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+@rule("GlobalAveragePool", trait=Pool("average"))
+@rule("GlobalMaxPool", trait=Pool("max"))
+@rule("GlobalLpPool", trait=Pool("lp"))
 def global_pool(x: Tensor) -> Result:
     return Result((*x.shape[:2], *[1] * (x.rank - 2)))
 
@@ -45,7 +55,9 @@ def _fitted(old: Sequence[Dim], wanted: Shape, policy: str) -> list[Dim]:
     return [floor(size * scale + ratio(1, 2)) for size in old]
 
 
-@rule("Resize", since=11, operands={2: "scales", 3: "sizes"}, others={1: "constant"})
+@rule(
+    "Resize", since=11, operands={2: "scales", 3: "sizes"}, others={1: "constant"}, trait=Resize()
+)
 def resize(
     x: Tensor,
     roi: Tensor | None = None,
@@ -54,6 +66,7 @@ def resize(
     sizes: Shape = (),
     axes: Shape = (),
     keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
 ) -> Result:
     chosen = axes_in(x.rank, axes or range(x.rank))
     old = [x.shape[axis] for axis in chosen]
@@ -64,9 +77,10 @@ def resize(
     else:
         new = _fitted(old, sizes, keep_aspect_ratio_policy)
     changed = dict(zip(chosen, new, strict=True))
-    return Result(tuple(changed.get(axis, size) for axis, size in enumerate(x.shape)))
+    shape = tuple(changed.get(axis, size) for axis, size in enumerate(x.shape))
+    return Result(shape, trait=Resize(mode, to_size=bool(sizes)))
 
 
-@rule("Upsample", "Resize", operands={1: "scales"})
-def upsample(x: Tensor, *, scales: Sequence[Scalar]) -> Result:
-    return resize(x, scales=scales)
+@rule("Upsample", "Resize", operands={1: "scales"}, trait=Resize())
+def upsample(x: Tensor, *, scales: Sequence[Scalar], mode: str = "nearest") -> Result:
+    return resize(x, scales=scales, mode=mode)

@@ -7,45 +7,52 @@ from symcount.graph import Shape, Tensor
 from symcount.ops.common.shapes import axes_in, require_rank
 from symcount.ops.common.window import Window
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Copy, Other, Resize
 
 
-@rule("GridSample", others={1: "constant"})
-@rule("GridSample", domain=MICROSOFT, others={1: "constant"})
+@rule("GridSample", others={1: "constant"}, trait=Other("sampling"))
+@rule("GridSample", domain=MICROSOFT, others={1: "constant"}, trait=Other("sampling"))
 def grid_sample(x: Tensor, grid: Tensor) -> Result:
     batch = require_equal(x.shape[0], require_rank(grid, x.rank)[0], "batch sizes")
     return Result((batch, x.shape[1], *grid.shape[1:-1]))
 
 
-@rule("AffineGrid", operands={1: "size"})
+@rule("AffineGrid", operands={1: "size"}, trait=Other("sampling"))
 def affine_grid(theta: Tensor, *, size: Shape) -> Result:
     batch = require_equal(theta.shape[0], size[0], "batch sizes")
     return Result((batch, *size[2:], len(size) - 2))
 
 
-@rule("RoiAlign", others={1: "constant", 2: "index"})
+@rule("RoiAlign", others={1: "constant", 2: "index"}, trait=Other("sampling"))
 def roi_align(
     x: Tensor, boxes: Tensor, images: Tensor, *, output_height: int = 1, output_width: int = 1
 ) -> Result:
     return Result((boxes.shape[0], require_rank(x, 4)[1], output_height, output_width))
 
 
-@rule("MaxRoiPool", others={1: "constant"})
+@rule("MaxRoiPool", others={1: "constant"}, trait=Other("sampling"))
 def roi_pool(x: Tensor, boxes: Tensor, *, pooled_shape: Shape) -> Result:
     return Result((boxes.shape[0], x.shape[1], *pooled_shape))
 
 
-@rule("CropAndResize", domain=MICROSOFT, operands={3: "size"}, others={1: "constant", 2: "index"})
+@rule(
+    "CropAndResize",
+    domain=MICROSOFT,
+    operands={3: "size"},
+    others={1: "constant", 2: "index"},
+    trait=Other("sampling"),
+)
 def crop_and_resize(x: Tensor, boxes: Tensor, images: Tensor, *, size: Shape) -> Result:
     return roi_pool(x, boxes, pooled_shape=size)
 
 
-@rule("CenterCropPad", kind="view", operands={1: "shape"})
+@rule("CenterCropPad", operands={1: "shape"}, trait=Copy("pad"))
 def center_crop_pad(x: Tensor, *, shape: Shape, axes: Shape = ()) -> Result:
     changed = dict(zip(axes_in(x.rank, axes or range(x.rank)), shape, strict=True))
     return Result(tuple(changed.get(axis, size) for axis, size in enumerate(x.shape)))
 
 
-@rule("MaxUnpool", operands={2: "output_shape"}, others={1: "index"})
+@rule("MaxUnpool", operands={2: "output_shape"}, others={1: "index"}, trait=Resize())
 def max_unpool(
     x: Tensor, indices: Tensor, *, kernel_shape: Shape, output_shape: Shape = (), **attrs: Any
 ) -> Result:
@@ -53,7 +60,7 @@ def max_unpool(
     return Result(output_shape or (*x.shape[:2], *spread))
 
 
-@rule("Col2Im", operands={1: "image_shape", 2: "block_shape"})
+@rule("Col2Im", operands={1: "image_shape", 2: "block_shape"}, trait=Other("folding"))
 def col2im(x: Tensor, *, image_shape: Shape, block_shape: Shape, **attrs: Any) -> Result:
     batch, rows, blocks = require_rank(x, 3)
     require_equal(blocks, prod(Window.of(block_shape, attrs).slide(image_shape)), "block counts")

@@ -5,6 +5,7 @@ from symcount.graph import Scalar, Tensor
 from symcount.ops.common.elements import select, small_shape
 from symcount.ops.common.shapes import axis_in, known_ints, require_rank, with_size
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Copy, Other
 
 
 def _numbers(x: Tensor) -> tuple[Scalar, ...] | None:
@@ -18,7 +19,7 @@ def _true_elements(x: Tensor) -> int | None:
     return None if elements is None else sum(map(bool, elements))
 
 
-@rule("NonZero", others={0: "mask"})
+@rule("NonZero", others={0: "mask"}, trait=Other("nonzero"))
 def non_zero(x: Tensor) -> Tensor:
     found: Dim | None = _true_elements(x)
     if found is None:
@@ -29,7 +30,7 @@ def non_zero(x: Tensor) -> Tensor:
     return Tensor(shape, "int64")
 
 
-@rule("Compress", kind="view", others={1: "mask"})
+@rule("Compress", others={1: "mask"}, trait=Copy())
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Result:
     kept: Dim | None = _true_elements(condition)
     if kept is None:
@@ -46,7 +47,7 @@ def _distinct(x: Tensor, axis: int | None) -> Dim:
     return len({select(x, with_size(x.shape, axis, 1), {axis: [n]}).value for n in range(length)})
 
 
-@rule("Unique", others={0: "constant"})
+@rule("Unique", others={0: "constant"}, trait=Other("selection"))
 def unique(x: Tensor, *, axis: int | None = None) -> Result:
     axis = None if axis is None else axis_in(x.rank, axis)
     found = _distinct(x, axis)
@@ -57,38 +58,38 @@ def unique(x: Tensor, *, axis: int | None = None) -> Result:
     )
 
 
-@rule("Unique", domain=MICROSOFT, others={0: "constant"})
+@rule("Unique", domain=MICROSOFT, others={0: "constant"}, trait=Other("selection"))
 def unique_in_order(x: Tensor) -> Result:
     values, _, inverse, counts = unique(x).outputs
     return Result(values, inverse, counts)
 
 
-@rule("NonMaxSuppression", others=dict.fromkeys(range(5), "constant"))
+@rule("NonMaxSuppression", others=dict.fromkeys(range(5), "constant"), trait=Other("selection"))
 def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None) -> Tensor:
     require_rank(boxes, 3)
     keeps_none = not limits or limits[0] is None or limits[0].value == (0,)
     return Tensor((0 if keeps_none else data_size("boxes", "boxes that are kept"), 3), "int64")
 
 
-@rule("StringSplit")
+@rule("StringSplit", trait=Other("text"))
 def string_split(x: Tensor) -> Result:
     parts = 0 if x.size == 0 else data_size("most_parts", "the most parts of one string")
     return Result((*x.shape, parts), Tensor(x.shape, "int64"))
 
 
-@rule("StringNormalizer")
+@rule("StringNormalizer", trait=Other("text"))
 def string_normalizer(x: Tensor, *, stopwords: tuple[str, ...] = ()) -> Result:
     if not stopwords:
         return Result(x.shape)
     return Result((*x.shape[:-1], data_size("kept_words", "words that are not stop words", 1)))
 
 
-@rule("Tokenizer", domain=MICROSOFT)
+@rule("Tokenizer", domain=MICROSOFT, trait=Other("text"))
 def tokenizer(x: Tensor) -> Result:
     return Result((*x.shape, data_size("most_tokens", "the most tokens of one string")))
 
 
-@rule("ImageDecoder")
+@rule("ImageDecoder", trait=Other("decoding", None))
 def image_decoder(x: Tensor, *, pixel_format: str = "RGB") -> Tensor:
     size = (data_size(f"decoded_{side}", f"an image's {side}", 1) for side in ("height", "width"))
     return Tensor((*size, 1 if pixel_format == "Grayscale" else 3), "uint8")

@@ -8,6 +8,7 @@ from symcount.graph.dtypes import from_code
 from symcount.ops.common.shapes import axis_in, require_shape, with_size
 from symcount.ops.registry import UndeterminedError, rule
 from symcount.ops.slicing import concat
+from symcount.ops.traits import SHAPE, Copy, View
 from symcount.ops.views import unsqueeze
 
 ABSENT = Tensor((0,), "undefined")
@@ -43,28 +44,28 @@ def _index(position: Tensor | None, default: int) -> int | None:
     return position.value[0] if position.value and isinstance(position.value[0], int) else None
 
 
-@rule("SequenceEmpty", kind="view")
+@rule("SequenceEmpty", trait=Copy())
 def sequence_empty(*, dtype: int = 1) -> Tensor:
     return listed((), from_code(dtype))
 
 
-@rule("SequenceConstruct", kind="view")
+@rule("SequenceConstruct", trait=Copy())
 def sequence_construct(*items: Tensor) -> Tensor:
     return listed(items, items[0].dtype)
 
 
-@rule("SequenceLength", kind="shape")
+@rule("SequenceLength", trait=SHAPE)
 def sequence_length(sequence: Tensor) -> Tensor:
     return Tensor((), "int64", sequence.shape[:1])
 
 
-@rule("SequenceAt", kind="view", others={1: "index"})
+@rule("SequenceAt", trait=Copy(), others={1: "index"})
 def sequence_at(sequence: Tensor, position: Tensor) -> Tensor:
     index = _index(position, 0)
     return sequence.items[index] if sequence.items and index is not None else any_item(sequence)
 
 
-@rule("SequenceInsert", kind="view", others={2: "index"})
+@rule("SequenceInsert", trait=Copy(), others={2: "index"})
 def sequence_insert(sequence: Tensor, item: Tensor, position: Tensor | None = None) -> Tensor:
     items, index = items_of(sequence), _index(position, MAX_LISTED)
     if items is not None and index is not None and len(items) < MAX_LISTED:
@@ -74,7 +75,7 @@ def sequence_insert(sequence: Tensor, item: Tensor, position: Tensor | None = No
     return uniform(sequence.shape[0] + 1, item)
 
 
-@rule("SequenceErase", kind="view", others={1: "index"})
+@rule("SequenceErase", trait=Copy(), others={1: "index"})
 def sequence_erase(sequence: Tensor, position: Tensor | None = None) -> Tensor:
     items, index = items_of(sequence), _index(position, -1)
     if items is None or index is None:
@@ -83,7 +84,7 @@ def sequence_erase(sequence: Tensor, position: Tensor | None = None) -> Tensor:
     return listed(items, sequence.dtype)
 
 
-@rule("SplitToSequence", kind="view", others={1: "constant"})
+@rule("SplitToSequence", trait=Copy(), others={1: "constant"})
 def split_to_sequence(
     x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Tensor:
@@ -106,7 +107,7 @@ def split_to_sequence(
     return listed([Tensor(with_size(x.shape, axis, n), x.dtype) for n in lengths], x.dtype)
 
 
-@rule("ConcatFromSequence", kind="view")
+@rule("ConcatFromSequence", trait=Copy("concat"))
 def concat_from_sequence(sequence: Tensor, *, axis: int, new_axis: int = 0) -> Tensor:
     parts = list(sequence.items or [any_item(sequence)])
     if new_axis:
@@ -117,12 +118,12 @@ def concat_from_sequence(sequence: Tensor, *, axis: int, new_axis: int = 0) -> T
     return Tensor(with_size(shape, axis, shape[axis] * sequence.shape[0]), sequence.dtype)
 
 
-@rule("Optional", "OptionalGetElement", kind="view")
+@rule("Optional", "OptionalGetElement", trait=View("identity"))
 def optional(x: Tensor = ABSENT) -> Tensor:
     return x
 
 
-@rule("OptionalHasElement", kind="shape")
+@rule("OptionalHasElement", trait=SHAPE)
 def has_element(x: Tensor = ABSENT) -> Tensor:
     """An input with a shape is taken to be there, since it is being counted."""
     return Tensor((), "bool", (int(x != ABSENT),))

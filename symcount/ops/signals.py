@@ -6,13 +6,14 @@ from symcount.graph.dtypes import from_code
 from symcount.ops.common.shapes import axes_in, only, with_size
 from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Other, Source
 
 
 def _bins(length: Dim, onesided: int) -> Dim:
     return length // 2 + 1 if onesided else length
 
 
-@rule("DFT", operands={1: "length", 2: "axis"})
+@rule("DFT", operands={1: "length", 2: "axis"}, trait=Other("fourier", None))
 def dft(
     x: Tensor,
     *,
@@ -30,7 +31,9 @@ def dft(
     return Result((*with_size(x.shape, along, bins)[:-1], 2))
 
 
-@rule("STFT", operands={1: "step", 3: "length"}, others={2: "constant"})
+@rule(
+    "STFT", operands={1: "step", 3: "length"}, others={2: "constant"}, trait=Other("fourier", None)
+)
 def stft(
     x: Tensor, window: Tensor | None = None, *, step: Shape, length: Shape = (), onesided: int = 1
 ) -> Result:
@@ -39,6 +42,6 @@ def stft(
     return Result((x.shape[0], frames, _bins(frame, onesided), 2))
 
 
-@rule("MelWeightMatrix", operands={0: "mels", 1: "length"})
+@rule("MelWeightMatrix", operands={0: "mels", 1: "length"}, trait=Source("constant"))
 def mel_matrix(*limits: Tensor, mels: Shape, length: Shape, output_datatype: int = 1) -> Tensor:
     return Tensor((_bins(only(length), True), only(mels)), from_code(output_datatype))

@@ -19,6 +19,7 @@ from symcount.ops.common.elements import select, small_shape, strides
 from symcount.ops.common.scalars import HUGE, is_negative
 from symcount.ops.common.shapes import axes_in, axis_in, known_ints, require_rank, with_size
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Copy, View
 
 _TO_THE_END = (HUGE, 2**63 - 1)  # for the runtime, in whichever direction
 
@@ -46,7 +47,10 @@ def slice_range(size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
 
 
 @rule(
-    "Slice", "DynamicSlice", kind="view", operands={1: "starts", 2: "ends", 3: "axes", 4: "steps"}
+    "Slice",
+    "DynamicSlice",
+    operands={1: "starts", 2: "ends", 3: "axes", 4: "steps"},
+    trait=View("slice"),
 )
 def slice_(x: Tensor, *, starts: Shape, ends: Shape, axes: Shape = (), steps: Shape = ()) -> Tensor:
     shape = list(x.shape)
@@ -63,7 +67,7 @@ def slice_(x: Tensor, *, starts: Shape, ends: Shape, axes: Shape = (), steps: Sh
     return select(x, tuple(shape), indices)
 
 
-@rule("Split", kind="view", operands={1: "split"})
+@rule("Split", operands={1: "split"}, trait=View("slice"))
 def split(
     x: Tensor, *, outputs: int, axis: int = 0, split: Shape = (), num_outputs: int = 0
 ) -> Result:
@@ -104,7 +108,7 @@ def _joined_elements(parts: Sequence[Tensor], shape: Shape, axis: int) -> tuple[
     )
 
 
-@rule("Concat", kind="view")
+@rule("Concat", trait=Copy("concat"))
 def concat(*parts: Tensor, axis: int) -> Tensor:
     parts = tuple(part for part in parts if part.shape != (0,)) or parts[:1]
     axis = axis_in(parts[0].rank, axis)
@@ -118,7 +122,7 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
     return Tensor(tuple(shape), parts[0].dtype, _joined_elements(parts, tuple(shape), axis))
 
 
-@rule("Pad", kind="view", operands={1: "pads", 3: "axes"}, others={2: "constant"})
+@rule("Pad", operands={1: "pads", 3: "axes"}, others={2: "constant"}, trait=Copy("pad"))
 def pad(
     x: Tensor, fill: Tensor | None = None, *, pads: Shape, axes: Shape = (), mode: str = "constant"
 ) -> Tensor:
@@ -135,14 +139,14 @@ def pad(
     return Tensor(tuple(shape), x.dtype, element * margins[0] + x.value + element * margins[1])
 
 
-@rule("Crop", kind="view")
+@rule("Crop", trait=View("slice"))
 def crop(x: Tensor, *, border: Shape, scale: Shape = ()) -> Tensor:
     left, top, right, bottom = border
     inner = pad(x, pads=(-top, -left, -bottom, -right), axes=(2, 3))
     return Tensor((*x.shape[:2], *scale), x.dtype) if scale else inner
 
 
-@rule("Tile", kind="view", operands={1: "repeats"})
+@rule("Tile", operands={1: "repeats"}, trait=Copy("tile"))
 def tile(x: Tensor, *, repeats: Shape) -> Tensor:
     shape = tuple(size * times for size, times in zip(x.shape, repeats, strict=True))
     source, result = small_shape(x.shape), small_shape(shape)
@@ -154,6 +158,6 @@ def tile(x: Tensor, *, repeats: Shape) -> Tensor:
     return select(x, shape, dict(enumerate(cycles)))
 
 
-@rule("Trilu", kind="view", others={1: "constant"})
+@rule("Trilu", others={1: "constant"}, trait=Copy("triangle"))
 def trilu(x: Tensor, diagonal: Tensor | None = None) -> Result:
     return Result(x.shape)

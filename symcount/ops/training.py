@@ -3,11 +3,17 @@
 from symcount.graph import Tensor
 from symcount.ops.common.shapes import require_shape
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Other
 
 _TRAINING = "ai.onnx.preview.training"
 
 
-@rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", others={1: "index", 2: "constant"})
+@rule(
+    "NegativeLogLikelihoodLoss",
+    "SoftmaxCrossEntropyLoss",
+    others={1: "index", 2: "constant"},
+    trait=Other("loss", None),
+)
 def loss(
     scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduction: str = "mean"
 ) -> Result:
@@ -16,7 +22,7 @@ def loss(
     return Result(labels.shape if reduction == "none" else (), scores.shape)
 
 
-@rule("Adagrad", "Adam", "Momentum", domain=_TRAINING)
+@rule("Adagrad", "Adam", "Momentum", domain=_TRAINING, trait=Other("optimizer", None))
 def optimizer(rate: Tensor, count: Tensor, *tensors: Tensor, outputs: int) -> Result:
     """It takes weights, gradients and states, and gives new weights and states."""
     weights = len(tensors) - outputs

@@ -8,18 +8,19 @@ from symcount.graph import Shape, Tensor, show_shape
 from symcount.ops.common.elements import broadcast_elements, pick, small_shape, strides
 from symcount.ops.common.shapes import axes_in, broadcast, require_rank
 from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Copy, View
 
 
 def _viewed(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return Tensor(tuple(shape), x.dtype, x.value)
 
 
-@rule("Identity", "MemcpyFromHost", "MemcpyToHost", kind="view")
+@rule("Identity", "MemcpyFromHost", "MemcpyToHost", trait=View("identity"))
 def identity(x: Tensor) -> Tensor:
     return x
 
 
-@rule("Dropout", kind="view", others={1: "constant", 2: "constant"})
+@rule("Dropout", others={1: "constant", 2: "constant"}, trait=View("dropout"))
 def dropout(x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Result:
     return Result(x.shape, Tensor(x.shape, "bool"))
 
@@ -35,7 +36,7 @@ def _without_shared(left: Sequence[Dim], right: Sequence[Dim]) -> tuple[Dim, Dim
     return prod(only_left), prod(rest)
 
 
-@rule("Reshape", kind="view", operands={1: "shape"})
+@rule("Reshape", operands={1: "shape"}, trait=View())
 def reshape(x: Tensor, *, shape: Shape, allowzero: int = 0) -> Tensor:
     sizes = [x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(shape)]
     if sizes.count(-1) > 1 or any(isinstance(n, int) and n < -1 for n in sizes):
@@ -51,12 +52,12 @@ def reshape(x: Tensor, *, shape: Shape, allowzero: int = 0) -> Tensor:
     return _viewed(x, sizes)
 
 
-@rule("Flatten", kind="view")
+@rule("Flatten", trait=View())
 def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     return _viewed(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
-@rule("Squeeze", kind="view", operands={1: "axes"})
+@rule("Squeeze", operands={1: "axes"}, trait=View())
 def squeeze(x: Tensor, *, axes: Shape = ()) -> Tensor:
     dropped = axes_in(x.rank, axes) or [axis for axis, size in enumerate(x.shape) if size == 1]
     for axis, size in enumerate(x.shape):
@@ -67,7 +68,7 @@ def squeeze(x: Tensor, *, axes: Shape = ()) -> Tensor:
     return _viewed(x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 
-@rule("Unsqueeze", kind="view", operands={1: "axes"})
+@rule("Unsqueeze", operands={1: "axes"}, trait=View())
 def unsqueeze(x: Tensor, *, axes: Shape) -> Tensor:
     shape = list(x.shape)
     for axis in sorted(axes_in(x.rank + len(axes), axes)):
@@ -75,7 +76,7 @@ def unsqueeze(x: Tensor, *, axes: Shape) -> Tensor:
     return _viewed(x, shape)
 
 
-@rule("Transpose", kind="view")
+@rule("Transpose", trait=View("transpose"))
 def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
     order = axes_in(x.rank, perm) if perm else range(x.rank)[::-1]
     if sorted(order) != list(range(x.rank)):
@@ -88,20 +89,20 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
     return Tensor(shape, x.dtype, pick(x.value, offsets))
 
 
-@rule("Expand", kind="view", operands={1: "shape"})
+@rule("Expand", operands={1: "shape"}, trait=View("expand"))
 def expand(x: Tensor, *, shape: Shape) -> Tensor:
     result = broadcast(x.shape, shape)
     return Tensor(result, x.dtype, broadcast_elements(x, result))
 
 
-@rule("DepthToSpace", kind="view")
+@rule("DepthToSpace", trait=Copy("blocks"))
 def depth_to_space(x: Tensor, *, blocksize: int) -> Result:
     batch, channels, height, width = require_rank(x, 4)
     channels = divide_exactly(channels, blocksize**2, "channels")
     return Result((batch, channels, height * blocksize, width * blocksize))
 
 
-@rule("SpaceToDepth", kind="view")
+@rule("SpaceToDepth", trait=Copy("blocks"))
 def space_to_depth(x: Tensor, *, blocksize: int) -> Result:
     batch, channels, *size = require_rank(x, 4)
     blocks = (divide_exactly(n, blocksize, "height and width") for n in size)

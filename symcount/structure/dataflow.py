@@ -1,10 +1,72 @@
-"""Which tensors depend on which, also into, around and out of nested graphs."""
+"""Which tensors depend on which, also into, around and out of nested graphs.
 
-from collections.abc import Iterable
+Every search runs until it has its answer. It is bounded by `through`, which says what kind of node
+it may pass, and never by a number of nodes. A node that reads only a shape is not a consumer.
+
+    any(isinstance(s.trait, Softmax) for s in steps_after(add.outputs, through=is_pointwise))
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 
 from symcount.graph import subgraphs
-from symcount.infer.queries import given, reads_elements, regions_around
+from symcount.infer.queries import given, is_view, reachable, reads_elements, regions_around
 from symcount.infer.trace import Region, Step, Trace, Value
+
+Through = Callable[[Step], object]
+
+
+def _any_step(step: Step) -> bool:
+    return True
+
+
+def consumers(values: Iterable[Value | None]) -> list[Step]:
+    """The steps that read the elements of these values."""
+    steps = (step for value in given(values) for step in value.consumers)
+    return list(dict.fromkeys(filter(reads_elements, steps)))
+
+
+def producers(values: Iterable[Value | None]) -> list[Step]:
+    return list(dict.fromkeys(value.producer for value in given(values) if value.producer))
+
+
+def steps_after(values: Iterable[Value | None], through: Through = _any_step) -> Iterator[Step]:
+    """Their consumers, and those of each step that passes `through`, nearest first."""
+    return reachable(consumers(values), lambda s: consumers(s.outputs) if through(s) else ())
+
+
+def steps_before(values: Iterable[Value | None], through: Through = _any_step) -> Iterator[Step]:
+    """Their producers, and those of each step that passes `through`, nearest first."""
+    return reachable(
+        producers(values), lambda s: producers(s.inputs) if reads_elements(s) and through(s) else ()
+    )
+
+
+def downstream(values: Iterable[Value | None], through: Through = _any_step) -> Iterator[Value]:
+    """The values, and all that steps which pass `through` compute from them.
+
+    `Links.downstream` also follows them into and out of nested graphs.
+    """
+    return reachable(
+        given(values), lambda v: (made for s in consumers([v]) if through(s) for made in s.outputs)
+    )
+
+
+def upstream(values: Iterable[Value | None], through: Through = _any_step) -> Iterator[Value]:
+    """The values, and all that steps which pass `through` compute them from."""
+
+    def inputs(value: Value) -> Iterable[Value]:
+        step = value.producer
+        passes = step and reads_elements(step) and through(step)
+        return (*value.sources, *given(step.inputs if step and passes else ()))
+
+    return reachable(given(values), inputs)
+
+
+def source_of(value: Value, through: Through = is_view) -> Value:
+    """The value as it was before the steps that pass `through`, along their first inputs."""
+    while (step := value.producer) and step.inputs and step.inputs[0] and through(step):
+        value = step.inputs[0]
+    return value
 
 
 def is_handed_in(value: Value) -> bool:
@@ -86,16 +148,13 @@ class Links:
 
     def downstream(self, seeds: Iterable[Value], *, first_block: bool = False) -> set[Value]:
         """The seeds and all that is computed from their elements, in any block or the first."""
-        found = set(seeds)
-        pending = list(found)
-        while pending:
-            value = pending.pop()
-            following = [*self._handed.get(value, ())]
+
+        def following(value: Value) -> Iterator[Value]:
+            yield from self._handed.get(value, ())
             if not first_block:
-                following += self._looped.get(value, ())
-            for consumer in value.consumers:
-                if reads_elements(consumer) and consumer not in self.nested:
-                    following += consumer.outputs
-            pending += (new for new in following if new not in found)
-            found.update(following)
-        return found
+                yield from self._looped.get(value, ())
+            for step in consumers([value]):
+                if step not in self.nested:
+                    yield from step.outputs
+
+        return set(reachable(seeds, following))

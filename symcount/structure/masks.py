@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from symcount.dims import Dim, prod
 from symcount.graph import Scalar, Tensor
 from symcount.graph.tensor import Mask
-from symcount.infer.queries import first_of, tensor_of, upstream
+from symcount.infer.queries import first_of, is_product, tensor_of
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
+from symcount.structure.dataflow import upstream
 
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 
@@ -72,7 +73,7 @@ def _own_part(value: Value, ledger: Ledger) -> Mask:
 
 
 def read_mask(mask: Value, ledger: Ledger) -> Mask:
-    parts = [_own_part(value, ledger) for value in upstream(mask, through_products=False)]
+    parts = [_own_part(value, ledger) for value in upstream([mask], lambda s: not is_product(s))]
     return Mask(
         any(part.causal for part in parts),
         next((part.window for part in parts if part.window), None),

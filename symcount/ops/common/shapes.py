@@ -72,7 +72,8 @@ def in_layout(
     result = layer(channels_first(x), *rest, **attrs)
     first = result.outputs[0]
     batch, channels, *size = first.shape if isinstance(first, Tensor) else first
-    return Result((batch, *size, channels), macs=result.macs, summed=result.summed)
+    result.outputs = ((batch, *size, channels),)
+    return result.changed(channels_last=True)
 
 
 def channels_first(x: Tensor) -> Tensor:

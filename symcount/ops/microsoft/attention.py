@@ -8,6 +8,7 @@ from symcount.ops.attention import attention, by_head
 from symcount.ops.common.shapes import broadcast, only, require_rank, require_shape
 from symcount.ops.quantization import require_per_channel, scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Attention, Contraction, Lookup, Rotary
 
 _CACHE = "the sizes of the cache"
 
@@ -33,6 +34,7 @@ def projecting_attention(
     qkv_hidden_sizes: Shape = (),
     past_present_share_buffer: int = 0,
     past_length: Shape = (),
+    unidirectional: int = 0,
     **_: Any,
 ) -> Result:
     """With the projection to queries, keys and values, but not that of the output."""
@@ -43,19 +45,23 @@ def projecting_attention(
     require_shape(b, (projected,), "outputs and biases")
     query, value = require_equal(widths[0], widths[1], "query and key widths"), widths[2]
     head = divide_exactly(query, num_heads, "heads")
-    divide_exactly(value, num_heads, "heads")
+    value_head = divide_exactly(value, num_heads, "heads")
     cached = require_rank(past, 5)[3] if past else 0
     require_shape(past, (2, batch, num_heads, cached, head), _CACHE)
     is_shared = past_present_share_buffer and past_length
     keys = length + (only(past_length) if is_shared else cached)
     if score_bias is not None:
         broadcast((batch, num_heads, length, keys), score_bias.shape)
+    sizes = batch, num_heads, num_heads, length, keys, head, value_head
+    inputs = {"operands": (0,), "mask": 5 if score_bias else None, "past": (4,) if past else ()}
     return Result(
         (batch, length, value),
         (2, batch, num_heads, cached if is_shared else keys, head),
         macs=batch * length * (w.size + keys * (query + value)),
         summed=features,
-    )
+        trait=Attention(*sizes, causal=bool(unidirectional)),
+        fused=(Contraction(columns=projected),),
+    ).changed(**inputs)
 
 
 @rule(
@@ -69,7 +75,8 @@ def projecting_attention(
 def quantized_attention(x: Tensor, w: Tensor, b: Tensor, *rest: Any, **attrs: Any) -> Result:
     _, scale, mask, _, zero, past = (*rest, *[None] * 4)[:6]
     require_per_channel(w.shape[-1], scale, zero)
-    return projecting_attention(x, w, b, mask, past, **attrs).typed(b.dtype)
+    result = projecting_attention(x, w, b, mask, past, **attrs)
+    return result.typed(b.dtype).changed(past=(8,) if past else ())
 
 
 def _apart(q: Tensor, k: Tensor | None, v: Tensor | None, heads: Dim) -> list[Shape]:
@@ -109,6 +116,7 @@ def multi_head_attention(
     *,
     num_heads: Dim,
     past_length: Shape = (),
+    unidirectional: int = 0,
 ) -> Result:
     shapes = _apart(q, k, v, num_heads)
     require_shape(b, (num_heads * total(shape[3] for shape in shapes),), "widths and biases")
@@ -120,7 +128,12 @@ def multi_head_attention(
     batch, _, length, _ = q_apart.shape
     output = (batch, length, num_heads * v_apart.shape[3])
     result.outputs = (output, *(buffers or result.outputs[1:3]), result.outputs[3])
-    return result
+    return result.changed(
+        causal=bool(unidirectional),
+        operands=tuple(slot for slot, given in enumerate((q, k, v)) if given),
+        mask=5 if score_bias else None,
+        past=(6, 7) if past_key else (),
+    )
 
 
 @rule(
@@ -132,10 +145,10 @@ def multi_head_attention(
     sizes=["num_heads"],
 )
 def decoder_attention(q: Tensor, *rest: Any, num_heads: Dim, past_length: Shape = ()) -> Result:
-    k, v, mask, _, past_key, past_value, _, _, b = (*rest, *[None] * 9)[:9]
+    k, v, mask, score_bias, past_key, past_value, _, _, b = (*rest, *[None] * 9)[:9]
     return multi_head_attention(
         q, k, v, b, mask, None, past_key, past_value, num_heads=num_heads, past_length=past_length
-    )
+    ).changed(mask=4 if score_bias else None, past=(5, 6) if past_key else ())
 
 
 @rule(
@@ -161,6 +174,8 @@ def group_query_attention(
     kv_num_heads: Dim,
     kv_cache_bit_width: int = 8,
     sliding_window_cache: int = 0,
+    local_window_size: Dim = -1,
+    causal: int = 1,
 ) -> Result:
     """Keys and values are as long as the cache that it hands back."""
     batch, length, width = require_rank(q, 3)
@@ -168,7 +183,7 @@ def group_query_attention(
     divide_exactly(num_heads, kv_num_heads, "key-value heads")
     for new in (k, v):
         require_shape(new, (batch, k.shape[1] if k else 0, kv_num_heads * head), "key sizes")
-    _, cos, sin, _, _, sinks, _, _, q_norm, k_norm = (*rest, *[None] * 10)[:10]
+    _, cos, sin, _, score_bias, sinks, _, _, q_norm, k_norm = (*rest, *[None] * 10)[:10]
     _require_rotation(head, cos, sin)
     require_shape(sinks, (num_heads,), "heads and their sinks")
     for norm in (q_norm, k_norm):
@@ -179,14 +194,28 @@ def group_query_attention(
         require_shape(past, (batch, kv_num_heads, cached, cached_head), _CACHE)
     keys = cached if sliding_window_cache else larger_of(cached, only(total_length))
     present = Tensor((batch, kv_num_heads, keys, cached_head), (past_key or q).dtype)
+    trait = Attention(
+        *(batch, num_heads, kv_num_heads, length, keys, head, head),
+        causal=bool(causal),
+        window=None if local_window_size == -1 else local_window_size,
+        operands=(0, 1, 2) if k else (0,),
+        mask=10 if score_bias else None,
+        past=(3, 4) if past_key else (),
+        cache_dtype=_cache_dtype(present.dtype, q.dtype, kv_cache_bit_width),
+    )
     return Result(
         (batch, length, num_heads * head),
         present,
         present,
         (batch, num_heads, length, only(total_length)),
-        macs=2 * batch * num_heads * length * keys * head,
+        macs=trait.macs,
         summed=head,
+        trait=trait,
     )
+
+
+def _cache_dtype(stored: str, computed: str, bits: int = 8) -> str | None:
+    return None if stored == computed else "int4" if bits == 4 else stored
 
 
 def _require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None:
@@ -201,6 +230,7 @@ def _require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None
     domain=MICROSOFT,
     others={1: "index", 2: "position table", 3: "position table"},
     sizes=["num_heads"],
+    trait=Rotary(),
 )
 def rotary_embedding(
     x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, *, num_heads: Dim = 0
@@ -212,6 +242,12 @@ def rotary_embedding(
     return Result(x.shape)
 
 
-@rule("RelativePositionBias", domain=MICROSOFT, weights=0, operands={1: "queries", 2: "keys"})
+@rule(
+    "RelativePositionBias",
+    domain=MICROSOFT,
+    weights=0,
+    operands={1: "queries", 2: "keys"},
+    trait=Lookup(indices=None),
+)
 def relative_position_bias(table: Tensor, *, queries: Shape, keys: Shape) -> Result:
     return Result((1, require_rank(table, 2)[1], only(queries), only(keys)))

@@ -8,6 +8,7 @@ from symcount.graph import Tensor
 from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.quantization import scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Experts
 
 _SIZES = "the sizes of the experts"
 
@@ -28,7 +29,8 @@ def _mixture(
         require_shape(matrix, (experts, *layer[::order]), _SIZES)
         require_shape(bias, (experts, layer[0]), _SIZES)
     macs = tokens * k * total(prod(layer) for layer in layers[: 2 + len(gate)])
-    return Result(x.shape, macs=macs, summed=hidden, active=ratio(k, experts))
+    trait = Experts(experts, k, tokens, inner, gated=bool(gate) or wide != inner)
+    return Result(x.shape, macs=macs, summed=hidden, active=ratio(k, experts), trait=trait)
 
 
 @rule("MoE", domain=MICROSOFT, weights=(2, 4, 6), biases=(3, 5, 7))

@@ -13,40 +13,58 @@ from symcount.ops.common.shapes import (
 )
 from symcount.ops.convolution import conv
 from symcount.ops.creation import range_
-from symcount.ops.elementwise import combine
+from symcount.ops.elementwise import combine, fused_activation
 from symcount.ops.indexing import gather_nd
 from symcount.ops.products import gemm, matmul
 from symcount.ops.quantization import scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.resampling import pool
 from symcount.ops.slicing import trilu
+from symcount.ops.traits import (
+    ADD,
+    MULTIPLY,
+    Contraction,
+    Copy,
+    Elementwise,
+    Lookup,
+    Other,
+    Softmax,
+    Source,
+    View,
+    activation,
+)
 from symcount.ops.views import unsqueeze
 
-rule("FusedGemm", domain=MICROSOFT, weights=(0, 1), biases=2)(gemm)
-rule("GatherND", domain=MICROSOFT, kind="view", others={1: "index"})(gather_nd)
-rule("Trilu", domain=MICROSOFT, kind="view", others={1: "constant"})(trilu)
-rule("ExpandDims", domain=MICROSOFT, kind="view", operands={1: "axes"})(unsqueeze)
+rule("GatherND", domain=MICROSOFT, others={1: "index"}, trait=Lookup())(gather_nd)
+rule("Trilu", domain=MICROSOFT, others={1: "constant"}, trait=Copy("triangle"))(trilu)
+rule("ExpandDims", domain=MICROSOFT, operands={1: "axes"}, trait=View())(unsqueeze)
+
+
+@rule("FusedGemm", domain=MICROSOFT, weights=(0, 1), biases=2, trait=Contraction())
+def fused_gemm(*inputs: Tensor, transA: int = 0, transB: int = 0, activation: str = "") -> Result:
+    return gemm(*inputs, transA=transA, transB=transB).fusing(*fused_activation(activation))
 
 
 @rule("FusedConv", domain=MICROSOFT, weights=1, biases=2)
 def fused_conv(
     x: Tensor, w: Tensor, b: Tensor | None = None, added: Tensor | None = None, **attrs: Any
 ) -> Result:
-    return _plus(conv(x, w, b, **attrs), added)
+    return _plus(conv(x, w, b, **attrs), added, attrs)
 
 
 @rule("NhwcConv", "NhwcFusedConv", domain=MICROSOFT, weights=1, biases=2)
 def channels_last_conv(
     x: Tensor, w: Tensor, b: Tensor | None = None, added: Tensor | None = None, **attrs: Any
 ) -> Result:
-    return _plus(in_layout(True, conv, x, channels_first(w), b, **attrs), added)
+    return _plus(in_layout(True, conv, x, channels_first(w), b, **attrs), added, attrs)
 
 
-def _plus(result: Result, added: Tensor | None) -> Result:
+def _plus(result: Result, added: Tensor | None, attrs: dict[str, Any]) -> Result:
     shape = result.outputs[0]
     assert not isinstance(shape, Tensor)
     require_shape(added, shape, "the sizes of a sum")
-    return result
+    result.fused = (ADD,) if added else ()
+    return result.fusing(*fused_activation(attrs.get("activation", "")))
 
 
 @rule("NhwcMaxPool", domain=MICROSOFT)
@@ -59,7 +77,14 @@ def _transposed(x: Tensor, last_two: int, batch: int) -> Tensor:
     return Tensor((*shape[:-2], *shape[-2:][:: -1 if last_two else 1]), x.dtype)
 
 
-@rule("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=MICROSOFT, weights=(0, 1))
+@rule(
+    "FusedMatMul",
+    "TransposeMatMul",
+    "FusedMatMulActivation",
+    domain=MICROSOFT,
+    weights=(0, 1),
+    trait=Contraction(),
+)
 def fused_matmul(
     a: Tensor,
     b: Tensor,
@@ -68,73 +93,95 @@ def fused_matmul(
     transB: int = 0,
     transBatchA: int = 0,
     transBatchB: int = 0,
+    activation: str = "",
 ) -> Result:
-    return matmul(_transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB))
+    result = matmul(_transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB))
+    return result.fusing(*fused_activation(activation))
 
 
-@rule("GemmFastGelu", domain=MICROSOFT, weights=1, biases=2)
+@rule("GemmFastGelu", domain=MICROSOFT, weights=1, biases=2, trait=Contraction())
 def gemm_gelu(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Result:
     require_shape(bias, w.shape[-1:], "outputs and biases")
-    return matmul(x, w)
+    return matmul(x, w).fusing(activation("gelu_tanh"))
 
 
-@rule("GemmFloat8", domain=MICROSOFT, weights=(0, 1), biases=2, others=scales_at(3, 4, 5))
+@rule(
+    "GemmFloat8",
+    domain=MICROSOFT,
+    weights=(0, 1),
+    biases=2,
+    others=scales_at(3, 4, 5),
+    trait=Contraction(),
+)
 def gemm_float8(
     a: Tensor, b: Tensor, *rest: Tensor | None, transA: int = 0, transB: int = 0, dtype: int = 1
 ) -> Result:
     return gemm(a, b, *rest[:1], transA=transA, transB=transB).typed(from_code(dtype))
 
 
-@rule("CDist", domain=MICROSOFT, weights=(0, 1))
+@rule("CDist", domain=MICROSOFT, weights=(0, 1), trait=Contraction())
 def distances(a: Tensor, b: Tensor) -> Result:
     return gemm(a, b, transB=1)
 
 
-@rule("Inverse", domain=MICROSOFT)
+@rule("Inverse", domain=MICROSOFT, trait=Other("linear algebra", None))
 def inverse(x: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("Gelu", "QuickGelu", domain=MICROSOFT, kind="elementwise")
-@rule("BiasGelu", "FastGelu", "BiasAdd", domain=MICROSOFT, kind="elementwise", biases=1)
-def biased(*inputs: Tensor) -> Tensor:
-    return combine(None, *inputs)
+@rule("Gelu", domain=MICROSOFT, trait=activation("gelu"))
+@rule("BiasGelu", domain=MICROSOFT, biases=1, trait=activation("gelu"))
+@rule("FastGelu", domain=MICROSOFT, biases=1, trait=activation("gelu_tanh"))
+@rule("BiasAdd", domain=MICROSOFT, biases=1, trait=ADD)
+def biased(x: Tensor, bias: Tensor | None = None, skip: Tensor | None = None) -> Result:
+    result = Result(combine(None, *filter(None, (x, bias, skip))))
+    return result.fusing(ADD) if bias and not skip else result
 
 
-@rule("BiasSplitGelu", domain=MICROSOFT, biases=1)
+@rule("QuickGelu", domain=MICROSOFT, trait=activation("quick_gelu"))
+def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Result:
+    """x·sigmoid(αx). ONNX Runtime's optimizer writes SiLU so."""
+    return Result(x.shape, trait=activation("silu" if alpha == 1 else "quick_gelu"))
+
+
+@rule("BiasSplitGelu", domain=MICROSOFT, biases=1, trait=activation("gelu", gated=True))
 def bias_split_gelu(x: Tensor, bias: Tensor) -> Result:
     *rows, width = broadcast(x.shape, bias.shape)
-    return Result((*rows, divide_exactly(width, 2, "a gate and its value")))
+    return Result((*rows, divide_exactly(width, 2, "a gate and its value")), fused=(ADD,))
 
 
-@rule("BiasSoftmax", domain=MICROSOFT, others={1: "attention bias"})
+@rule("BiasSoftmax", domain=MICROSOFT, others={1: "attention bias"}, trait=Softmax())
 def bias_softmax(x: Tensor, bias: Tensor) -> Result:
-    return Result(x.shape)
+    return Result(x.shape, fused=(ADD,))
 
 
-@rule("BiasDropout", domain=MICROSOFT, biases=1, others={3: "constant", 4: "constant"})
+@rule("BiasDropout", domain=MICROSOFT, biases=1, others={3: "constant", 4: "constant"}, trait=ADD)
 def bias_dropout(x: Tensor, bias: Tensor, skip: Tensor | None = None, *rest: Any) -> Result:
     shape = broadcast(x.shape, bias.shape, skip.shape if skip else ())
     return Result(shape, Tensor(shape, "bool"))
 
 
-@rule("SwiGLU", domain=MICROSOFT)
+@rule("SwiGLU", domain=MICROSOFT, trait=activation("silu", gated=True))
 def swiglu(gate: Tensor, value: Tensor | None = None) -> Result:
-    return Result(broadcast(gate.shape, value.shape)) if value else bias_split_gelu(gate, gate)
+    if value is None:
+        return Result(*bias_split_gelu(gate, gate).outputs)
+    return Result(broadcast(gate.shape, value.shape))
 
 
 @rule("GatedAdd", domain=MICROSOFT, weights=3)
 def gated_add(x: Tensor, y: Tensor, gate: Tensor, w: Tensor | None = None) -> Result:
     projected = matmul(gate, w) if w else Result()
-    return Result(broadcast(x.shape, y.shape), macs=projected.macs, summed=projected.summed)
+    result = Result(broadcast(x.shape, y.shape), macs=projected.macs, summed=projected.summed)
+    result.trait = Contraction((2, 3), w.shape[-1]) if w else Elementwise("mul", "factors", (1, 2))
+    return result.fusing(MULTIPLY, ADD) if w else result.fusing(ADD)
 
 
-@rule("LinearAttentionGate", domain=MICROSOFT, weights=2, biases=1)
+@rule("LinearAttentionGate", domain=MICROSOFT, weights=2, biases=1, trait=Other("gate", 4))
 def linear_attention_gate(*inputs: Tensor) -> Result:
     shape = combine(None, *inputs).shape
     return Result(shape, shape)
 
 
-@rule("Range", domain=MICROSOFT, others=dict.fromkeys(range(3), "constant"))
+@rule("Range", domain=MICROSOFT, others=dict.fromkeys(range(3), "constant"), trait=Source("range"))
 def range_by_ones(start: Tensor, limit: Tensor, delta: Tensor | None = None) -> Tensor:
     return range_(start, limit, delta or Tensor((), start.dtype, (1,)))

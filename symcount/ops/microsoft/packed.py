@@ -7,6 +7,7 @@ from symcount.ops.indexing import gather
 from symcount.ops.products import matmul
 from symcount.ops.quantization import in_blocks, scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
+from symcount.ops.traits import Contraction, Lookup
 
 _SCALES = "the sizes of packed weights and their scales"
 
@@ -30,6 +31,7 @@ def _require_table(x: Tensor | None, shape: Shape) -> None:
     biases=5,
     others=scales_at(2, 3) | {4: "index"},
     sizes=["K", "N"],
+    trait=Contraction(),
 )
 def matmul_nbits(
     a: Tensor,
@@ -54,7 +56,14 @@ def matmul_nbits(
     return result
 
 
-@rule("MatMulBnb4", domain=MICROSOFT, weights=1, others=scales_at(2), sizes=["K", "N"])
+@rule(
+    "MatMulBnb4",
+    domain=MICROSOFT,
+    weights=1,
+    others=scales_at(2),
+    sizes=["K", "N"],
+    trait=Contraction(),
+)
 def matmul_bnb4(
     a: Tensor, b: Tensor, scales: Tensor, *, K: Dim, N: Dim, block_size: int, transB: int = 1
 ) -> Result:
@@ -64,7 +73,13 @@ def matmul_bnb4(
     return result
 
 
-@rule("GatherBlockQuantized", domain=MICROSOFT, weights=0, others={1: "index"} | scales_at(2, 3))
+@rule(
+    "GatherBlockQuantized",
+    domain=MICROSOFT,
+    weights=0,
+    others={1: "index"} | scales_at(2, 3),
+    trait=Lookup(),
+)
 def gather_blocks(
     data: Tensor,
     indices: Tensor,
@@ -84,7 +99,9 @@ def gather_blocks(
         if actual != 1:
             require_equal(wanted, actual, _SCALES)
     require_shape(zeros, in_blocks(blocks, -1, per_byte), _SCALES)
-    return Result(gather(table, indices, axis=gather_axis), unpacked={0: table.size})
+    result = gather(table, indices, axis=gather_axis)
+    result.unpacked = {0: table.size}
+    return result
 
 
 @rule(
@@ -93,6 +110,7 @@ def gather_blocks(
     weights=1,
     biases=5,
     others=scales_at(2, 3, 4),
+    trait=Contraction(),
 )
 def matmul_fp4(a: Tensor, b: Tensor, *rest: Tensor | None, block_size: int = 16) -> Result:
     unpacked = Tensor((b.shape[0], 2 * b.shape[1]))
@@ -100,7 +118,12 @@ def matmul_fp4(a: Tensor, b: Tensor, *rest: Tensor | None, block_size: int = 16)
 
 
 @rule(
-    "MatMulBlockQuantizedFp8Weight", domain=MICROSOFT, weights=1, biases=4, others=scales_at(2, 3)
+    "MatMulBlockQuantizedFp8Weight",
+    domain=MICROSOFT,
+    weights=1,
+    biases=4,
+    others=scales_at(2, 3),
+    trait=Contraction(),
 )
 def matmul_fp8(
     a: Tensor,

@@ -10,14 +10,33 @@ from symcount.ops.quantization import require_per_channel, scales_at
 from symcount.ops.recurrent import STATE_INPUTS, recurrent
 from symcount.ops.reductions import reduced
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.resampling import global_pool, pool
+from symcount.ops.resampling import pool
 from symcount.ops.slicing import concat
+from symcount.ops.traits import (
+    ADD,
+    MULTIPLY,
+    Contraction,
+    Copy,
+    Elementwise,
+    Pool,
+    Reduction,
+    Softmax,
+    activation,
+)
 
-_AROUND_ONE_INPUT = scales_at(1, 2, 3, 4)
+_AROUND_ONE = scales_at(1, 2, 3, 4)
+_AROUND_TWO = scales_at(1, 2, 4, 5, 6, 7)
 _MOST_JOINED = 1024
 
 
-@rule("QGemm", domain=MICROSOFT, weights=(0, 3), biases=6, others=scales_at(1, 2, 4, 5, 7, 8))
+@rule(
+    "QGemm",
+    domain=MICROSOFT,
+    weights=(0, 3),
+    biases=6,
+    others=scales_at(1, 2, 4, 5, 7, 8),
+    trait=Contraction((0, 3)),
+)
 def qgemm(
     a: Tensor,
     a_scale: Tensor,
@@ -33,10 +52,18 @@ def qgemm(
     transB: int = 0,
 ) -> Result:
     require_per_channel(b.shape[0 if transB else 1], b_scale, b_zero)
-    return gemm(a, b, c, transA=transA, transB=transB).typed(y_zero.dtype if y_zero else "float32")
+    result = gemm(a, b, c, transA=transA, transB=transB).changed(operands=(0, 3))
+    return result.typed(y_zero.dtype if y_zero else "float32")
 
 
-@rule("DynamicQuantizeMatMul", domain=MICROSOFT, weights=1, biases=4, others=scales_at(2, 3))
+@rule(
+    "DynamicQuantizeMatMul",
+    domain=MICROSOFT,
+    weights=1,
+    biases=4,
+    others=scales_at(2, 3),
+    trait=Contraction(),
+)
 def dynamic_matmul(
     a: Tensor, b: Tensor, scale: Tensor, zero: Tensor | None = None, bias: Tensor | None = None
 ) -> Result:
@@ -45,7 +72,12 @@ def dynamic_matmul(
 
 
 @rule(
-    "MatMulIntegerToFloat", domain=MICROSOFT, weights=(0, 1), biases=6, others=scales_at(2, 3, 4, 5)
+    "MatMulIntegerToFloat",
+    domain=MICROSOFT,
+    weights=(0, 1),
+    biases=6,
+    others=scales_at(2, 3, 4, 5),
+    trait=Contraction(),
 )
 def matmul_to_float(
     a: Tensor,
@@ -77,13 +109,8 @@ def dynamic_lstm(x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | None, **attrs:
     return recurrent(4, x, w, r, *rest[:5], **attrs)
 
 
-@rule(
-    "QLinearAdd",
-    "QLinearMul",
-    domain=MICROSOFT,
-    kind="elementwise",
-    others=scales_at(1, 2, 4, 5, 6, 7),
-)
+@rule("QLinearAdd", domain=MICROSOFT, others=_AROUND_TWO, trait=ADD._replace(operands=(0, 3)))
+@rule("QLinearMul", domain=MICROSOFT, others=_AROUND_TWO, trait=MULTIPLY._replace(operands=(0, 3)))
 def qlinear_binary(*inputs: Tensor) -> Tensor:
     return combine(None, inputs[0], inputs[3])
 
@@ -91,45 +118,42 @@ def qlinear_binary(*inputs: Tensor) -> Tensor:
 @rule(
     "QLinearWhere",
     domain=MICROSOFT,
-    kind="elementwise",
     others={0: "mask"} | scales_at(2, 3, 5, 6, 7, 8),
+    trait=Elementwise("where", "condition", (0, 1, 4)),
 )
 def qlinear_where(*inputs: Tensor) -> Tensor:
     return combine(None, inputs[1], inputs[4], inputs[0])
 
 
-@rule("QLinearSoftmax", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
-@rule(
-    "QLinearSigmoid",
-    "QLinearLeakyRelu",
-    domain=MICROSOFT,
-    kind="elementwise",
-    others=_AROUND_ONE_INPUT,
-)
+@rule("QLinearSoftmax", domain=MICROSOFT, others=_AROUND_ONE, trait=Softmax())
+@rule("QLinearSigmoid", domain=MICROSOFT, others=_AROUND_ONE, trait=activation("sigmoid"))
+@rule("QLinearLeakyRelu", domain=MICROSOFT, others=_AROUND_ONE, trait=activation("leaky_relu"))
 def qlinear_activation(x: Tensor, *scales: Tensor | None) -> Result:
     return Result(x.shape)
 
 
-@rule("QLinearAveragePool", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+@rule("QLinearAveragePool", domain=MICROSOFT, others=_AROUND_ONE)
 def qlinear_pool(x: Tensor, *scales: Tensor | None, channels_last: int = 0, **attrs: Any) -> Result:
-    return in_layout(channels_last, pool, x, **attrs)
+    return in_layout(channels_last, pool, x, **attrs).changed(function="average")
 
 
-@rule("QLinearGlobalAveragePool", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+@rule("QLinearGlobalAveragePool", domain=MICROSOFT, others=_AROUND_ONE)
 def qlinear_global_pool(x: Tensor, *scales: Tensor | None, channels_last: int = 0) -> Result:
-    return in_layout(channels_last, global_pool, x)
+    axes = range(1, x.rank - 1) if channels_last else range(2, x.rank)
+    return Result(reduced(x.shape, axes, 1), trait=Pool("average", None, bool(channels_last)))
 
 
-@rule("QLinearReduceMean", domain=MICROSOFT, others=_AROUND_ONE_INPUT)
+@rule("QLinearReduceMean", domain=MICROSOFT, others=_AROUND_ONE)
 def qlinear_mean(x: Tensor, *scales: Tensor | None, axes: Shape, keepdims: int = 1) -> Result:
-    return Result(reduced(x.shape, axes_in(x.rank, axes), keepdims))
+    chosen = tuple(axes_in(x.rank, axes))
+    return Result(reduced(x.shape, chosen, keepdims), trait=Reduction("mean", chosen))
 
 
 @rule(
     "QLinearConcat",
     domain=MICROSOFT,
-    kind="view",
     others=scales_at(*(slot for slot in range(3 * _MOST_JOINED) if slot % 3 != 2)),
+    trait=Copy("concat"),
 )
 def qlinear_concat(*inputs: Tensor, axis: int) -> Tensor:
     return concat(*(Tensor(part.shape, part.dtype) for part in inputs[2::3]), axis=axis)
