@@ -1,4 +1,4 @@
-"""What a stored tensor is to its model."""
+"""What a stored tensor is to its model, and what a file tells about that."""
 
 from enum import StrEnum
 
@@ -24,3 +24,28 @@ class Role(StrEnum):
 
 
 PARAMETER_ROLES = (Role.WEIGHT, Role.BIAS)
+
+
+class Provenance(StrEnum):
+    """Where the exporter says that a tensor came from."""
+
+    PARAMETER = "parameter"
+    BUFFER = "buffer"
+    STATE = "state"  # a parameter or a buffer, or computed from those
+    LITERAL = "literal"  # written in the model's code, or computed from no parameter
+
+
+class Pattern(StrEnum):
+    """A regularity in a tensor's first elements. Training leaves none of these."""
+
+    ZEROS = "zeros"
+    ONES = "ones"
+    UNIFORM = "one repeated number"
+    BINARY = "zeros and ones"
+    FEW_VALUES = "round or repeated numbers"
+    SERIES = "a ramp, a geometric series or a smooth curve"
+    SINUSOID = "sines and cosines"
+    FILTER_BANK = "a sparse filter bank"
+
+
+UNIFORM_PATTERNS = (Pattern.ZEROS, Pattern.ONES, Pattern.UNIFORM)

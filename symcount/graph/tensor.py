@@ -3,6 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 from symcount.dims import Dim, prod, total
+from symcount.graph.roles import Pattern, Provenance
 
 Shape: TypeAlias = tuple[Dim, ...]
 Scalar: TypeAlias = Dim | float
@@ -43,6 +44,9 @@ class Stored(NamedTuple):
     sample: tuple[float, ...] = ()  # the first few elements, where the file holds them
     active: Dim = 1  # the share that one token uses: k/E for a mixture's experts
     mask: Mask | None = None  # what it hid as exported, which resizing it would lose
+    pattern: Pattern | None = None
+    provenance: Provenance | None = None
+    merged_into: str = ""  # the equal tensor that the file stores in its place
 
 
 def show_shape(shape: Shape) -> str:
