@@ -10,6 +10,7 @@ from symcount.dims import Dim, Expr, as_number
 from symcount.dims.notation import Readable
 
 LINE = 96  # characters
+LONGEST_SYMBOL = 18  # characters; in a paper, a longer name is given a letter
 _UNITS = ((10**12, "T"), (10**9, "G"), (10**6, "M"), (10**3, "k"))
 _BYTE_UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 
@@ -66,6 +67,10 @@ def percent(fraction: float | None) -> str:
     if not fraction:
         return ""
     return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}"
+
+
+def capitalized(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def shortened(name: str, most: int) -> str:

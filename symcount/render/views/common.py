@@ -1,0 +1,128 @@
+"""What many views share: amounts, sizes, shapes, a ledger's notes, and their JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from symcount.dims import Condition, Dim, as_number, symbol
+from symcount.dims.forms import Arranger
+from symcount.dims.notation import to_json
+from symcount.graph import Shape, SymbolInfo, show_shape
+from symcount.render import text
+from symcount.render.document import Aside, Math, Record, Text, joined
+
+if TYPE_CHECKING:
+    from symcount.ledger.ledger import Ledger
+
+_MOST_LISTED = 4
+
+
+def number(size: Dim) -> Text:
+    return f"{size:,}" if isinstance(size, int) else Math(Arranger().expanded(size))
+
+
+def amount(size: Dim, unit: str) -> Text:
+    """A metric's value: a count in full, bytes and ratios at a glance."""
+    value = as_number(size)
+    if value is None:
+        return number(size)
+    if unit == "ratio":
+        return f"{float(value):,.4g}"
+    return text.byte_count(round(value)) if unit == "bytes" else f"{round(value):,}"
+
+
+def setting(name: str, value: Dim) -> Math:
+    return Math(symbol(name), " = ", value if as_number(value) is None else text.size_value(value))
+
+
+def settings(values: Mapping[str, Dim], last: str | None = None) -> Text:
+    return joined((setting(name, value) for name, value in values.items()), last=last)
+
+
+def condition(one: Condition) -> Text:
+    if one.relation == "divides":
+        return Math(one.left), " divides ", Math(one.right)
+    return Math(one.left, f" {one.relation} ", one.right)
+
+
+def holds_if(conditions: Iterable[Condition], paper: bool = False) -> list[Text]:
+    listed = joined(map(condition, conditions), last=" and " if paper else None)
+    return [("This holds if " if paper else "Holds if ", listed, ".")] if listed else []
+
+
+def named_shapes(shapes: Mapping[str, Shape | None]) -> str:
+    listed = [f"{name} {'?' if s is None else show_shape(s)}" for name, s in shapes.items()]
+    more = f", and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
+    return ", ".join(listed[:_MOST_LISTED]) + more
+
+
+def title_of(ledger: Ledger) -> str:
+    return text.short_title(ledger.network.name)
+
+
+def gaps(ledger: Ledger) -> list[str]:
+    """What the totals lack."""
+    lines = []
+    by_kind: dict[tuple[str, str], list[str]] = {}
+    for node, op, reason in ledger.uncounted:
+        by_kind.setdefault((op, reason), []).append(node)
+    for (op, reason), nodes in by_kind.items():
+        more = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
+        lines.append(f"Not counted: {op} at {nodes[0]}{more}: {reason}.")
+    if by_kind and ledger.shapeless:
+        lines.append(
+            f"{ledger.shapeless} later nodes have no shape, so their MACs are missing too."
+        )
+    return lines
+
+
+def remarks(ledger: Ledger) -> list[str]:
+    """What the totals rest on, and what they lack."""
+    return [*map(Aside, ledger.notes), *gaps(ledger)]
+
+
+def amount_record(size: Dim) -> int | float | str:
+    """As `to_json`, but a ratio that is known is a number too."""
+    value = as_number(size)
+    return to_json(size) if value is None or isinstance(size, int) else float(value)
+
+
+def amount_records(sizes: Mapping[str, Dim]) -> Record:
+    return {name: amount_record(size) for name, size in sizes.items()}
+
+
+def shape_record(shape: Shape | None) -> list[int | str] | None:
+    return None if shape is None else [to_json(size) for size in shape]
+
+
+def shape_records(shapes: Mapping[str, Shape | None]) -> Record:
+    return {name: shape_record(shape) for name, shape in shapes.items()}
+
+
+def symbol_records(symbols: Mapping[str, SymbolInfo]) -> Record:
+    return {
+        name: {"role": s.role, "value": s.value and to_json(s.value), "meaning": s.meaning}
+        for name, s in symbols.items()
+    }
+
+
+def model_record(ledger: Ledger) -> Record:
+    """The keys that the JSON of every question about one model has."""
+    return {
+        "model": ledger.network.name,
+        "inputs": shape_records(ledger.inputs),
+        "outputs": shape_records(ledger.outputs),
+        "symbols": symbol_records(ledger.symbols),
+        "conditions": [
+            {
+                "text": str(one),
+                "left": to_json(one.left),
+                "relation": one.relation,
+                "right": to_json(one.right),
+            }
+            for one in ledger.conditions
+        ],
+        "assumptions": [*ledger.notes, *ledger.network.assumptions],
+        "uncounted": [entry._asdict() for entry in ledger.uncounted],
+    }

@@ -1,0 +1,149 @@
+"""`diff`: what changed between two models."""
+
+from symcount.dims import Dim, as_number, symbols_of
+from symcount.ledger.rows import typical
+from symcount.metrics.registry import METRICS
+from symcount.planning.results import Change, Difference
+from symcount.render import text
+from symcount.render.document import (
+    Aside,
+    Document,
+    Equation,
+    Equations,
+    Name,
+    Notes,
+    Record,
+    Sheet,
+    Table,
+    Text,
+    View,
+)
+from symcount.render.views import common
+from symcount.render.views.formulas import formula_records, legend, notation_for
+
+_MOST_ROWS = 40
+_MOST_TERMS = 12  # in a ratio that is still worth reading
+_LONGEST_CELL = 40  # characters
+
+
+def _cell(metric: str, size: Dim) -> Text:
+    if symbols_of(size) and len(text.number(size)) >= _LONGEST_CELL:
+        return f"depends on {', '.join(sorted(symbols_of(size)))}"
+    return common.amount(size, METRICS[metric].unit)
+
+
+def _signed(metric: str, change: Dim) -> Text:
+    number = as_number(change)
+    if number is None or number == 0:
+        return _cell(metric, change) if number is None else ""
+    return ("+", _cell(metric, change)) if number > 0 else ("−", _cell(metric, -change))
+
+
+class DiffView(View):
+    def __init__(self, difference: Difference) -> None:
+        self.difference = difference
+        names = list(map(common.title_of, difference.ledgers))
+        self.names = names if names[0] != names[1] else ["A", "B"]
+
+    def _totals(self, caption: str) -> Table:
+        body: list[list[Text]] = []
+        for metric, before in self.difference.before.items():
+            after = self.difference.after[metric]
+            old, new = as_number(before), as_number(after)
+            factor = f"×{float(new / old):.4g}" if old and new is not None else ""
+            sides = _cell(metric, before), _cell(metric, after)
+            body.append(
+                [METRICS[metric].title, *sides, _signed(metric, after - before) or "0", factor]
+            )
+        return Table(["", *self.names, "Change", "Ratio"], body, "<>>>>", caption)
+
+    def _equations(self) -> list[Equation]:
+        shown = []
+        for metric, change in self.difference.difference.items():
+            title, ratio = METRICS[metric].title, self.difference.ratio.get(metric)
+            if symbols_of(change.size):
+                shown.append(Equation(f"{title} change", "=", change.form))
+                if ratio and len(getattr(ratio.size, "terms", ())) <= _MOST_TERMS:
+                    shown.append(Equation(f"{title} ratio", "=", ratio.form))
+        return shown
+
+    def _layers(self, caption: str) -> Table:
+        """The largest changes, in graph order."""
+        difference, layers = self.difference, self.difference.layers
+        metrics = [metric for layer in layers[:1] for metric in layer.before if metric != "weights"]
+        wholes = {
+            m: max(typical(difference.before[m]), typical(difference.after[m]), 1) for m in metrics
+        }
+
+        def weight(change: Change) -> float:
+            return sum(
+                abs(typical(change.after[m] - change.before[m])) / wholes[m] for m in metrics
+            )
+
+        largest = sorted(range(len(layers)), key=lambda n: -weight(layers[n]))[:_MOST_ROWS]
+        body = [
+            [kind, Name(name), op, *(_signed(m, after[m] - before[m]) for m in metrics)]
+            for kind, name, op, before, after in (layers[n] for n in sorted(largest))
+        ]
+        header = ["", "Layer", "Op", *(METRICS[metric].title for metric in metrics)]
+        return Table(header, body, "<<<".ljust(len(header), ">"), caption).without_empty_columns()
+
+    def document(self, paper: bool = False) -> Document:
+        difference, shown = self.difference, self._equations()
+        changed, pair = len(difference.layers), f"from {self.names[0]} to {self.names[1]}"
+        which, alike = "Changes", f"Layers alike: {difference.unchanged:,}."
+        if changed > _MOST_ROWS:
+            which = f"The {_MOST_ROWS} largest of {changed:,} changes"
+            alike = f"{changed - _MOST_ROWS:,} smaller changes are in --format csv. {alike}"
+        elif not changed:
+            alike = f"All {difference.unchanged:,} layers are alike."
+        notes: list[str] = [Aside(note) for note in (alike, *difference.notes)]
+        notes += (line for ledger in difference.ledgers for line in common.remarks(ledger))
+        blocks = (
+            self._totals(f"Change in the totals, {pair}." if paper else ""),
+            Equations(shown),
+            legend(difference.symbols if shown else {}, paper),
+            self._layers(f"{which} by layer, {pair}." if paper else ""),
+            Notes(list(dict.fromkeys(notes))),
+        )
+        return Document(blocks, notation_for(shown, difference.symbols), difference.symbols)
+
+    def record(self) -> Record:
+        difference, amounts = self.difference, common.amount_records
+        before, after, symbols = difference.before, difference.after, difference.symbols
+        return {
+            "models": [ledger.network.name for ledger in difference.ledgers],
+            "totals": {
+                "before": amounts(before),
+                "after": amounts(after),
+                "difference": amounts(
+                    {metric: after[metric] - before[metric] for metric in before}
+                ),
+            },
+            "formulas": {
+                "difference": formula_records(difference.difference, symbols),
+                "ratio": formula_records(difference.ratio, symbols),
+            },
+            "symbols": common.symbol_records(symbols),
+            "layers": [
+                {**one._asdict(), "before": amounts(one.before), "after": amounts(one.after)}
+                for one in difference.layers
+            ],
+            "unchanged": difference.unchanged,
+            "notes": difference.notes,
+            "uncounted": [entry._asdict() for own in difference.ledgers for entry in own.uncounted],
+        }
+
+    def sheet(self) -> Sheet:
+        metrics = [metric for metric in self.difference.before if METRICS[metric].by_layer]
+        header = ["change", "name", "op", *(f"{m}_{side}" for m in metrics for side in ("a", "b"))]
+        rows = (
+            [
+                kind,
+                name,
+                op,
+                *(common.amount_record(s[m]) for m in metrics for s in (before, after)),
+            ]
+            for kind, name, op, before, after in self.difference.layers
+        )
+        return Sheet(header, rows)

@@ -1,0 +1,201 @@
+"""`formula`: a model's closed forms with their legend, and the complexity table of several."""
+
+from collections.abc import Mapping, Sequence
+
+from symcount.dims import as_number, symbol, symbols_of
+from symcount.dims.abbreviations import abbreviations
+from symcount.dims.notation import Notation, PythonNotation
+from symcount.graph import SymbolInfo
+from symcount.ledger.formulas import Formula, Formulas
+from symcount.ledger.rows import rows
+from symcount.render import text
+from symcount.render.document import (
+    Aside,
+    Block,
+    Document,
+    Equation,
+    Equations,
+    Math,
+    Name,
+    Notes,
+    Prose,
+    Record,
+    Table,
+    Text,
+    View,
+    joined,
+)
+from symcount.render.views import common
+from symcount.render.views.layers import Layers, row_records
+
+_TITLES = {"params": "params", "macs": "MACs"}
+_SIGNS = {"exact": "=", "smooth": "≈", "leading": "∼"}
+_KINDS = {"exact": "Exact", "smooth": "Unrounded", "leading": "Leading-order"}
+_ROLES = {"batch": "batch size", "sequence": "sequence length", "data": "size that the data sets"}
+
+
+def _title(metric: str) -> str:
+    if metric in _TITLES:
+        return _TITLES[metric]
+    from symcount.metrics.registry import METRICS
+
+    return METRICS[metric].title
+
+
+def equations(formulas: Formulas) -> list[Equation]:
+    sign = "≥" if formulas.ledger.uncounted else _SIGNS[formulas.form]
+    return [Equation(_title(m), sign, formula.form) for m, formula in formulas.formulas.items()]
+
+
+def notation_for(shown: Sequence[Equation], symbols: Mapping[str, SymbolInfo]) -> Notation:
+    """With names for the long factors that these equations repeat."""
+    roles = {name: info.role for name, info in symbols.items()}
+    notation = Notation(roles)
+    notation.names = abbreviations((one.form for one in shown), roles)
+    return notation
+
+
+def formula_records(formulas: Mapping[str, Formula], symbols: Mapping[str, SymbolInfo]) -> Record:
+    notation = PythonNotation({name: info.role for name, info in symbols.items()})
+    return {
+        name: one.size if isinstance(one.size, int) else notation.form(one.form)
+        for name, one in formulas.items()
+    }
+
+
+def meaning_of(info: SymbolInfo) -> str:
+    """An axis of an ONNX input is described by its place, which needs its role to make sense."""
+    role = _ROLES.get(info.role, info.role)
+    return f"{role} ({info.meaning})" if info.meaning.startswith("axis ") else info.meaning or role
+
+
+def _described(name: str, info: SymbolInfo) -> Text:
+    return Prose(meaning_of(info)), f", {name}" if len(name) > text.LONGEST_SYMBOL else ""
+
+
+def _value(info: SymbolInfo) -> Text:
+    if info.value is None:
+        return ""
+    if isinstance(info.value, int):
+        return f"{info.value:,}"
+    return Math(info.value if as_number(info.value) is None else text.size_value(info.value))
+
+
+def legend(symbols: Mapping[str, SymbolInfo], paper: bool) -> Table:
+    if paper:
+        body = [[Math(symbol(n)), _described(n, s), _value(s)] for n, s in symbols.items()]
+        return Table(["Symbol", "Meaning", "Value"], body, "<<>").without_empty_columns()
+    body = [[Math(symbol(n)), _value(s), s.role, s.meaning] for n, s in symbols.items()]
+    return Table(["Symbol", "Value", "Role", "Meaning"], body, "<><<").without_empty_columns()
+
+
+class FormulasView(View):
+    def __init__(self, formulas: Formulas, layers: bool = False) -> None:
+        self.formulas, self.layers = formulas, layers
+
+    def _at_own_values(self, paper: bool) -> list[Text]:
+        """Each total that the symbols' own values make a number."""
+        formulas = self.formulas
+        known = {
+            m: n for m, size in formulas.declared.items() if (n := as_number(size)) is not None
+        }
+        if not (known and formulas.values):
+            return []
+        used = symbols_of(*(formulas.formulas[metric].size for metric in known))
+        is_batched = any(formulas.roles.get(n) == "batch" for n in used - formulas.values.keys())
+        batch = " and a batch of 1" if is_batched else ""
+        totals = {
+            _title(metric): f"{round(n):,}" if n > 1000 or n == int(n) else f"{float(n):.4g}"
+            for metric, n in known.items()
+        }
+        if paper:
+            amounts = [f"{n} {t.replace('params', 'parameters')}" for t, n in totals.items()]
+            return [f"The values above{batch} give {text.listed(amounts)}."]
+        return [f"At these values{batch}: {', '.join(map(' '.join, totals.items()))}."]
+
+    def _by_layer(self, layers: Layers) -> Table:
+        body = [
+            [
+                Name(r.name),
+                layers.times(r),
+                layers.output(r),
+                *(layers.amount(r, m) for m in _TITLES),
+            ]
+            for r in layers.rows
+        ]
+        header = ["Layer", "Times", "Output", "Parameters", "MACs"]
+        return Table(header, body, "<><<<").without_empty_columns()
+
+    def document(self, paper: bool = False) -> Document:
+        formulas, ledger, shown = self.formulas, self.formulas.ledger, equations(self.formulas)
+        # One notation serves the equations and the layers, so that a name means the same in both.
+        listed = rows(ledger, "module") if self.layers else []
+        layers = Layers(ledger, listed, beside=[one.form for one in shown])
+        notes = common.holds_if(formulas.conditions, paper) + self._at_own_values(paper)
+        blocks: list[Block] = [
+            Equations(shown),
+            legend(formulas.symbols, paper),
+            Notes([*notes, *common.remarks(ledger)]),
+            Notes(list(map(Aside, formulas.assumptions)), "Assumed:", "- "),
+        ]
+        if listed and paper:
+            blocks.append(layers.paper_table(totals=False))
+        elif listed:
+            blocks.insert(1, self._by_layer(layers))
+        return Document(blocks, layers.notation, formulas.symbols, common.title_of(ledger))
+
+    def record(self) -> Record:
+        formulas, ledger = self.formulas, self.formulas.ledger
+        known = {m: size for m, size in formulas.declared.items() if as_number(size) is not None}
+        return {
+            **common.model_record(ledger),
+            "form": formulas.form,
+            "formulas": formula_records(formulas.formulas, formulas.symbols),
+            "totals": common.amount_records(known),
+            **({"layers": row_records(ledger, rows(ledger, "layer"))} if self.layers else {}),
+        }
+
+
+class ComplexityView(View):
+    """One row of formulas for each model."""
+
+    def __init__(self, models: Sequence[Formulas]) -> None:
+        self.models = models
+
+    def _symbols(self) -> dict[str, SymbolInfo]:
+        """Those in the table. One that the models describe differently is known by its role."""
+        found: dict[str, SymbolInfo] = {}
+        for one in self.models:
+            in_use = symbols_of(*(formula.size for formula in one.formulas.values()))
+            for name, info in one.symbols.items():
+                if name in in_use:
+                    before = found.setdefault(name, SymbolInfo(info.role, None, info.meaning))
+                    if before.meaning != info.meaning:
+                        roles = dict.fromkeys([*before.role.split(" or "), info.role])
+                        found[name] = SymbolInfo(" or ".join(roles))
+        return found
+
+    def document(self, paper: bool = False) -> Document:
+        symbols, titles = self._symbols(), [common.title_of(one.ledger) for one in self.models]
+        body: list[list[Text]] = []
+        notes: list[Text] = []
+        for title, one in zip(titles, self.models, strict=True):
+            bound = "≥ " if one.ledger.uncounted else ""
+            body.append([title, *(Math(bound, equation.form) for equation in equations(one))])
+            if one.form == "exact" and one.conditions:
+                needs = joined(map(common.condition, one.conditions), last=" and ")
+                notes.append((f"{title} needs ", needs, "."))
+            notes += (f"{title}: {sentence}" for sentence in common.gaps(one.ledger))
+        is_whole = not any(one.ledger.uncounted for one in self.models)
+        kind = f"{_KINDS[self.models[0].form]} complexity" if is_whole else "Complexity"
+        caption: Text = f"{kind} of {text.listed(titles)}."
+        if paper and symbols:  # the table floats, so what explains it goes in its caption
+            meanings = ((Math(symbol(n)), ": ", _described(n, s)) for n, s in symbols.items())
+            caption = (caption, " ", joined(meanings, "; "), ".")
+        header = [one.title.replace("params", "Parameters") for one in equations(self.models[0])]
+        table = Table(["Model", *header], body, "<" * (1 + len(header)), caption)
+        blocks = table, legend({} if paper else symbols, paper), Notes(notes)
+        return Document(blocks, notation_for([], symbols), symbols)
+
+    def record(self) -> Record:
+        return {"models": [FormulasView(one).record() for one in self.models]}

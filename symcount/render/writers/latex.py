@@ -1,0 +1,204 @@
+"""A document as LaTeX that compiles in one run, with no line wider than the column."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from symcount.dims import Expr, symbol
+from symcount.dims.forms import Form
+from symcount.dims.names import unused_name
+from symcount.errors import SymcountError, unknown_name
+from symcount.graph import SymbolInfo
+from symcount.render.document import (
+    Aside,
+    Document,
+    Equations,
+    Facts,
+    Heading,
+    Math,
+    Name,
+    Notes,
+    Page,
+    Prose,
+    Table,
+    Text,
+)
+from symcount.render.math.latex import InlineLatex, Latex
+from symcount.render.math.latex_escape import (
+    CHARACTER_DEFINITION,
+    LAST_RESORT,
+    MATH,
+    SUPERSCRIPTS,
+    breakable,
+    comment,
+    escape,
+    without_breaks,
+)
+from symcount.render.math.latex_widths import CHARACTER, math_width, width
+from symcount.render.math.line_breaking import broken, unbroken
+from symcount.render.text import LONGEST_SYMBOL, shortened
+from symcount.render.writers.latex_tables import RULE, SPACE, Line, column_width, table
+from symcount.render.writers.text import TextWriter
+
+_PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
+_SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")
+_NEXT_LINE = " \\\\\n"
+_LETTERS = {"batch": "B", "sequence": "S", "resolution": "R", "width": "d", "depth": "L"}
+_SIGNS = {**MATH, "×": r"{\times}" + LAST_RESORT, ",": "{,}", "%": r"\%"}
+_NOTEBOOK_LINE = 44.0  # ems
+_WIDEST_UNBROKEN = 11.0  # ems of a formula within a sentence
+_LINES_UNBROKEN = 12  # a longer display may run over the end of a page
+_LONGEST_NAME = 80
+
+Side = tuple[str, str, str]  # left side, sign, and right side with its places to break
+
+
+def _renamed(page: Page, symbols: Mapping[str, SymbolInfo]) -> dict[str, str]:
+    """The author's names, checked, and a letter for each name too long to stand in a formula."""
+    renamed, by_look = dict(page.renamed), dict[str, str]()
+    for name in renamed:
+        if name not in symbols:
+            raise unknown_name("symbol to rename", name, symbols)
+    for name, info in symbols.items():
+        other = by_look.setdefault(Latex({}, page.renamed).symbol(name), name)
+        if other != name and (other in page.renamed or name in page.renamed):
+            raise SymcountError(f"{other} and {name} would look the same; rename them apart")
+        if len(name) > LONGEST_SYMBOL and name not in renamed:
+            renamed[name] = unused_name(_LETTERS.get(info.role, "x"), {*symbols, *renamed.values()})
+    return renamed
+
+
+def _lines(sides: Sequence[Side], line: float) -> list[str]:
+    room = line - max(math_width(left) for left, _, _ in sides) - math_width(r"= \quad")
+    lines = []
+    for left, sign, right in sides:
+        first, *rest = broken(right, room, math_width)
+        lines.append(f"  {left} &{MATH.get(sign, sign).strip()} {first.text}")
+        for depth, text in rest:
+            text = r"\times " + text[2:] if text.startswith(Latex.times) else text
+            lines.append("  &" + r"\quad" * (1 + depth) + f" {text}")
+    return [_SPACED_ALREADY.sub(r"\1 ", line) for line in lines]
+
+
+class _LatexWriter(TextWriter):
+    def __init__(self, document: Document, page: Page) -> None:
+        if page.columns not in (1, 2):
+            raise SymcountError(f"a page has 1 or 2 columns, not {page.columns}")
+        if page.label and not re.fullmatch(r"[\w:./+-]+", page.label, re.ASCII):
+            raise SymcountError(f"a label has only letters, digits and :./+-_, not {page.label!r}")
+        super().__init__(document, page)
+        self.renamed = _renamed(page, document.symbols)
+        self.notation = InlineLatex({}, self.renamed).named_like(self.like)
+        self.displayed = Latex({}, self.renamed).named_like(self.like)
+        self.has_floated = False
+
+    def _prose_word(self, word: str) -> str:
+        name = word.rstrip(",.;:").rstrip("".join(SUPERSCRIPTS))
+        is_symbol = name in self.renamed or not name.islower() or len(name) < 2
+        if name in self.document.symbols and is_symbol and name not in ("a", "A"):
+            return self.math(Math(symbol(name))) + escape(word[len(name) :])
+        return breakable(word)
+
+    def words(self, words: str) -> str:
+        if isinstance(words, Prose):
+            return " ".join(map(self._prose_word, words.split(" ")))
+        if isinstance(words, Name):
+            name = shortened(words, _LONGEST_NAME).lstrip(" ")
+            return (r"\quad " if words.startswith(" ") else "") + breakable(name)
+        return breakable(words)
+
+    def math(self, math: Math) -> str:
+        def written(part: Form | Expr | int | str) -> str:
+            if isinstance(part, Form):
+                return self.notation.form(part)
+            if isinstance(part, Expr):
+                return InlineLatex({}, self.renamed).size(part)
+            return "".join(_SIGNS.get(char, char) for char in str(part))
+
+        source = " ".join(unbroken("".join(map(written, math.parts))).split())
+        return (
+            f"${source}$"
+            if width(source, True) > _WIDEST_UNBROKEN
+            else f"${without_breaks(source)}$"
+        )
+
+    def _caption(self, caption: Text) -> str:
+        if not caption:
+            return ""
+        is_first, self.has_floated = not self.has_floated, True
+        own, label = (self.page.caption, self.page.label) if is_first else (None, None)
+        return (own or self.inline(caption)) + (rf"\label{{{label}}}" if label else "")
+
+    def table(self, block: Table) -> list[str]:
+        lines: list[Line] = []
+        for row in block.rows:
+            if not isinstance(row, Heading):
+                lines.append(list(map(self.inline, row)))
+                continue
+            lines += [SPACE] if lines and lines[-1] != SPACE else []
+            lines += [rf"\itshape {self.inline(row.text)}"] if row.text else []
+        if block.has_total:
+            lines.insert(-1, RULE)
+        header = list(map(self.inline, block.header)) or [""] * len(block.align)
+        return [table(header, lines, block.align, self.page, self._caption(block.caption))]
+
+    def facts(self, facts: Facts) -> list[str]:
+        return self.table(Table([], [[label.strip(), value] for label, value in facts.pairs], "<<"))
+
+    def sides(self, equations: Equations) -> tuple[list[Side], list[Side]]:
+        """Of the equations, and of their "where" list."""
+        write = self.displayed.form
+        return (
+            [(rf"\text{{{escape(title)}}}", sign, write(f)) for title, sign, f in equations.shown],
+            [(name, "=", meaning) for name, meaning in self.displayed.definitions()],
+        )
+
+    def _aligned(self, sides: Sequence[Side]) -> list[str]:
+        lines = _lines(sides, column_width(self.page))
+        environment = [r"\begin{align*}", _NEXT_LINE.join(lines), r"\end{align*}"]
+        if len(lines) <= _LINES_UNBROKEN:
+            return environment
+        return [r"\begingroup\allowdisplaybreaks", *environment, r"\endgroup"]
+
+    def equations(self, equations: Equations) -> list[str]:
+        shown, defined = self.sides(equations)
+        where = (
+            ["where" if shown else r"In Table~\thetable,", *self._aligned(defined)]
+            if defined
+            else []
+        )
+        return (self._aligned(shown) if shown else []) + where
+
+    def notes(self, notes: Notes) -> list[str]:
+        """Set loosely, since formulas and names leave few places to break a line."""
+        title, end = self.inline(notes.title), r"\par" if notes.bullet else ""
+        comments = [
+            comment(f"{title} {s}".strip()) for s in notes.sentences if isinstance(s, Aside)
+        ]
+        printed = [self.inline(s) + end for s in notes.sentences if not isinstance(s, Aside)]
+        opening = [r"\begin{flushleft}", *([title + end] if title else [])]
+        return comments + ([*opening, *printed, r"\end{flushleft}"] if printed else [])
+
+
+def as_latex(document: Document, page: Page) -> str:
+    """A fragment that names its packages, or a whole document."""
+    writer = _LatexWriter(document, page)
+    body = writer.body()
+    if (page.caption or page.label) and not writer.has_floated:
+        raise SymcountError("a caption and a label are for a table, and there is none; drop them")
+    if page.standalone and document.title:
+        body = rf"\section*{{\raggedright {breakable(document.title)}}}" + f"\n\n{body}"
+    macros = [CHARACTER_DEFINITION] if CHARACTER in body else []
+    if not page.standalone:
+        return "\n".join([f"% Needs {_PACKAGES}", *macros, body])
+    layout = "[twocolumn]" if page.columns == 2 else ""
+    head = [rf"\documentclass{layout}{{article}}", _PACKAGES, *macros, r"\begin{document}"]
+    return "\n".join([*head, "", body, "", r"\end{document}"])
+
+
+def as_math(document: Document, page: Page) -> str:
+    """The equations alone, in the one environment that MathJax and KaTeX both know."""
+    writer = _LatexWriter(document._replace(symbols={}), Page())
+    blocks = (block for block in document.blocks if isinstance(block, Equations))
+    sides = [side for block in blocks for group in writer.sides(block) for side in group]
+    lines = _lines(sides, _NOTEBOOK_LINE) if sides else []
+    return "\n".join([r"$$\begin{aligned}", _NEXT_LINE.join(lines), r"\end{aligned}$$"])

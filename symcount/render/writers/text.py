@@ -1,0 +1,142 @@
+"""A document as plain text, for a terminal."""
+
+import re
+from collections.abc import Sequence
+
+from symcount.dims.forms import Form
+from symcount.dims.notation import Notation, Readable
+from symcount.render.document import (
+    Block,
+    Document,
+    Equations,
+    Facts,
+    Heading,
+    Math,
+    Name,
+    Notes,
+    Page,
+    Table,
+    Text,
+)
+from symcount.render.text import printable, shortened
+
+LINE = 96  # characters
+_LONGEST_NAME = 56
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    import unicodedata
+
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+
+
+def _padded(cell: str, width: int, side: str) -> str:
+    gap = " " * (width - _width(cell))
+    return cell + gap if side == "<" else gap + cell
+
+
+def _phrases(value: str) -> list[str]:
+    """The text, cut in front of each plus sign and after each comma that is not in brackets."""
+    phrases: list[str] = []
+    depth = 0
+    for piece in re.split(r"(?= \+ )|(?<=[,;])(?= )", value):
+        phrases.append(phrases.pop() + piece if depth > 0 else piece)
+        depth += sum(map(piece.count, "(⌊⌈")) - sum(map(piece.count, ")⌋⌉"))
+    return phrases
+
+
+class TextWriter:
+    """Gives the lines of each kind of block. Other formats override what they write otherwise."""
+
+    def __init__(self, document: Document, page: Page) -> None:
+        self.document, self.page = document, page
+        self.like = document.notation or Notation()
+        self.notation: Notation = Readable().named_like(self.like)
+
+    def words(self, words: str) -> str:
+        return printable(shortened(words, _LONGEST_NAME) if isinstance(words, Name) else words)
+
+    def math(self, math: Math) -> str:
+        return "".join(
+            self.notation.form(part) if isinstance(part, Form) else str(part) for part in math.parts
+        )
+
+    def inline(self, text: Text) -> str:
+        if isinstance(text, str):
+            return self.words(text)
+        return self.math(text) if isinstance(text, Math) else "".join(map(self.inline, text))
+
+    def cells(self, table: Table) -> list[list[str]]:
+        """The header, if any, and the rows, with a heading as a row of one cell."""
+        blank: list[Text] = [""] * (len(table.align) - 1)
+        rows = ([row.text, *blank] if isinstance(row, Heading) else row for row in table.rows)
+        return [list(map(self.inline, row)) for row in (table.header, *rows) if row]
+
+    def table(self, table: Table) -> list[str]:
+        cells = self.cells(table)
+        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join(map(_padded, row, widths, table.align)).rstrip() for row in cells]
+        if table.header:
+            lines.insert(1, "─" * max(map(_width, lines)))
+        return self.notes(Notes([table.caption] if table.caption else [])) + lines
+
+    def facts(self, facts: Facts) -> list[str]:
+        """A long value runs on under itself."""
+        indent = 2 + max(len(label) for label, _ in facts.pairs)
+        lines = []
+        for label, value in facts.pairs:
+            lines.append(printable(label).ljust(indent))
+            for phrase in _phrases(self.inline(value)):
+                if len(lines[-1]) + len(phrase) > LINE and len(lines[-1]) > indent:
+                    lines.append(" " * (indent - 1))
+                lines[-1] += phrase
+        return [line.rstrip() for line in lines]
+
+    def equations(self, equations: Equations) -> list[str]:
+        from symcount.render.math.line_breaking import Breakable, broken
+
+        marking, lines = Breakable().named_like(self.like), []
+        width = max((len(one.title) for one in equations.shown), default=0)
+        for title, sign, form in equations.shown:
+            front = f"{title:{width}} {sign} "
+            first, *rest = broken(marking.form(form), LINE - len(front))
+            lines.append(front + first.text)
+            lines += (" " * (len(front) - 2 + 3 * depth) + line for depth, line in rest)
+        if definitions := self.notation.definitions():
+            width = max(len(name) for name, _ in definitions)
+            lines += ["where", *(f"  {name:{width}} = {meaning}" for name, meaning in definitions)]
+        return lines
+
+    def notes(self, notes: Notes) -> list[str]:
+        lines = [self.inline(notes.title)] if notes.title else []
+        for sentence in notes.sentences:
+            line = notes.bullet + self.inline(sentence)
+            if notes.wrap and len(line) > LINE:
+                import textwrap
+
+                line = textwrap.fill(
+                    line,
+                    LINE,
+                    subsequent_indent="  ",
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
+            lines.append(line)
+        return lines
+
+    def block(self, block: Block) -> Sequence[str]:
+        if isinstance(block, Table):
+            return self.table(block)
+        if isinstance(block, Equations):
+            return self.equations(block)
+        return self.facts(block) if isinstance(block, Facts) else self.notes(block)
+
+    def body(self) -> str:
+        return "\n\n".join("\n".join(self.block(block)) for block in self.document.filled())
+
+
+def as_text(document: Document, page: Page) -> str:
+    return TextWriter(document, page).body()
