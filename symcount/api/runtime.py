@@ -125,6 +125,7 @@ class Runtime(ModelCore):
         profile: also time each layer.
         sweep: values for symbols, such as "S=16:256:x2", to fit latency to the costs.
         """
+        from symcount.runtime.model_under_test import only_part
         from symcount.runtime.timing.sweep import sweep_points
         from symcount.runtime.timing.timer import Plan, conditions, time_model
 
@@ -132,4 +133,6 @@ class Runtime(ModelCore):
         _require_at_least(0, warmup=warmup, seconds=seconds)
         plan = Plan(conditions(provider, threads, optimization), runs, warmup, seconds, progress)
         with self.naming_errors():
-            return time_model(self, plan, sweep_points(self, grid_of(sweep)), profile)
+            part = only_part(self)
+        with part.naming_errors():
+            return time_model(part, plan, sweep_points(part, grid_of(sweep)), profile)

@@ -26,11 +26,11 @@ def read(source: Any) -> Network:
         kind = type(source).__name__
         raise SymcountError(f"cannot load a {kind}; give a path, a name, a dict or a ModelProto")
     name = os.fspath(source)
-    if isinstance(source, str) and name.startswith(HUB_PREFIX):
-        from symcount.readers.config.hub import fetch_config
+    path = locate(source)
+    if stat.S_ISDIR(_mode(path)):
+        from symcount.readers.folder import read_folder
 
-        return _from_json(fetch_config(name.removeprefix(HUB_PREFIX)), name, Path())
-    path = _locate(name, may_be_built_in=isinstance(source, str))
+        return read_folder(path, name)
     if _holds_json(path):
         return _from_json(path, name, path.parent)
     from symcount.readers.onnx import read_file
@@ -45,18 +45,32 @@ def _mode(path: Path) -> int:
         return 0
 
 
-def _locate(name: str, *, may_be_built_in: bool) -> Path:
-    """A file, or a folder's config, comes before a built-in spec of the same name."""
+def locate(source: str | os.PathLike[str]) -> Path:
+    """The file that a name stands for, or the folder if it holds ONNX files.
+
+    A file or a folder comes before a built-in spec of the same name.
+    """
+    name = os.fspath(source)
     path = Path(name)
+    if isinstance(source, str) and name.startswith(HUB_PREFIX):
+        from symcount.readers.hub import fetch
+
+        path = fetch(name.removeprefix(HUB_PREFIX))
     is_folder = stat.S_ISDIR(_mode(path))
     if _mode(path) and not is_folder:
         return path
-    if name and is_folder and _mode(path / "config.json"):
-        return path / "config.json"
-    if may_be_built_in and name in built_in():
+    if name and is_folder:
+        from symcount.readers.folder import onnx_files
+
+        files, config = onnx_files(path), path / "config.json"
+        if _mode(config) and not (files and files[0].parent == path):
+            return config
+        if files:
+            return path
+    if isinstance(source, str) and name in built_in():
         return built_in()[name]
     if name and is_folder:
-        raise SymcountError(f"{name}: this folder has no config.json; name a file in it")
+        raise SymcountError(f"{name}: this folder has no config.json or ONNX file; name a file")
     raise _missing(name)
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from symcount.dims import symbols_of
 from symcount.dims.forms import INPUT_ROLES
-from symcount.errors import UnknownNameError
+from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import Network
 from symcount.graph.binding import Settings, StaticAxisError, apply
 from symcount.ledger.ledger import Overrides
-from symcount.readers.onnx import read_proto
+from symcount.readers import locate
+from symcount.readers.folder import onnx_files
+from symcount.readers.onnx import read_file, read_proto
 from symcount.runtime.build.builder import Blueprint, Builder
 from symcount.runtime.execute.memory_limit import require_memory
 from symcount.runtime.execute.onnx_file import Export
@@ -41,12 +43,62 @@ def open_axes(network: Network) -> list[str]:
     ]
 
 
+def folder_of(model: ModelCore) -> Path | None:
+    """The folder of ONNX files that the model was named by, if it was."""
+    if not isinstance(model.source, str | os.PathLike):
+        return None
+    path = Path(model.source) if os.path.isdir(model.source) else locate(model.source)  # noqa: PTH112
+    return path if path.is_dir() and onnx_files(path) else None
+
+
+def _settings_of_part(model: ModelCore, part: Network, parts: Sequence[Network]) -> Settings:
+    """Those that concern it. One that concerns no part goes to all, to lift them or be refused."""
+
+    def axes(network: Network) -> set[str]:
+        return {info.alias or name for name, info in network.symbols.items()}
+
+    def own(given: Mapping[str, Any], names: Callable[[Network], Collection[str]]) -> Any:
+        known = {name for network in parts for name in names(network)}
+        return {
+            name: one for name, one in given.items() if name in names(part) or name not in known
+        }
+
+    symbols, (sizes, inputs) = model.network.symbols, model.settings
+    sizes = {(name in symbols and symbols[name].alias) or name: n for name, n in sizes.items()}
+    prefix = f"{Path(part.name).stem}/"
+    inputs = {name.removeprefix(prefix): shape for name, shape in inputs.items()}
+    labelled = {name for name in inputs if name in model.network.graph.inputs and "/" in name}
+    inputs = {n: s for n, s in inputs.items() if n in part.graph.inputs or n not in labelled}
+    return Settings(own(sizes, axes), own(inputs, lambda network: network.graph.inputs))
+
+
+def parts_of(model: ModelCore) -> list[ModelCore]:
+    """A model for each ONNX file of a folder; else just the model."""
+    if not (folder := folder_of(model)):
+        return [model]
+    files = onnx_files(folder)
+    networks = list(map(read_file, files))
+    parts = [type(model)(network, file) for network, file in zip(networks, files, strict=True)]
+    for part in parts:
+        part.settings = _settings_of_part(model, part.network, networks)
+        part.overrides, part.lift_options = model.overrides, model.lift_options
+    return parts
+
+
+def only_part(model: ModelCore) -> ModelCore:
+    first, *others = parts = parts_of(model)
+    if others:
+        names = ", ".join(part.network.name for part in parts)
+        raise SymcountError(f"it holds several models that run apart; name one of {names}")
+    return first
+
+
 def export_of(model: ModelCore) -> Export | None:
     """The ONNX file or message that the model was read from, if it was."""
     if not model.network.is_export:
         return None
-    source: Any = model.source
-    return Export(Path(source) if isinstance(source, str | os.PathLike) else source)
+    source: Any = only_part(model).source
+    return Export(locate(source) if isinstance(source, str | os.PathLike) else source)
 
 
 def _fits_as_read(model: ModelCore) -> bool:

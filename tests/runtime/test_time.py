@@ -75,6 +75,21 @@ def test_a_provider_that_takes_no_node_is_an_error():
         _provider_notes(all_on_the_cpu, "CUDAExecutionProvider")
 
 
+def test_a_provider_that_compiles_nodes_is_timed_by_kernel(monkeypatch):
+    """Like such a provider, this session refuses to save its optimized graph."""
+    real = ort.InferenceSession
+
+    def compiling(model, options, **rest):
+        if options.optimized_model_filepath:
+            raise RuntimeError("Unable to serialize model as it contains compiled nodes.")
+        return real(model, options, **rest)
+
+    monkeypatch.setattr(ort, "InferenceSession", compiling)
+    timing = symcount.load("mlp").time(runs=1, warmup=0, threads=1)
+    assert timing.profile.attributed == pytest.approx(1)
+    assert "compiles" in timing.notes[-1]
+
+
 def test_an_open_size_is_not_guessed(command, saved):
     done = command("time", saved(symcount.load("resnet18").at(d=8).to_onnx()))
     assert done.status == 2 and "--input" in done.err

@@ -188,6 +188,7 @@ def test_a_reference_tells_rounding_from_drift(reference):
     ("change", "words"),
     [
         (lambda arrays: {"x": arrays["x"]}, "no array for an output"),
+        (lambda arrays: {name: array[:0] for name, array in arrays.items()}, "outputs are empty"),
         (lambda arrays: {"X": arrays.pop("x"), **arrays}, "did you mean 'x'"),
         (lambda arrays: {**arrays, "x": np.ones((2, 4, 9, 9))}, "axis 1 of input x must be 3"),
         (lambda arrays: {**arrays, "x": np.array([{}])}, "not an archive of plain arrays"),

@@ -19,6 +19,7 @@ from symcount.ledger.ledger import Layer, Ledger
 from symcount.ledger.rows import layer_name
 from symcount.metrics.traffic import bytes_moved_by_node
 from symcount.metrics.workload import Flow
+from symcount.ops.traits import Convolution
 from symcount.runtime.execute.onnx_file import graphs
 from symcount.runtime.results import LayerTime, Profile
 
@@ -39,7 +40,7 @@ def mark(model: onnx.ModelProto) -> list[str]:
     names: dict[str, str] = {}
     for index, node in enumerate(main.node):
         node.name = f"symcount{index}x"
-        if node.op_type != "Constant":
+        if node.input:  # a constant keeps its name, by which the runtime stores it
             names |= {old: f"{node.name}{slot}" for slot, old in enumerate(node.output) if old}
     for index, node in enumerate(node for graph in nested for node in graph.node):
         node.name = f"{_INNER}{index}"
@@ -132,7 +133,7 @@ class _Groups:
                 )
                 fresh = [source for source in sources if source not in seen]
                 seen.update(fresh)
-                if before and step.node.op == "Conv":
+                if before and isinstance(step.trait, Convolution):
                     self._claim([s for s in fresh if s not in self.leader], before, None)
                 else:
                     pending += fresh
@@ -166,10 +167,8 @@ def attribute(
     groups = _Groups(flow, former, optimized)
     moved = {layer.step: size for layer, size in bytes_moved_by_node(flow) if layer}
     ran: dict[Step | None, list[Kernel]] = {}
-    providers: dict[str, float] = {}
     for name, kernel in timed.items():
         ran.setdefault(groups.of_kernel.get(name), []).append(kernel)
-        providers[kernel.provider] = providers.get(kernel.provider, 0) + kernel.seconds
     rows = []
     for leader, layers in groups.layers().items():
         outer = [layer for layer in layers if layer.step.region is None]
@@ -187,4 +186,24 @@ def attribute(
                 max(filter(None, sizes), default=0) if is_known and None not in sizes else None,
             )
         )
+    return _profile(rows, timed)
+
+
+def by_kernel(ledger: Ledger, former: Sequence[str], timed: Mapping[str, Kernel]) -> Profile:
+    """Without the optimized graph, only a kernel that kept its node's mark has a layer's name."""
+    layers = {value.name: layer for layer in ledger.layers for value in layer.step.outputs}
+    macs = _number(ledger.totals.macs) if len(timed) == 1 and not ledger.uncounted else None
+    rows = []
+    for name, kernel in timed.items():
+        found = _MARK.search(name)
+        layer = layers.get(former[int(found[1])]) if found else None
+        label, op = (layer_name(layer), layer.step.node.op) if layer else (kernel.op, "compiled")
+        rows.append(LayerTime(label, [op], [kernel.op], kernel.seconds, macs, None))
+    return _profile(rows, timed)
+
+
+def _profile(rows: Sequence[LayerTime], timed: Mapping[str, Kernel]) -> Profile:
+    providers: dict[str, float] = {}
+    for kernel in timed.values():
+        providers[kernel.provider] = providers.get(kernel.provider, 0) + kernel.seconds
     return Profile(rows, sum(providers.values()), providers)

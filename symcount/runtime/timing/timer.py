@@ -31,7 +31,7 @@ from symcount.runtime.execute.sessions import (
 from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.model_under_test import subject_of
 from symcount.runtime.results import Conditions, Measurement, Profile, Timing
-from symcount.runtime.timing.attribution import attribute, kernels, mark
+from symcount.runtime.timing.attribution import Kernel, attribute, by_kernel, kernels, mark
 from symcount.runtime.timing.fit import FEWEST_SIZES, fit_latency
 from symcount.runtime.timing.latency import measure
 
@@ -122,20 +122,30 @@ class _Timer:
     def profile(self, runs: int) -> Profile:
         """In a session of its own, because profiling slows every run."""
         self._plan.progress("profiling")
-        proto, saved = self.subject.export.proto, self._scratch / "optimized.onnx"
-        former = mark(proto)
+        former, saved = mark(self.subject.export.proto), self._scratch / "optimized.onnx"
+        runs = max(1, min(runs, _PROFILED_RUNS, _PROFILED_EVENTS // (len(former) + 1)))
+        try:
+            timed = self._kernel_times(runs, saved)
+        except SymcountError:  # a graph with compiled nodes cannot be saved
+            timed = self._kernel_times(runs, None)
+            self.notes.append(
+                "The provider compiles many layers into one kernel, so they are timed together."
+            )
+            return by_kernel(self.ledger, former, timed)
+        return attribute(
+            self.ledger, former, onnx.load(saved, load_external_data=False).graph, timed
+        )
+
+    def _kernel_times(self, runs: int, optimized: Path | None) -> dict[str, Kernel]:
         beside = {"session.optimized_model_external_initializers_file_name": "optimized.data"}
         options = session_options(self._terms._replace(entries=beside))
-        options.optimized_model_filepath = str(saved)
+        options.optimized_model_filepath = str(optimized or "")
         options.enable_profiling, options.profile_file_prefix = True, str(self._scratch / "run")
-        runs = max(1, min(runs, _PROFILED_RUNS, _PROFILED_EVENTS // (len(former) + 1)))
         with _runtime_errors():
             session = self._open(options)
             for _ in range(1 + runs):
                 session.run(None, self._feeds)
-            events = json.loads(Path(session.end_profiling()).read_bytes())
-        optimized = onnx.load(saved, load_external_data=False).graph
-        return attribute(self.ledger, former, optimized, kernels(events, warmup=1))
+            return kernels(json.loads(Path(session.end_profiling()).read_bytes()), warmup=1)
 
 
 def _provider_notes(profile: Profile, provider: str) -> list[str]:
@@ -165,12 +175,12 @@ def time_model(
         with TemporaryDirectory() as folder, model.naming_errors():
             timer = _Timer(sized, own, Path(folder))
             measurements.append(timer.measurement(point))
-            notes += timer.notes if not sweep else [n for n in timer.notes if "Resized" not in n]
             if timer.subject.export.absent:
                 notes.append("The weights file is missing, so zeros stood in for it.")
             if index == len(points) and (layers or plan.conditions.provider != CPU):
                 profile = timer.profile(measurements[-1].latency.runs)
                 notes += _provider_notes(profile, plan.conditions.provider)
+            notes += timer.notes if not sweep else [n for n in timer.notes if "Resized" not in n]
     fit = fit_latency(measurements)
     if sweep and fit is None:
         notes.append(

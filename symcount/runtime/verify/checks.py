@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from symcount.errors import SymcountError
 from symcount.graph.binding import Settings, apply
@@ -13,7 +13,7 @@ from symcount.runtime.build.builder import Builder
 from symcount.runtime.build.weights import Array
 from symcount.runtime.execute.runner import Runner, RuntimeFailure
 from symcount.runtime.ledgers import ledger_of, unsized
-from symcount.runtime.model_under_test import blueprint_of, subject_of
+from symcount.runtime.model_under_test import blueprint_of, parts_of, subject_of
 from symcount.runtime.results import Verdict
 from symcount.runtime.verify.architecture import check_architecture
 from symcount.runtime.verify.checkpoint import read_checkpoint
@@ -120,7 +120,20 @@ def _check_reference(
     raise SymcountError(f"{why}, so it cannot equal {path}; verify the whole exported model")
 
 
-def verify(
+def verify(model: ModelCore, runner: Runner, **options: Any) -> Verdict:
+    """Each file of a folder in turn."""
+    whole = Verdict(model.network.name)
+    for part in parts_of(model):
+        verdict = _verify_file(part, runner, **options)
+        whole.findings += verdict.findings
+        whole.checked += verdict.checked
+        whole.skipped += verdict.skipped
+        whole.runs += verdict.runs
+        whole.reconciliation = verdict.reconciliation
+    return whole
+
+
+def _verify_file(
     model: ModelCore,
     runner: Runner,
     *,

@@ -46,6 +46,8 @@ def _reference_inputs(trial: Trial, arrays: Mapping[str, Array]) -> dict[str, Ar
         raise SymcountError(f"there is no array for the input {missing[0]}; add one of that name")
     if arrays.keys().isdisjoint(outputs):
         raise SymcountError(f"there is no array for an output; add one named {outputs[0]}")
+    if not any(arrays[name].size for name in outputs if name in arrays):
+        raise SymcountError("its outputs are empty, so nothing can be compared; save a real batch")
     fed = {}
     for name, value in inputs.items():
         assert value.tensor is not None

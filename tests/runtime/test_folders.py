@@ -1,0 +1,81 @@
+"""A folder of ONNX files is a model, whatever its config says."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+import symcount
+from tests.graphs import Builder
+
+CONFIG = {
+    "model_type": "gpt2", "architectures": ["GPT2LMHeadModel"],
+    "vocab_size": 50, "n_positions": 32, "n_embd": 16, "n_layer": 2, "n_head": 2,
+}  # fmt: skip
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    return tmp_path
+
+
+@pytest.mark.parametrize("subcommand", ["verify", "time"])
+@pytest.mark.parametrize("place", ["model.onnx", "onnx/model.onnx"])
+def test_a_sound_config_does_not_pass_for_a_broken_file(command, folder, subcommand, place):
+    (folder / place).parent.mkdir(exist_ok=True)
+    (folder / place).write_text("garbage")
+    done = command(subcommand, folder)
+    assert done.status == 2 and "model.onnx" in done.err
+
+
+def part(length, table, columns):
+    net = Builder()
+    rows = net.Gather(table, net.input("ids", "batch", length, dtype=TensorProto.INT64))
+    return net.model(net.MatMul(rows, net.weight(8, columns)))
+
+
+@pytest.fixture
+def parts(tmp_path):
+    table = np.random.default_rng(0).normal(size=(30, 8))
+    onnx.save(part("source_length", table, 4), tmp_path / "encoder_model.onnx")
+    for name in ("decoder_model", "decoder_with_past_model", "decoder_model_merged_int8"):
+        onnx.save(part("target_length", table, 6), tmp_path / f"{name}.onnx")
+    return tmp_path
+
+
+def test_the_parts_count_with_their_shared_table_once(command, parts):
+    counted = symcount.load(parts).count(source_length=5, target_length=3)
+    assert (counted.params, counted.macs) == (30 * 8 + 8 * 4 + 8 * 6, 5 * 8 * 4 + 3 * 8 * 6)
+    out = command("count", parts).out
+    assert all(name in out for name in ("encoder_model", "decoder_model", "other forms"))
+
+
+def test_each_file_runs_at_the_sizes_that_concern_it(parts):
+    verdict = symcount.load(parts).at(source_length=5, target_length=6).verify()
+    assert verdict.ok and {run["ids"][1] for run in verdict.runs} == {5, 6}
+
+
+def test_time_takes_the_only_file_or_asks_for_one(command, parts):
+    assert "name one of" in command("time", parts).err
+    for file in parts.glob("decoder*"):
+        file.unlink()
+    timing = symcount.load(parts).at(source_length=5).time(runs=1, profile=False)
+    assert timing.measurements[0].macs == 5 * 8 * 4
+
+
+def test_a_path_after_a_hub_name_is_a_file_or_folder_of_the_repository(monkeypatch, parts):
+    asked = []
+
+    def download(repository, revision, allow_patterns):
+        asked.append((repository, revision, allow_patterns[0]))
+        return parts.parent
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert symcount.load(f"hf:org/name/{parts.name}@v2").count().params == 320
+    assert symcount.load(f"hf:org/name/{parts.name}/encoder_model.onnx").count().params == 272
+    assert asked[0] == ("org/name", "v2", parts.name)
+    with pytest.raises(symcount.SymcountError, match="has no model at absent"):
+        symcount.load("hf:org/name/absent.onnx")
