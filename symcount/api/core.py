@@ -202,5 +202,5 @@ class ModelCore:
             conditions = Ledger(general, trace(general.graph)).conditions
         except SymcountError:
             return ""
-        broken = [str(c) for c in conditions if c.holds(sized.values) is False]
+        broken = list(map(str, conditions.broken(sized.values)))
         return f"; this model needs {' and '.join(broken)}" if broken else ""

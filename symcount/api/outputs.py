@@ -124,7 +124,7 @@ class Outputs(ModelCore):
             require_free(path, force)
         illustrator = Illustrator(cast("Model", self))
         pictures, notes = illustrator.for_report() if plots else ({}, [])
-        page = as_html(illustrator.vicinity, pictures, notes)
+        page = as_html(illustrator.space, pictures, notes)
         if path is not None:
             with new_file(path, force) as stream:
                 stream.write(page.encode())

@@ -11,7 +11,7 @@ from symcount.errors import SymcountError, unknown_name
 from symcount.ledger.rows import rows, typical
 from symcount.metrics.footprint import Plan
 from symcount.metrics.options import Setup
-from symcount.planning.parameter_space import Vicinity, example_values
+from symcount.planning.parameter_space import ParameterSpace, example_values
 from symcount.render.plots.footnotes import at_sizes
 
 if TYPE_CHECKING:
@@ -50,9 +50,9 @@ class Illustrator:
         self.footnote = at_sizes(self.ledger.symbols, self.examples)
 
     @cached_property
-    def vicinity(self) -> Vicinity:
+    def space(self) -> ParameterSpace:
         free, values = self.model.released()
-        return Vicinity(free.formula(), values, self.examples)
+        return ParameterSpace(free.formula(), values, self.examples)
 
     def draw(self, kind: str, **options: Any) -> Picture:
         kinds: Mapping[str, tuple[Callable[..., Picture], Sequence[str]]] = {
@@ -92,12 +92,12 @@ class Illustrator:
     def _scaling(self, vary: str | Sequence[str] = ()) -> Picture:
         from symcount.render.plots.growth import scaling
 
-        return scaling(self.vicinity, _names(vary))
+        return scaling(self.space, _names(vary))
 
     def _contours(self, vary: str | Sequence[str] = ()) -> Picture:
         from symcount.render.plots.growth import contours
 
-        return contours(self.vicinity, _names(vary))
+        return contours(self.space, _names(vary))
 
     def _memory(self, **options: Any) -> Picture:
         from symcount.render.plots.memory import draw

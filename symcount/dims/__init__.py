@@ -1,26 +1,32 @@
 """Arithmetic on sizes. SymPy is loaded only by `to_sympy`, at the edge of the Python API."""
 
-from symcount.dims.expr import (  # isort: skip  (first: it loads `arithmetic`)
+from symcount.dims.bounds import maximum, minimum, power
+from symcount.dims.conditions import Condition
+from symcount.dims.constraints import Constraints
+from symcount.dims.expr import (
     Dim,
     Expr,
     as_number,
+    ceil_div,
+    ceiling,
+    floor,
     from_number,
     is_whole,
     prod,
+    quotient,
+    ratio,
     symbol,
     symbol_name,
     symbols_of,
     total,
 )
-from symcount.dims.arithmetic import ceil_div, ceiling, floor, power, quotient, ratio
-from symcount.dims.bounds import maximum, minimum
-from symcount.dims.conditions import Condition
 from symcount.dims.facts import (
     Facts,
     data_size,
     divide_exactly,
     larger_of,
     proves_at_least,
+    proves_equal,
     require_at_least,
     require_equal,
     smaller_of,
@@ -28,8 +34,9 @@ from symcount.dims.facts import (
 from symcount.dims.substitution import substitute
 
 __all__ = [
-    "Condition", "Dim", "Expr", "Facts", "as_number", "ceil_div", "ceiling", "data_size",
-    "divide_exactly", "floor", "from_number", "is_whole", "larger_of", "maximum", "minimum",
-    "power", "prod", "proves_at_least", "quotient", "ratio", "require_at_least", "require_equal",
-    "smaller_of", "substitute", "symbol", "symbol_name", "symbols_of", "total",
+    "Condition", "Constraints", "Dim", "Expr", "Facts", "as_number", "ceil_div", "ceiling",
+    "data_size", "divide_exactly", "floor", "from_number", "is_whole", "larger_of", "maximum",
+    "minimum", "power", "prod", "proves_at_least", "proves_equal", "quotient", "ratio",
+    "require_at_least", "require_equal", "smaller_of", "substitute", "symbol", "symbol_name",
+    "symbols_of", "total",
 ]  # fmt: skip

@@ -1,12 +1,14 @@
-"""Proofs that a size is never negative, and the minimum and maximum built on them."""
+"""Proofs that a size is never negative, and the minimum, maximum and power built on them."""
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from symcount.dims.expr import (
+    MAX_BITS,
     Atom,
     Call,
     Dim,
+    Expr,
     Monomial,
     Number,
     Symbol,
@@ -14,6 +16,7 @@ from symcount.dims.expr import (
     as_number,
     atoms_of,
     call,
+    check_magnitude,
     content,
     from_atom,
     from_number,
@@ -21,10 +24,12 @@ from symcount.dims.expr import (
     is_whole,
     is_whole_monomial,
     prod,
+    ratio,
     scale,
     terms_of,
     total,
 )
+from symcount.errors import SizeError
 
 _FEW = 4  # among more sizes than this, most pairs have no order and long proofs do not pay
 _ATTEMPTS = 60  # a proof that needs more is given up, which only leaves a Max in a formula
@@ -103,8 +108,8 @@ class Prover:
             having = {m: f for m, f in terms_of(size).items() if (atom, 1) in m}
             part = from_terms(having)
             weight = part * from_atom(atom, -1)
-            rising = self._is_nonnegative_on_its_face(weight)
-            if not having or not (rising or self._is_nonnegative_on_its_face(-weight)):
+            rising = self._is_trivially_nonnegative(weight)
+            if not having or not (rising or self._is_trivially_nonnegative(-weight)):
                 continue
             rest = size - part
             if atom.function in ("Max", "Min"):
@@ -118,7 +123,7 @@ class Prover:
                 low, high = (arg - slack, arg) if atom.function == "floor" else (arg, arg + slack)
                 yield [rest + weight * (low if rising else high)]
 
-    def _is_nonnegative_on_its_face(self, size: Dim) -> bool:
+    def _is_trivially_nonnegative(self, size: Dim) -> bool:
         lowest = self._lowest(size)
         return lowest is not None and lowest >= 0
 
@@ -134,12 +139,7 @@ def _extreme(function: str, sizes: tuple[Dim, ...]) -> Dim:
             if not any(prover.nonnegative(sign * (old - new)) for old in kept):
                 kept = [old for old in kept if not prover.nonnegative(sign * (new - old))]
                 kept.append(new)
-    return kept[0] if len(kept) == 1 else call(function, *sorted(kept, key=_stable_order))
-
-
-def _stable_order(size: Dim) -> list[tuple[list[tuple[int, int]], Number]]:
-    terms = terms_of(size).items()
-    return sorted(([(atom.serial, n) for atom, n in m], factor) for m, factor in terms)
+    return kept[0] if len(kept) == 1 else call(function, *kept, whole=all(map(is_whole, kept)))
 
 
 def maximum(*sizes: Dim) -> Dim:
@@ -150,3 +150,17 @@ def maximum(*sizes: Dim) -> Dim:
 def minimum(*sizes: Dim) -> Dim:
     whole = [size for size in sizes if isinstance(size, int)]
     return min(whole) if len(whole) == len(sizes) else _extreme("Min", sizes)
+
+
+def power(base: Dim, exponent: Dim) -> Dim:
+    if isinstance(exponent, Expr):
+        if not exponent.symbols:
+            raise SizeError(f"the exponent {exponent} is not a whole number")
+        whole = is_whole(base) and is_whole(exponent) and Prover({}).nonnegative(exponent)
+        return call("power", base, exponent, whole=whole)
+    if abs(exponent) > MAX_BITS:
+        raise SizeError(f"an exponent is past the limit of {MAX_BITS}")
+    result: Dim = 1
+    for _ in range(abs(exponent)):
+        result = check_magnitude(result * base)
+    return result if exponent >= 0 else ratio(1, result)

@@ -3,27 +3,56 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
+from operator import itemgetter
+from typing import NamedTuple
 
-from symcount.dims.expr import Atom, Call, Dim, Number, Symbol, content, terms_of
+from symcount.dims.expr import MAX_BITS, Dim, Number
+from symcount.dims.fold import Fold, Terms
 
-_Reader = Callable[[list[Number]], Number]
+_Read = Callable[[list[Number]], Number]  # from the values computed so far
+
+
+def _power(base: Number, exponent: Number) -> Number:
+    """Exact for a whole exponent. Only a smooth curve has others."""
+    if not -MAX_BITS <= exponent <= MAX_BITS:
+        raise OverflowError
+    return Fraction(base) ** int(exponent) if exponent % 1 == 0 else Fraction(base**exponent)
+
+
 _FUNCTIONS: Mapping[str, Callable[..., Number]] = {
     "ceiling": math.ceil,
     "Max": max,
     "Min": min,
-    "power": lambda base, exponent: Fraction(base) ** exponent,
+    "power": _power,
     "inverse": lambda size: Fraction(1) / size,
 }
 
 
-class Evaluator:
-    """Call it with a value for each of `names` to get the value of each size."""
+class _Compiled(NamedTuple):
+    numerator: _Read
+    denominator: int = 1  # kept apart, so that a floor needs no `Fraction`
+    slot: int = -1  # where an atom's value is
+
+    def read(self, slots: list[Number]) -> Number:
+        above = self.numerator(slots)
+        whole, rest = divmod(above, self.denominator)
+        return Fraction(above, self.denominator) if rest else whole
+
+
+class Evaluator(Fold[_Compiled]):
+    """Call it with a value for each of `names` to get the value of each size.
+
+    It raises an `ArithmeticError` where a size is not defined.
+    """
 
     def __init__(self, sizes: Iterable[Dim], names: Sequence[str]) -> None:
-        self._names = list(names)
-        self._slots: dict[tuple[Atom, bool], int] = {}
-        self._steps: list[_Reader] = []
-        self._results = [self._exact(size) for size in sizes]
+        super().__init__()
+        self._sizes, self._names = list(sizes), list(names)
+        self._steps: list[_Read] = []
+        self._results = [self.fold(size).read for size in self._sizes]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Evaluator, (self._sizes, self._names)
 
     def __call__(self, values: Mapping[str, Number]) -> list[Number]:
         slots = [values[name] for name in self._names]
@@ -31,54 +60,40 @@ class Evaluator:
             slots.append(step(slots))
         return [result(slots) for result in self._results]
 
-    def _slot(self, atom: Atom, inverted: bool = False) -> int:
-        if isinstance(atom, Symbol) and not inverted:
-            return self._names.index(atom.name)
-        if (atom, inverted) not in self._slots:
-            step = self._inverse(self._slot(atom)) if inverted else self._call(atom)
-            self._slots[atom, inverted] = len(self._names) + len(self._steps)
-            self._steps.append(step)
-        return self._slots[atom, inverted]
+    def _stored(self, step: _Read) -> _Compiled:
+        slot = len(self._names) + len(self._steps)
+        self._steps.append(step)
+        return _Compiled(itemgetter(slot), slot=slot)
 
-    @staticmethod
-    def _inverse(slot: int) -> _Reader:
-        return lambda slots: Fraction(1) / slots[slot]
+    def symbol(self, name: str) -> _Compiled:
+        slot = self._names.index(name)
+        return _Compiled(itemgetter(slot), slot=slot)
 
-    def _call(self, atom: Atom) -> _Reader:
-        assert isinstance(atom, Call)
-        if atom.function == "floor":
-            numerator, denominator = self._over_one_denominator(atom.args[0])
-            return lambda slots: numerator(slots) // denominator
-        function, args = _FUNCTIONS[atom.function], [self._exact(arg) for arg in atom.args]
-        return lambda slots: function(*[arg(slots) for arg in args])
+    def call(self, function: str, args: list[_Compiled]) -> _Compiled:
+        if function == "floor":
+            numerator, denominator, _ = args[0]
+            return self._stored(lambda slots: numerator(slots) // denominator)
+        apply = _FUNCTIONS[function]
+        return self._stored(lambda slots: apply(*[arg.read(slots) for arg in args]))
 
-    def _over_one_denominator(self, size: Dim) -> tuple[_Reader, int]:
-        denominator = content(size).denominator
-        terms = [
-            (
-                int(factor * denominator),
-                [slot for atom, n in monomial for slot in [self._slot(atom, n < 0)] * abs(n)],
-            )
-            for monomial, factor in terms_of(size).items()
+    def _slots(self, atom: _Compiled, exponent: int) -> list[int]:
+        factor = atom if exponent > 0 else self.call("inverse", [atom])
+        return [factor.slot] * abs(exponent)
+
+    def polynomial(self, terms: Terms[_Compiled]) -> _Compiled:
+        denominator = math.lcm(*(coefficient.denominator for coefficient, _ in terms))
+        products = [
+            (int(coefficient * denominator), [n for power in powers for n in self._slots(*power)])
+            for coefficient, powers in terms
         ]
 
         def numerator(slots: list[Number]) -> Number:
             result: Number = 0
             product: Number
-            for product, factors in terms:
+            for product, factors in products:
                 for slot in factors:
                     product *= slots[slot]
                 result += product
             return result
 
-        return numerator, denominator
-
-    def _exact(self, size: Dim) -> _Reader:
-        numerator, denominator = self._over_one_denominator(size)
-
-        def read(slots: list[Number]) -> Number:
-            above = numerator(slots)
-            whole, rest = divmod(above, denominator)
-            return Fraction(above, denominator) if rest else whole
-
-        return read
+        return _Compiled(numerator, denominator)

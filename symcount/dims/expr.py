@@ -7,10 +7,10 @@ code written for sizes runs at integer speed on a concrete model.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from itertools import count
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from symcount.errors import SizeError, SymcountError
 
@@ -45,7 +45,7 @@ class Symbol(Atom):
         self.least = least
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _interned_symbol, (self.name, self.least, self.whole)
+        return _intern, (Symbol, self.name, self.least, self.whole)
 
 
 class Call(Atom):
@@ -53,9 +53,7 @@ class Call(Atom):
 
     __slots__ = ("args", "function")
 
-    def __init__(self, function: str, args: tuple[Dim, ...]) -> None:
-        rounds = function in ("floor", "ceiling")
-        whole = rounds or (function != "inverse" and all(map(is_whole, args)))
+    def __init__(self, function: str, args: tuple[Dim, ...], whole: bool) -> None:
         depth = 1 + max((atom.depth for arg in args for atom in atoms_of(arg)), default=0)
         if depth > MAX_NESTING:
             raise SymcountError(f"a size nests over {MAX_NESTING} roundings; set its symbols")
@@ -64,7 +62,7 @@ class Call(Atom):
         self.args = args
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _interned_call, (self.function, self.args)
+        return _intern_call, (self.function, self.args, self.whole)
 
 
 Number: TypeAlias = int | Fraction
@@ -88,6 +86,9 @@ class Expr:
             self._symbols = frozenset().union(*found)
         return self._symbols
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, (list(self.terms.items()),)
+
     def __hash__(self) -> int:
         if self._hash is None:
             self._hash = hash(frozenset(self.terms.items()))
@@ -95,9 +96,6 @@ class Expr:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self.terms == other.terms
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _from_unordered, (list(self.terms.items()),)
 
     def __add__(self, other: Dim) -> Dim:
         return self if other == 0 else total((self, other))
@@ -128,10 +126,10 @@ class Expr:
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return self if other == 1 else arithmetic.floor(arithmetic.ratio(self, other))
+        return self if other == 1 else floor(ratio(self, other))
 
     def __rfloordiv__(self, other: Dim) -> Dim:
-        return arithmetic.floor(arithmetic.ratio(other, self))
+        return floor(ratio(other, self))
 
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
@@ -155,35 +153,41 @@ class Expr:
 
 Dim: TypeAlias = int | Expr
 
-_symbols: dict[tuple[str, int | None, bool], Expr] = {}
-_calls: dict[tuple[str, tuple[Dim, ...]], Expr] = {}
+_atoms: dict[tuple[object, ...], Atom] = {}
+
+
+def _intern(kind: Callable[..., Atom], *fields: object) -> Atom:
+    key = (kind, *fields)
+    return _atoms.get(key) or _atoms.setdefault(key, kind(*fields))
+
+
+def _intern_call(function: str, args: tuple[Dim, ...], whole: bool) -> Atom:
+    if function in ("Max", "Min"):
+        args = tuple(sorted(args, key=_stable_order))
+    return _intern(Call, function, args, whole)
+
+
+def _stable_order(size: Dim) -> list[tuple[list[tuple[int, int]], Number]]:
+    terms = terms_of(size).items()
+    return sorted(([(atom.serial, n) for atom, n in m], factor) for m, factor in terms)
+
+
+def _in_order(factors: Iterable[tuple[Atom, int]]) -> Monomial:
+    return tuple(sorted(factors, key=lambda factor: factor[0].serial))
+
+
+def _restore(terms: Iterable[tuple[Monomial, Number]]) -> Expr:
+    """Unpickle. Another process numbers its atoms in another order."""
+    return Expr({_in_order(monomial): factor for monomial, factor in terms})
 
 
 def symbol(name: str, *, least: int | None = 1, whole: bool = True) -> Expr:
-    key = (name, least if whole else least and 0, whole)  # a multiplier may be below 1
-    if key not in _symbols:
-        _symbols.setdefault(key, from_atom(Symbol(*key)))
-    return _symbols[key]
+    least = least if whole else least and 0  # a multiplier may be below 1
+    return from_atom(_intern(Symbol, name, least, whole))
 
 
-def call(function: str, *args: Dim) -> Expr:
-    key = (function, args)
-    if key not in _calls:
-        _calls.setdefault(key, from_atom(Call(*key)))
-    return _calls[key]
-
-
-def _interned_symbol(name: str, least: int | None, whole: bool) -> Atom | None:
-    return as_atom(symbol(name, least=least, whole=whole))
-
-
-def _interned_call(function: str, args: tuple[Dim, ...]) -> Atom | None:
-    return as_atom(call(function, *args))
-
-
-def _from_unordered(terms: Iterable[tuple[Monomial, Number]]) -> Expr:
-    """Atoms are ordered by when they were made, which differs between processes."""
-    return Expr({tuple(sorted(m, key=lambda p: p[0].serial)): factor for m, factor in terms})
+def call(function: str, *args: Dim, whole: bool = False) -> Expr:
+    return from_atom(_intern_call(function, args, whole))
 
 
 def from_atom(atom: Atom, exponent: int = 1) -> Expr:
@@ -248,7 +252,7 @@ def is_whole_monomial(monomial: Monomial) -> bool:
 
 
 def is_whole(size: Dim) -> bool:
-    """Whether the size is an integer for all values of its symbols, on its face."""
+    """Whether the size is an integer for all values of its symbols, judged term by term."""
     return all(
         factor.denominator == 1 and is_whole_monomial(monomial)
         for monomial, factor in terms_of(size).items()
@@ -261,7 +265,7 @@ def multiply_monomials(left: Monomial, right: Monomial) -> Monomial:
     exponents = dict(left)
     for atom, exponent in right:
         exponents[atom] = exponents.get(atom, 0) + exponent
-    return tuple(sorted((p for p in exponents.items() if p[1]), key=lambda p: p[0].serial))
+    return _in_order(factor for factor in exponents.items() if factor[1])
 
 
 def scale(size: Dim, factor: Number) -> Dim:
@@ -316,8 +320,103 @@ def check_magnitude(size: Dim) -> Dim:
     return size
 
 
-# Last, because `//` and `%` need the rounding rules, which are built from the names above.
-if TYPE_CHECKING:
-    from symcount.dims import arithmetic
-else:
-    import symcount.dims.arithmetic as arithmetic
+def _inverted(monomial: Monomial) -> Monomial:
+    return tuple((atom, -exponent) for atom, exponent in monomial)
+
+
+def _rank(monomial: Monomial) -> list[tuple[int, int]]:
+    """Lexicographic order, newest atom first."""
+    return [(atom.serial, exponent) for atom, exponent in reversed(monomial)]
+
+
+def quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """The polynomial that gives `dividend` when multiplied by `divisor`, if there is one."""
+    terms = terms_of(divisor)
+    if not terms:
+        return None
+    leader = max(terms, key=_rank)
+    reciprocal = from_terms({_inverted(leader): Fraction(1) / terms[leader]})
+    if len(terms) == 1:
+        return dividend * reciprocal
+    result: Dim = 0
+    for _ in range(4 * len(terms_of(dividend)) + 4):
+        if dividend == 0:
+            return result
+        head = max(terms_of(dividend), key=_rank)
+        left = dict(multiply_monomials(head, _inverted(leader)))
+        if any(left.get(atom, 0) < 0 for atom, _ in leader):
+            return None
+        step = from_terms({head: terms_of(dividend)[head]}) * reciprocal
+        result, dividend = result + step, dividend - step * divisor
+    return None
+
+
+def ratio(dividend: Dim, divisor: Dim) -> Dim:
+    """True division."""
+    if divisor == 0:
+        raise SizeError("division by zero")
+    if isinstance(dividend, int) and isinstance(divisor, int) and dividend % divisor == 0:
+        return dividend // divisor
+    exact = quotient(dividend, divisor)
+    return dividend * call("inverse", divisor) if exact is None else exact
+
+
+def _denominator(size: Expr) -> int | None:
+    """The `q` for which the terms with symbols are always a multiple of 1/q."""
+    varying = {monomial: factor for monomial, factor in size.terms.items() if monomial}
+    if not all(map(is_whole_monomial, varying)):
+        return None
+    return math.lcm(*(factor.denominator for factor in varying.values()))
+
+
+def _is_negative(size: Expr) -> bool:
+    return all(factor < 0 for monomial, factor in size.terms.items() if monomial)
+
+
+def floor(size: Dim) -> Dim:
+    """Round down. Whole terms move out, and ⌊(⌊x/a⌋ + b)/c⌋ becomes ⌊(x + ab)/(ac)⌋."""
+    if (number := as_number(size)) is not None:
+        return math.floor(number)
+    assert isinstance(size, Expr)
+    if _is_negative(size):
+        return -ceiling(-size)
+    whole: dict[Monomial, Number] = {
+        monomial: math.floor(factor)
+        for monomial, factor in size.terms.items()
+        if is_whole_monomial(monomial)
+    }
+    outside = from_terms(whole)
+    inside = size - outside
+    if not isinstance(inside, Expr) or not inside.symbols:
+        return outside
+    if (q := _denominator(inside)) is None:
+        return outside + call("floor", inside, whole=True)
+    offset = Fraction(math.floor(inside.terms.get((), 0) * q), q)
+    inside = from_terms({**inside.terms, (): offset})
+    for monomial, factor in terms_of(inside).items():
+        match monomial:
+            case ((Call(function="floor", args=(nested,)), 1),) if factor * q == 1:
+                rest = inside - from_terms({monomial: factor})
+                return outside + floor(rest + scale(nested, factor))
+    return outside + call("floor", inside, whole=True)
+
+
+def ceiling(size: Dim) -> Dim:
+    if (number := as_number(size)) is not None:
+        return math.ceil(number)
+    assert isinstance(size, Expr)
+    if _is_negative(size):
+        return -floor(-size)
+    if _denominator(size) is None:
+        return call("ceiling", size, whole=True)
+    q = content(size).denominator
+    return floor(size + from_number(Fraction(q - 1, q)))
+
+
+def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
+    """For a dividend that is a size, and so whole even if it is written as d/2."""
+    if divisor == 1:
+        return dividend
+    if isinstance(dividend, int) and isinstance(divisor, int) and divisor:
+        return -(-dividend // divisor)
+    return ceiling(ratio(dividend, divisor))

@@ -1,22 +1,22 @@
 """What rules may ask about sizes, and the record of what they had to assume.
 
-A rule calls the functions below. They answer from the `Facts` in force, which the walk over a
-graph sets; lifting puts in a subclass that solves for baked numbers instead.
+A rule calls the functions below. They answer from the `Facts` in force, which the interpreter
+sets; lifting puts in a subclass that solves for baked numbers instead.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from symcount.dims.arithmetic import ratio
 from symcount.dims.bounds import Prover, maximum, minimum
-from symcount.dims.conditions import Condition, as_limit
+from symcount.dims.conditions import Condition, interval
 from symcount.dims.expr import (
     Dim,
     Expr,
     as_number,
     atoms_of,
     is_whole,
+    ratio,
     symbol,
     symbols_of,
     terms_of,
@@ -40,7 +40,9 @@ class Facts:
         self.conditions: dict[Condition, str] = {}  # each with the first node that needs it
         self.data_sizes: dict[str, str] = {}  # each with its meaning
         self.highest: dict[str, Dim] = {}  # of the indices of loops
+        self.disputed: frozenset[str] = frozenset()  # the symbols of the last failed requirement
         self._least: dict[str, int] = {}
+        self._fixed: dict[str, Dim] = {}  # symbols that the conditions allow one value
         self._prover = Prover(self._least)
         self._proofs: dict[Hashable, bool] = {}
 
@@ -53,7 +55,7 @@ class Facts:
             _current.reset(token)
 
     def proves(self, larger: Dim, smaller: Dim) -> bool:
-        margin = larger - smaller
+        margin = substitute(larger - smaller, self._fixed)
         if not isinstance(margin, Expr):
             return margin >= 0
         key = (margin, *self.highest.items())
@@ -67,23 +69,29 @@ class Facts:
         if condition in self.conditions:
             return
         self.conditions[condition] = self.place
-        limit = as_limit(condition)
-        if limit and limit.relation == "≥" and isinstance(limit.right, int):
-            (name,) = limit.symbols
-            self._least[name] = max(limit.right, self._least.get(name, 0))
-            self._proofs = {key: True for key, proved in self._proofs.items() if proved}
+        if (allowed := interval(condition)) is None:
+            return
+        name = allowed.symbol.name
+        self._least[name] = max(allowed.low, self._least.get(name, 0))
+        self._proofs = {key: True for key, proved in self._proofs.items() if proved}
+        if allowed.high == self._least[name] and allowed.symbol.least:  # not a loop's index
+            self._fixed[name] = allowed.high
+
+    def _failure(self, problem: str, *sizes: Dim) -> SizeError:
+        self.disputed = symbols_of(*sizes)
+        return SizeError(problem)
 
     def equal(self, left: Dim, right: Dim, what: str) -> Dim:
         differ = as_number(left - right) is not None
         if differ or self.proves(left, right + 1) or self.proves(right, left + 1):
-            raise SizeError(f"{what} must agree, but are {left} and {right}")
+            raise self._failure(f"{what} must agree, but are {left} and {right}", left, right)
         self.assume(Condition(left, "=", right))
         return min(left, right, key=_complexity)
 
     def at_least(self, larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
         if not self.proves(larger, smaller):
             if not symbols_of(larger - smaller) or self.proves(smaller, larger + 1):
-                raise SizeError(problem())
+                raise self._failure(problem(), larger, smaller)
             self.assume(Condition(larger, "≥", smaller))
 
     def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
@@ -127,6 +135,10 @@ def proves_at_least(larger: Dim, smaller: Dim) -> bool:
     if isinstance(larger, int) and isinstance(smaller, int):
         return larger >= smaller
     return current_facts().proves(larger, smaller)
+
+
+def proves_equal(left: Dim, right: Dim) -> bool:
+    return left == right or (proves_at_least(right, left) and proves_at_least(left, right))
 
 
 def larger_of(left: Dim, right: Dim) -> Dim:

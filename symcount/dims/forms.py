@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from symcount.dims.arithmetic import floor, quotient, ratio
 from symcount.dims.expr import (
     Atom,
     Call,
@@ -14,11 +13,14 @@ from symcount.dims.expr import (
     as_atom,
     atoms_of,
     content,
+    floor,
     from_atom,
     from_terms,
     is_whole,
     is_whole_monomial,
     lowest_powers,
+    quotient,
+    ratio,
     scale,
     symbols_of,
     terms_of,

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 from fractions import Fraction
 
-from symcount.dims.arithmetic import floor, ratio
 from symcount.dims.conditions import Condition, multiples
 from symcount.dims.expr import (
     Atom,
@@ -12,8 +11,10 @@ from symcount.dims.expr import (
     Symbol,
     atoms_of,
     content,
+    floor,
     from_atom,
     from_number,
+    ratio,
     symbol_name,
     total,
 )

@@ -5,9 +5,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from symcount.dims.arithmetic import ceiling, floor, power, ratio
-from symcount.dims.bounds import maximum, minimum
-from symcount.dims.expr import Dim, check_magnitude, from_number
+from symcount.dims.bounds import maximum, minimum, power
+from symcount.dims.expr import Dim, ceiling, check_magnitude, floor, from_number, ratio
 from symcount.errors import SymcountError, unknown_name
 
 MAX_LENGTH = 1000

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Mapping
 
-from symcount.dims.arithmetic import ceiling, floor, power, ratio
-from symcount.dims.bounds import maximum, minimum
+from symcount.dims.bounds import maximum, minimum, power
 from symcount.dims.expr import (
     Atom,
     Call,
     Dim,
     Expr,
-    Symbol,
     atoms_of,
+    ceiling,
+    floor,
     from_atom,
     prod,
+    ratio,
     scale,
     symbol_name,
     terms_of,
     total,
 )
+from symcount.dims.fold import Fold, Terms, terms_with
 
 FUNCTIONS: Mapping[str, Callable[..., Dim]] = {
     "floor": floor,
@@ -29,32 +31,44 @@ FUNCTIONS: Mapping[str, Callable[..., Dim]] = {
 }
 
 
-def map_atoms(size: Dim, replace: Callable[[Atom], Dim]) -> Dim:
-    new = {atom: replace(atom) for atom in atoms_of(size)}
+def _polynomial(terms: Terms[Dim]) -> Dim:
     return total(
-        scale(prod(new[atom] if n == 1 else power(new[atom], n) for atom, n in monomial), factor)
-        for monomial, factor in terms_of(size).items()
+        scale(prod(base if n == 1 else power(base, n) for base, n in factors), coefficient)
+        for coefficient, factors in terms
     )
+
+
+def map_atoms(size: Dim, replace: Callable[[Atom], Dim]) -> Dim:
+    """`size` with each top-level atom replaced."""
+    new = {atom: replace(atom) for atom in atoms_of(size)}
+    return _polynomial(terms_with(size, new.__getitem__))
+
+
+class _Substitution(Fold[Dim]):
+    def __init__(self, values: Mapping[str, Dim]) -> None:
+        super().__init__()
+        self.values = values
+
+    def atom(self, atom: Atom) -> Dim:
+        is_changed = any(name in self.values for name in atom.symbols)
+        return super().atom(atom) if is_changed else from_atom(atom)
+
+    def symbol(self, name: str) -> Dim:
+        return self.values[name]
+
+    def call(self, function: str, args: list[Dim]) -> Dim:
+        return FUNCTIONS[function](*args)
+
+    def polynomial(self, terms: Terms[Dim]) -> Dim:
+        return _polynomial(terms)
 
 
 def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
     """`size` with the named symbols replaced, all at once, and simplified again."""
     if not isinstance(size, Expr) or not any(name in values for name in size.symbols):
         return size
-    if name := symbol_name(size):
-        return values[name]
-    done: dict[Atom, Dim] = {}
-
-    def replace(atom: Atom) -> Dim:
-        if isinstance(atom, Symbol) and atom.name in values:
-            return values[atom.name]
-        if not isinstance(atom, Call) or not any(name in values for name in atom.symbols):
-            return from_atom(atom)
-        if atom not in done:
-            done[atom] = FUNCTIONS[atom.function](*(map_atoms(a, replace) for a in atom.args))
-        return done[atom]
-
-    return map_atoms(size, replace)
+    name = symbol_name(size)
+    return values[name] if name else _Substitution(values).fold(size)
 
 
 def coefficients(size: Dim, name: str) -> dict[int, Dim] | None:

@@ -3,12 +3,13 @@
 import math
 from itertools import pairwise
 
-from symcount.dims.arithmetic import ceil_div, ratio
 from symcount.dims.expr import (
     Call,
     Dim,
     atoms_of,
+    ceil_div,
     prod,
+    ratio,
     symbol,
     symbols_of,
     terms_of,
@@ -37,14 +38,14 @@ def _power_sum(exponent: int, times: Dim) -> Dim:
     return total(parts)
 
 
-def _period(size: Dim, index: str) -> int:
+def period_of(size: Dim, index: str) -> int:
     """A step of the index over which every rounding of it moves by a whole number."""
     period = 1
     for atom in atoms_of(size):
         if isinstance(atom, Call) and index in atom.symbols:
             for arg in atom.args:
                 steps = (f.denominator for m, f in terms_of(arg).items() if m)
-                period = math.lcm(period, math.lcm(*steps) * _period(arg, index))
+                period = math.lcm(period, math.lcm(*steps) * period_of(arg, index))
     return period
 
 
@@ -64,7 +65,7 @@ def sum_over(size: Dim, index: str, times: Dim, start: int = 0, step: int = 1) -
         return size * times
     if (closed := _polynomial_sum(size, index, times)) is not None:
         return closed
-    if 1 < (period := _period(size, index)) <= _MAX_PERIOD:
+    if 1 < (period := period_of(size, index)) <= _MAX_PERIOD:
         phases = [
             _polynomial_sum(
                 substitute(size, {index: phase + period * index_symbol(index)}),

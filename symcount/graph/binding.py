@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple, SupportsIndex, TypeAlias
 
 from symcount.dims import (
-    Condition,
+    Constraints,
     Dim,
     Expr,
     as_number,
@@ -17,7 +17,6 @@ from symcount.dims import (
     symbol,
     symbols_of,
 )
-from symcount.dims.conditions import tidy
 from symcount.dims.expr import Symbol, as_atom, check_magnitude
 from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.parse import from_decimal, parse
@@ -158,16 +157,6 @@ def _listed(values: Mapping[str, Dim]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
-def _check_conditions(
-    conditions: Sequence[Condition], derived: Mapping[str, Dim], values: Mapping[str, Dim]
-) -> None:
-    for condition in conditions:
-        if condition.holds(values) is False:
-            (plain, *_) = (*tidy([condition.at(derived)]), condition)
-            at = _listed({name: values[name] for name in sorted(plain.symbols) if name in values})
-            raise SizeError(f"{at} breaks the condition {plain}; choose sizes that meet it")
-
-
 def apply(network: Network, settings: Settings, *, fill: bool, keep_derived: bool = False) -> Sized:
     """Put in what the user set. With `fill`, other symbols take their own value, and a batch 1.
 
@@ -187,7 +176,9 @@ def apply(network: Network, settings: Settings, *, fill: bool, keep_derived: boo
     derived = {name: value for name, value in own.items() if symbols_of(value) and not keep_derived}
     values = everything if fill else _resolved({**derived, **chosen})
 
-    _check_conditions(network.conditions, _resolved(derived), values)
+    if any(condition.holds(values) is False for condition in network.conditions):
+        ties = _resolved(derived)  # so that the message names what the user can set
+        Constraints(condition.at(ties) for condition in network.conditions).require(values)
     graph = bind(network.graph, values)
     inputs = dict(graph.inputs)
     for name, shape in shapes.items():

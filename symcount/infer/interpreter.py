@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
-from symcount.dims import Condition, Dim, Facts, data_size, proves_at_least
+from symcount.dims import Condition, Dim, Facts, data_size, proves_equal, symbol
 from symcount.dims.expr import check_magnitude
 from symcount.errors import SizeError, SymcountError
 from symcount.graph import Graph, Node, Stored, Tensor, show_shape, subgraphs
@@ -102,7 +102,7 @@ class Interpreter:
         required = self.facts.conditions
         if Condition(left, "=", right) in required or Condition(right, "=", left) in required:
             return True
-        return proves_at_least(left, right) and proves_at_least(right, left)
+        return proves_equal(left, right)
 
     def checkpoint(self, index: str) -> Callable[[], None]:
         """A function that forgets the nodes visited from now on, and what they ask of `index`."""
@@ -228,5 +228,16 @@ class Interpreter:
 
 
 def trace(graph: Graph, values: Mapping[str, Dim] | None = None) -> Trace:
-    """Walk a graph. `values` binds the sizes that depend on data."""
-    return Interpreter(Facts(values)).trace(graph)
+    """Interpret a graph. `values` binds the sizes that depend on data."""
+    facts = Facts(values)
+    try:
+        return Interpreter(facts).trace(graph)
+    except SizeError:
+        # An open axis is taken not to broadcast or be squeezed away, but it may have to be 1.
+        for name in sorted(facts.disputed - facts.data_sizes.keys()):
+            as_one = Facts(values)
+            as_one.place = facts.place
+            as_one.assume(Condition(symbol(name), "=", 1))
+            with suppress(SizeError):
+                return Interpreter(as_one).trace(graph)
+        raise

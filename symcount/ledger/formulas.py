@@ -10,7 +10,7 @@ from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.dims.forms import Arranger, Form, Part
 from symcount.dims.identities import without_exact_roundings, without_first_phase
-from symcount.errors import SizeError, SymcountError, unknown_name
+from symcount.errors import SymcountError, unknown_name
 from symcount.graph.binding import Setting, as_size, symbol_named
 from symcount.ledger.ledger import Layer, Ledger
 
@@ -91,7 +91,7 @@ class Formulas:
 
     @cached_property
     def _prepared(self) -> tuple[Evaluator, dict[str, Number], list[Condition]]:
-        conditions = self.conditions if self.form == "exact" else []
+        conditions = list(self.conditions.raw) if self.form == "exact" else []
         sizes = [formula.size for formula in self.formulas.values()]
         sizes += (side for condition in conditions for side in (condition.left, condition.right))
         defaults: dict[str, Number] = {n: 1 for n, role in self.roles.items() if role == "batch"}
@@ -117,5 +117,5 @@ class Formulas:
             raise SymcountError(f"the symbol {missing} has no value; give it one") from None
         for condition, left, right in zip(conditions, sides[::2], sides[1::2], strict=True):
             if not condition.relates(left, right):
-                raise SizeError(f"these sizes break the condition {condition}; choose others")
+                self.conditions.require(values)
         return Totals(params, macs)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from symcount.dims import Condition, Dim, Expr, symbols_of, total
-from symcount.dims.conditions import tidy
+from symcount.dims import Constraints, Dim, Expr, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
@@ -230,11 +229,11 @@ class Ledger:
         return sum(over_runs(1, step.region) != 0 for step in without)
 
     @cached_property
-    def conditions(self) -> list[Condition]:
+    def conditions(self) -> Any:
         regions = {step.node.name: step.region for step in self.trace.steps if step.region}
         placed = self.trace.facts.conditions.items()
         needed = (end for c, place in placed for end in at_both_ends(c, regions.get(place)))
-        return tidy((*self.network.conditions, *needed))
+        return Constraints((*self.network.conditions, *needed))
 
     @cached_property
     def symbols(self) -> dict[str, SymbolInfo]:

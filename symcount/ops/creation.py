@@ -2,12 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
-from symcount.dims import Dim, ceiling, data_size, floor, larger_of, ratio, require_at_least
+from symcount.dims import (
+    Dim,
+    ceiling,
+    data_size,
+    floor,
+    from_number,
+    larger_of,
+    ratio,
+    require_at_least,
+)
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
 from symcount.ops.common.elements import MAX_EVALUATED, broadcast_elements
-from symcount.ops.common.scalars import as_dim, on_either
+from symcount.ops.common.scalars import as_dim, before_rounding, on_either
 from symcount.ops.common.shapes import axis_in, only
 from symcount.ops.elementwise import combine
 from symcount.ops.registry import rule
@@ -36,7 +46,12 @@ def constant_of_shape(*, shape: Shape, value: Stored | None = None) -> Tensor:
 def _range_length(start: Scalar, limit: Scalar, delta: Scalar) -> Dim:
     if isinstance(start, float) and isinstance(limit, float) and isinstance(delta, float):
         return max(math.ceil((limit - start) / delta), 0)
-    return larger_of(ceiling(ratio(as_dim(limit) - as_dim(start), as_dim(delta))), 0)
+    # The runtime divides in float64, which hides no error of a float32 step.
+    step = from_number(Fraction(delta)) if isinstance(delta, float) else delta
+    steps = ratio(as_dim(limit) - as_dim(start), step)
+    return larger_of(
+        ceiling(before_rounding(steps, up=True) if isinstance(delta, float) else steps), 0
+    )
 
 
 def _nth(first: Dim, step: Dim, n: int) -> Dim:

@@ -6,7 +6,7 @@ from typing import Any
 
 from symcount.dims import Dim, floor, larger_of, ratio, smaller_of
 from symcount.graph import Scalar, Shape, Tensor
-from symcount.ops.common.scalars import as_dim, float32
+from symcount.ops.common.scalars import as_dim, before_rounding, float32
 from symcount.ops.common.shapes import axes_in
 from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
@@ -43,7 +43,7 @@ def global_pool(x: Tensor) -> Result:
 def scaled(size: Dim, scale: Scalar) -> Dim:
     if isinstance(size, int) and isinstance(scale, float):
         return math.floor(float32(size * scale))  # the runtime multiplies in float32
-    return floor(size * as_dim(scale))
+    return floor(before_rounding(size * as_dim(scale)))
 
 
 def _fitted(old: Sequence[Dim], wanted: Shape, policy: str) -> list[Dim]:

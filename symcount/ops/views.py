@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from symcount.dims import Dim, divide_exactly, prod, require_at_least, require_equal
+from symcount.dims import Dim, divide_exactly, prod, proves_equal, require_at_least, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Shape, Tensor, show_shape
 from symcount.ops.common.elements import broadcast_elements, pick, small_shape, strides
@@ -59,7 +59,8 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 @rule("Squeeze", operands={1: "axes"}, trait=View())
 def squeeze(x: Tensor, *, axes: Shape = ()) -> Tensor:
-    dropped = axes_in(x.rank, axes) or [axis for axis, size in enumerate(x.shape) if size == 1]
+    ones = (axis for axis, size in enumerate(x.shape) if proves_equal(size, 1))
+    dropped = axes_in(x.rank, axes) or list(ones)
     for axis, size in enumerate(x.shape):
         if axis in dropped:
             require_equal(size, 1, "a squeezed size and 1")

@@ -1,5 +1,6 @@
 """Sizes evaluated exactly over NumPy arrays. What might overflow int64 is done in Python ints."""
 
+import math
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from symcount.dims import Condition, Dim
-from symcount.dims.expr import MAX_BITS, Atom, Call, Number, Symbol, content, terms_of
+from symcount.dims import Condition
+from symcount.dims.expr import MAX_BITS, Number
+from symcount.dims.fold import Fold, Terms
 from symcount.errors import SizeError
 
 Integers: TypeAlias = NDArray[Any]
@@ -101,44 +103,34 @@ def _power(base: Exact, exponent: Exact) -> Exact:
     return Exact(np.where(whole < 0, below, above), np.where(whole < 0, above, below))
 
 
-class Arrays:
+class Arrays(Fold[Exact]):
     """Values for symbols, which broadcast against each other."""
 
     def __init__(self, values: Mapping[str, Exact]) -> None:
+        super().__init__()
         self._values = values
-        self._calls: dict[Atom, Exact] = {}
-
-    def size(self, size: Dim) -> Exact:
-        denominator = content(size).denominator
-        result = Exact(integers(0))
-        for monomial, factor in terms_of(size).items():
-            factors = [
-                self._atom(atom) if exponent > 0 else self._atom(atom).inverse()
-                for atom, exponent in monomial
-                for _ in range(abs(exponent))
-            ]
-            coefficient = Exact(integers(int(factor * denominator)))
-            factors.sort(key=lambda each: each.above.size)
-            result = _sum(result, reduce(_product, factors, coefficient))
-        return _product(result, Exact.of(_ONE, denominator))
 
     def holds(self, condition: Condition) -> NDArray[np.bool_]:
-        left, right, _ = _aligned(self.size(condition.left), self.size(condition.right))
+        left, right, _ = _aligned(self.fold(condition.left), self.fold(condition.right))
         if condition.relation == "divides":
             return np.asarray((left != 0) & (right % np.where(left == 0, 1, left) == 0), bool)
         compare = {"=": np.equal, "≥": np.greater_equal, "≤": np.less_equal}[condition.relation]
         return np.asarray(compare(left, right), bool)
 
-    def _atom(self, atom: Atom) -> Exact:
-        if isinstance(atom, Symbol):
-            return self._values[atom.name]
-        if atom not in self._calls:
-            assert isinstance(atom, Call)
-            self._calls[atom] = self._call(atom.function, list(map(self.size, atom.args)))
-        return self._calls[atom]
+    def symbol(self, name: str) -> Exact:
+        return self._values[name]
 
-    @staticmethod
-    def _call(function: str, args: list[Exact]) -> Exact:
+    def polynomial(self, terms: Terms[Exact]) -> Exact:
+        denominator = math.lcm(*(coefficient.denominator for coefficient, _ in terms))
+        result = Exact(integers(0))
+        for coefficient, powers in terms:
+            factors = [x if n > 0 else x.inverse() for x, n in powers for _ in range(abs(n))]
+            factors.sort(key=lambda each: each.above.size)
+            first = Exact(integers(int(coefficient * denominator)))
+            result = _sum(result, reduce(_product, factors, first))
+        return _product(result, Exact.of(_ONE, denominator))
+
+    def call(self, function: str, args: list[Exact]) -> Exact:
         first = args[0]
         match function:
             case "floor":

@@ -1,9 +1,18 @@
 """Whether a model fits a device, the largest sizes that do, and the least time that it takes."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 
-from symcount.dims import Dim, as_number, ceiling, ratio, substitute, symbol_name, symbols_of, total
+from symcount.dims import (
+    Constraints,
+    Dim,
+    ceiling,
+    ratio,
+    substitute,
+    symbol_name,
+    symbols_of,
+    total,
+)
+from symcount.dims.evaluator import Evaluator
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS
 from symcount.infer.queries import tensor_of
@@ -18,8 +27,6 @@ from symcount.planning.results import Memory, Roofline
 
 GROWING = ("batch", "sequence")
 _RESERVE = 2**30  # on a GPU, for the driver's context and the libraries' own buffers
-_FARTHEST = 2**40
-_LONGEST_PERIOD = 4096  # of a condition such as 32 divides S
 
 
 def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
@@ -52,18 +59,10 @@ def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, 
     needed = substitute(needed, others)
     if symbols_of(needed) != {name}:
         return None
-    conditions = [c.at(others) for c in flow.ledger.conditions]
-    ceilings = [c for c in conditions if c.relation == "≤" and c.symbols == {name}]
-
-    def is_too_large(value: int) -> bool:
-        size = as_number(substitute(needed, {name: value}))
-        return size is None or size > room or not all(c.holds({name: value}) for c in ceilings)
-
-    most = bisect_left(range(1, _FARTHEST + 1), True, key=is_too_large)
-    for value in range(most, max(most - _LONGEST_PERIOD, 0), -1):
-        if all(condition.holds({name: value}) is not False for condition in conditions):
-            return value
-    return 0
+    evaluate = Evaluator([needed], [name])
+    return Constraints(flow.ledger.conditions).largest(
+        name, sizes, lambda n: evaluate({name: n})[0] <= room
+    )
 
 
 def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim]) -> dict[str, int]:

@@ -1,17 +1,14 @@
 """A model's formulas around one point: what sliders move through, and what curves are drawn of."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
 from symcount.dims import (
-    Condition,
     Dim,
     as_number,
-    substitute,
-    symbol_name,
     symbols_of,
 )
 from symcount.dims.asymptotics import smooth
@@ -21,7 +18,7 @@ from symcount.errors import SymcountError
 from symcount.graph.binding import symbol_named
 from symcount.ledger.formulas import Formulas
 from symcount.ledger.ledger import Ledger
-from symcount.planning.operating_point import TYPICAL, as_sizes
+from symcount.planning.operating_point import TYPICAL
 
 GROWING = ("width", "depth", "resolution", "sequence")
 _USUAL_OTHERWISE = 128
@@ -29,25 +26,13 @@ _OCTAVES = {"batch": 12, "sequence": 10, "resolution": 4}  # that a slider reach
 _OCTAVES_OTHERWISE = 5
 
 
-def _unbroken(conditions: Iterable[Condition], values: Mapping[str, Number]) -> bool:
-    sizes = as_sizes(values)
-    return all(condition.holds(sizes) is not False for condition in conditions)
-
-
 def example_values(ledger: Ledger) -> dict[str, int]:
     """For each symbol without a value, a usual size that the conditions allow."""
-    known = {n: as_number(s.value) for n, s in ledger.symbols.items() if s.value is not None}
-    values = {name: value for name, value in known.items() if value is not None}
-    chosen = {}
-    for name, info in ledger.symbols.items():
-        if info.value is None:
-            conditions = [c for c in ledger.conditions if name in c.symbols]
-            usual = TYPICAL.get(info.role, _USUAL_OTHERWISE)
-            limits = [n for c in conditions for n in (c.left, c.right) if isinstance(n, int)]
-            tried = [usual, *(2**n for n in range(8, 21)), *limits, *(2**n for n in range(8))]
-            allowed = (n for n in tried if n > 0 and _unbroken(conditions, {**values, name: n}))
-            chosen[name] = values[name] = next(allowed, usual)
-    return chosen
+    symbols = ledger.symbols
+    known = {name: info.value for name, info in symbols.items() if info.value is not None}
+    open_ = [name for name in symbols if name not in known]
+    usual = {name: TYPICAL.get(symbols[name].role, _USUAL_OTHERWISE) for name in open_}
+    return ledger.conditions.nearest(usual, known) or usual
 
 
 class Direction(NamedTuple):
@@ -57,7 +42,7 @@ class Direction(NamedTuple):
     names: tuple[str, ...]
 
 
-class Vicinity:
+class ParameterSpace:
     """`values` has a number for every symbol; those in `assumed` are only examples."""
 
     def __init__(
@@ -106,25 +91,15 @@ class Vicinity:
         except (OverflowError, ZeroDivisionError):
             return dict.fromkeys(self._sizes, math.nan)
 
-    def _step(self, name: str) -> int:
-        """The spacing that keeps a symbol a multiple of what must divide it."""
-        sizes = as_sizes(self.values)
-        divisors = (
-            substitute(left, sizes)
-            for left, relation, right in self.formulas.conditions
-            if relation == "divides" and symbol_name(right) == name
-        )
-        return math.lcm(*(n for n in divisors if isinstance(n, int) and n > 0))
-
     def stops(self, name: str) -> list[Number]:
         """Round values that the conditions allow, from far below the symbol's own to far above."""
         info, own = self.formulas.symbols[name], self.values[name]
-        step: Number = self._step(name) if info.whole else Fraction(1, 20)
+        conditions = self.formulas.conditions
+        step: Number = conditions.step(name, self.values) if info.whole else Fraction(1, 20)
         octaves = range(-3, _OCTAVES.get(info.role, _OCTAVES_OTHERWISE))
         factors = [Fraction(2) ** n * Fraction(m, 4) for n in octaves for m in range(4, 9)]
         values = {max(round((own or 1) * factor / step), 1) * step for factor in factors}
         if info.role == "depth":
             values = {n for n in values if n <= max(8 * own, 48)} | set(range(1, 49))
-        conditions = [c for c in self.formulas.conditions if name in c.symbols]
-        allowed = (n for n in values if _unbroken(conditions, {**self.values, name: n}))
+        allowed = (n for n in values if not conditions.broken({**self.values, name: n}))
         return sorted({own, *allowed})

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Crossover(NamedTuple):
-    """Where one part of a metric grows past the rest, with the other symbols as they are today."""
+    """Where one part of a metric grows past the rest, the others at the operating point."""
 
     metric: str
     symbol: str
@@ -30,10 +30,10 @@ class Law(NamedTuple):
     ledger: Ledger  # symbolic
     leading: Mapping[str, Formula]  # by metric, as are the next three
     exact: Mapping[str, Formula]
-    today: Mapping[str, Dim]
+    totals: Mapping[str, Dim]
     exponents: Mapping[str, Mapping[str, float]]  # then by symbol
     crossovers: Sequence[Crossover]
-    point: Mapping[str, Dim]  # today's value of each symbol that has one
+    point: Mapping[str, Dim]  # the operating point: each symbol's value, if it has one
     notes: Sequence[str]
 
     def expression(self, metric: str) -> Any:

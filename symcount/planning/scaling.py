@@ -14,6 +14,7 @@ from symcount.dims import (
     total,
 )
 from symcount.dims.asymptotics import smooth
+from symcount.dims.constraints import as_sizes
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Call, Number, atoms_of
 from symcount.dims.forms import INPUT_ROLES, Arranger, Part
@@ -21,13 +22,14 @@ from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
 from symcount.infer.queries import is_product
 from symcount.ledger.formulas import Formula, Formulas
+from symcount.ledger.ledger import Ledger
 from symcount.metrics.registry import Meter
-from symcount.planning.operating_point import TYPICAL, as_sizes
+from symcount.planning.operating_point import TYPICAL
 from symcount.planning.results import Crossover, Law
 
 Point = Mapping[str, Number]
 _NUDGE = Fraction(1, 10**9)
-_LONG_PAST = 8  # a crossover this many times below today's size is not worth telling
+_LONG_PAST = 8  # a crossover this many times below the operating point is not worth telling
 _FARTHEST = 2**50
 
 
@@ -53,7 +55,10 @@ def _root(margin: Dim, name: str, point: Point) -> float | None:
     others = as_sizes({other: value for other, value in point.items() if other != name})
     evaluate = Evaluator([substitute(margin, others)], [name])
     low, high = Fraction(_FARTHEST, 2), Fraction(_FARTHEST)
-    if evaluate({name: high})[0] <= 0:
+    try:
+        if evaluate({name: high})[0] <= 0:
+            return None
+    except OverflowError:  # the symbol is an exponent
         return None
     while evaluate({name: low})[0] > 0:
         if low <= 1:
@@ -118,16 +123,22 @@ def _leading(meter: Meter, metric: str, formulas: Formulas) -> Formula:
     )
 
 
-def law(meter: Meter, metrics: Sequence[str], today: Mapping[str, Dim]) -> Law:
+def _operating_point(ledger: Ledger, given: Mapping[str, Dim]) -> tuple[Point, list[str]]:
+    """The given values and a usual valid one for each open input size; and notes on those."""
+    symbols = ledger.symbols
+    numbers = {name: as_number(given[name]) for name in symbols if name in given}
+    known = {name: value for name, value in numbers.items() if value is not None}
+    ledger.conditions.require(known)
+    usual = {n: TYPICAL[s.role] for n, s in symbols.items() if s.role in TYPICAL and n not in known}
+    usual = ledger.conditions.nearest(usual, known) or usual
+    notes = [f"{n} is open and was taken as {v}; --at {n}=… moves it." for n, v in usual.items()]
+    point = {**known, **usual}
+    return {name: point[name] for name in symbols if name in point}, notes
+
+
+def law(meter: Meter, metrics: Sequence[str], at: Mapping[str, Dim]) -> Law:
     ledger = meter.ledger
-    point: dict[str, Number] = {}
-    notes = []
-    for name, info in ledger.symbols.items():
-        if name in today and (value := as_number(today[name])) is not None:
-            point[name] = value
-        elif info.role in TYPICAL:
-            point[name] = TYPICAL[info.role]
-            notes.append(f"{name} is open and was taken as {point[name]}; --at {name}=… moves it.")
+    point, notes = _operating_point(ledger, at)
     values = as_sizes(point)
     leading, exact = Formulas(ledger, "leading"), Formulas(ledger)
     return Law(

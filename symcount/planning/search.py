@@ -95,7 +95,7 @@ class Search:
     def _meets(arrays: Arrays, limits: Sequence[Limit], count: int) -> NDArray[np.bool_]:
         meets = np.ones(count, bool)
         for margin, strict in limits:
-            meets &= np.asarray(arrays.size(margin).above >= int(strict), bool)
+            meets &= np.asarray(arrays.fold(margin).above >= int(strict), bool)
         return meets
 
     def _ranked(self, points: Integers, count: int) -> tuple[Integers, Floats, Floats]:
@@ -104,7 +104,7 @@ class Search:
         allowed = self._meets(arrays, self.limits, len(points))
         for condition in self.conditions:
             allowed &= arrays.holds(condition)
-        columns = (abs(arrays.size(size).floats()) for size in (*self.costs, self.gap))
+        columns = (abs(arrays.fold(size).floats()) for size in (*self.costs, self.gap))
         costs = np.stack([np.broadcast_to(column, len(points))[allowed] for column in columns])
         points, gaps = points[allowed], costs[-1]
         distances = self._off_centre(points, points)
@@ -117,7 +117,7 @@ class Search:
         self, low: Integers, high: Integers, to_beat: tuple[float, float]
     ) -> tuple[Integers, Integers]:
         arrays = self._arrays({" low": low, " high": high})
-        least, most = (arrays.size(bound).floats() for bound in self._gap_ends)
+        least, most = (arrays.fold(bound).floats() for bound in self._gap_ends)
         gaps = np.maximum(np.maximum(least, -most), 0)
         ties = (gaps == to_beat[0]) & (self._off_centre(low, high) < to_beat[1])
         keep = self._meets(arrays, self._hopes, len(low)) & ((gaps < to_beat[0]) | ties)

@@ -12,13 +12,12 @@ from symcount.dims import (
     substitute,
     symbols_of,
 )
-from symcount.dims.conditions import multiples
+from symcount.dims.constraints import as_sizes
 from symcount.errors import SymcountError
-from symcount.graph import SymbolInfo
 from symcount.metrics.registry import METRICS, Meter
 from symcount.planning.integer_arrays import Arrays, Exact, as_plain
 from symcount.planning.loss_law import flops_for_a_token, trained
-from symcount.planning.operating_point import TYPICAL, as_sizes
+from symcount.planning.operating_point import TYPICAL
 from symcount.planning.ranges import FINE_STEP, LARGEST, Axis, stepped
 from symcount.planning.results import Optimum, Solution, Solved
 from symcount.planning.search import Found, Limit, Search
@@ -29,13 +28,6 @@ from symcount.planning.targets import Target, read_target
 _SPREADS = (2, 8, 2**20)
 _MOST_SOLUTIONS = 1000
 _SCALES = 2.0 ** np.arange(-16, 24, 1 / 32)
-
-
-def _step(name: str, info: SymbolInfo, conditions: Sequence[Condition]) -> int | Fraction:
-    if not info.whole:
-        return FINE_STEP
-    step, _ = multiples(conditions).get(name, (1, None))
-    return step
 
 
 def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> Iterator[Limit]:
@@ -58,7 +50,11 @@ class _Problem:
         self.targets = targets
         self.symbols = ledger.symbols
         self.conditions = [c for c in ledger.conditions if c.symbols <= ranges.keys()]
-        self.steps = {name: _step(name, self.symbols[name], self.conditions) for name in ranges}
+        self.checked = ledger.conditions.on(ranges)
+        self.steps: dict[str, int | Fraction] = {
+            name: ledger.conditions.step(name) if self.symbols[name].whole else FINE_STEP
+            for name in ranges
+        }
         self.centre = self._centre()
         totals = (ledger.totals.params, ledger.totals.macs)
         self.costs = [size for size in totals if symbols_of(size) <= ranges.keys()]
@@ -78,8 +74,8 @@ class _Problem:
         arrays, broken = Arrays(values), np.zeros(len(_SCALES))
         if self.targets[0].relation != "≈":
             for target in self.targets:
-                broken += arrays.size(target.margin).floats() < 0
-        gaps = abs(arrays.size(self.targets[0].margin).floats()) + np.zeros(len(_SCALES))
+                broken += arrays.fold(target.margin).floats() < 0
+        gaps = abs(arrays.fold(self.targets[0].margin).floats()) + np.zeros(len(_SCALES))
         best = np.lexsort((abs(np.log(_SCALES)), gaps, broken))[0]
         return [float(value.floats()[best]) for value in values.values()]
 
@@ -93,7 +89,7 @@ class _Problem:
 
     def search(self, axes: Mapping[str, Axis], targets: Sequence[Target], count: int) -> Found:
         gap, limits = targets[0].margin, list(_limits(targets, self.conditions))
-        return Search(axes, self.centre, gap, limits, self.conditions, self.costs).best(count)
+        return Search(axes, self.centre, gap, limits, self.checked, self.costs).best(count)
 
     def widening(self) -> Iterator[dict[str, Axis]]:
         are_all_given = all(self.ranges.values())

@@ -35,11 +35,10 @@ def sweep(meter: Meter, axes: Mapping[str, Axis], metrics: Sequence[str]) -> Swe
     values = {name: axis.take(at) for (name, axis), at in zip(axes.items(), positions, strict=True)}
     arrays = Arrays(values)
     valid, skipped = np.ones(shape, bool), {}
-    for condition in meter.ledger.conditions:
-        if condition.symbols <= axes.keys():
-            holds = arrays.holds(condition)
-            if broken := int((valid & ~holds).sum()):
-                skipped[condition], valid = broken, valid & holds
+    for condition in meter.ledger.conditions.on(axes):
+        holds = arrays.holds(condition)
+        if not holds.all() and (broken := int((valid & ~holds).sum())):
+            skipped[condition], valid = broken, valid & holds
     if not valid.any():
         raise SymcountError(f"no point of the grid meets {' and '.join(map(str, skipped))}")
 
@@ -53,7 +52,7 @@ def sweep(meter: Meter, axes: Mapping[str, Axis], metrics: Sequence[str]) -> Swe
     return Sweep(
         meter.ledger,
         {name: column(value) for name, value in values.items()},
-        {name: column(arrays.size(size)) for name, size in sizes.items()},
+        {name: column(arrays.fold(size)) for name, size in sizes.items()},
         skipped,
         notes + meter.notes,
     )

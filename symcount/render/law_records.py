@@ -34,7 +34,7 @@ def law_record(law: Law) -> Record:
         ],
         "formulas": _formulas(law.exact, symbols),
         "at": _amounts(law.point),
-        "totals": _amounts(law.today),
+        "totals": _amounts(law.totals),
         "notes": law.notes,
         **common_record(law.ledger),
     }

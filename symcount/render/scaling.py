@@ -25,7 +25,7 @@ def exponent_table(law: Law) -> tuple[list[str], list[list[str]], str]:
     rows = [
         [
             METRICS[metric].title,
-            amount(metric, law.today[metric]),
+            amount(metric, law.totals[metric]),
             *(f"{own[name]:.2f}" if name in own else "" for name in names),
         ]
         for metric, own in law.exponents.items()

@@ -84,7 +84,7 @@ def test_a_sweep_over_a_multiplier():
 )  # fmt: skip
 def test_arrays_are_exact(text, a, b):
     size = parse(text, {"a": symbol("a"), "b": symbol("b")})
-    above, below = Arrays({"a": Exact(integers(a)), "b": Exact(integers(b))}).size(size)
+    above, below = Arrays({"a": Exact(integers(a)), "b": Exact(integers(b))}).fold(size)
     assert int(above[0]) == as_number(substitute(size, {"a": a, "b": b})) * int(below[0])
 
 

@@ -22,7 +22,8 @@ from symcount.dims import (
     substitute,
     symbols_of,
 )
-from symcount.dims.expr import Number, check_magnitude, terms_of
+from symcount.dims.conditions import wholeness
+from symcount.dims.expr import Number, check_magnitude, content, from_terms, terms_of
 from symcount.dims.facts import current_facts
 from symcount.errors import SizeError
 from symcount.graph import Scalar
@@ -31,6 +32,8 @@ from symcount.graph.dtypes import is_float
 HUGE = 2**31 - 1  # exporters write "to the end" as this or more
 _SMALL_SIZE = 4
 _PAST_64_BITS = 2**64
+_FLOAT32_ERROR = Fraction(1, 2**24)  # relative
+_HIDDEN_ERROR = _FLOAT32_ERROR / 2  # of a factor; rounding a product to float32 always hides it
 
 
 def float32(number: float) -> float:
@@ -39,11 +42,35 @@ def float32(number: float) -> float:
 
 
 def as_dim(value: Scalar) -> Dim:
-    """A float as the fraction that its author meant: float32's 0.7 is seven tenths."""
+    """A float as the fraction that its author meant: float32's 0.7 is seven tenths.
+
+    Not so 1.3, which float32 misses by so much that 90 times it is below 117.
+    """
     if not isinstance(value, float):
         return value
-    simple = Fraction(value).limit_denominator(10_000)
-    return from_number(simple if float32(float(simple)) == float32(value) else Fraction(value))
+    exact = Fraction(value)
+    simple = exact.limit_denominator(10_000)
+    return from_number(simple if abs(simple - exact) <= abs(simple) * _HIDDEN_ERROR else exact)
+
+
+def before_rounding(size: Dim, *, up: bool = False) -> Dim:
+    """A product with a float, in simple fractions that round to the same whole number.
+
+    Where the float's error points the way of the rounding, the product must not be whole.
+    """
+    terms = terms_of(size)
+    near = {monomial: Fraction(f).limit_denominator(1000) for monomial, f in terms.items()}
+    if near == terms or any(abs(near[m] / f - 1) > _FLOAT32_ERROR for m, f in terms.items()):
+        return size
+    simple = from_terms(near)
+    if proves_at_least(simple, size) if up else proves_at_least(size, simple):
+        return simple
+    divisor, _, dividend = wholeness(simple)
+    if divisor == 1:
+        return size
+    remainder = ratio(dividend, from_number(content(dividend))) % divisor
+    require_at_least(remainder, 1, lambda: f"{simple} is whole, and float32 may just miss it")
+    return simple
 
 
 def at_small_sizes(size: Dim) -> Number:
@@ -68,14 +95,16 @@ def is_negative(value: Dim, what: str) -> bool:
 def truncate(value: Dim) -> Dim:
     if is_whole(value):
         return value
-    if is_negative(-floor(-value), "a quotient"):
+    if proves_at_least(0, ceiling(value)) or is_negative(floor(value), "a quotient"):
         return ceiling(value)
     return floor(value)
 
 
 def convert(value: Scalar, dtype: str) -> Scalar | None:
     if isinstance(value, Expr):
-        return check_magnitude(value if is_float(dtype) else truncate(value))
+        if not is_float(dtype) and not is_whole(value):
+            return check_magnitude(truncate(before_rounding(value, up=proves_at_least(0, value))))
+        return check_magnitude(value)
     if is_float(dtype):
         return float32(value) if dtype == "float32" else float(value)
     return int(value) if abs(value) < _PAST_64_BITS else None

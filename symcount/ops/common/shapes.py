@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from symcount.dims import Dim, require_equal
+from symcount.dims import Dim, proves_equal, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
 from symcount.ops.registry import Result, UndeterminedError
@@ -46,13 +46,15 @@ def require_shape(x: Tensor | None, shape: Sequence[Dim], what: str) -> None:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    """Two sizes that meet are taken to be equal, unless one is the number 1."""
+    """Two sizes that meet are taken to be equal, unless one is known to be 1."""
     result: list[Dim] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
+            if size in (1, result[axis]):
+                continue
+            if proves_equal(result[axis], 1):
                 result[axis] = size
-            elif size != 1:
+            elif not proves_equal(size, 1):
                 result[axis] = require_equal(result[axis], size, "broadcast sizes")
     return tuple(result)
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLo
 
 from symcount.dims import from_number
 from symcount.errors import SymcountError
-from symcount.planning.parameter_space import Direction, Vicinity
+from symcount.planning.parameter_space import Direction, ParameterSpace
 from symcount.render import text
 from symcount.render.plots.footnotes import at_sizes
 from symcount.render.plots.picture import (
@@ -39,15 +39,15 @@ def _named(direction: Direction) -> str:
     return listed if direction.role in ("fixed", "data") else f"{direction.role} {listed}"
 
 
-def _title(vicinity: Vicinity, subject: str) -> str:
-    bound = " (lower limits)" if vicinity.formulas.ledger.uncounted else ""
-    return f"{text.short_title(vicinity.formulas.ledger.network.name)}: {subject}{bound}"
+def _title(space: ParameterSpace, subject: str) -> str:
+    bound = " (lower limits)" if space.formulas.ledger.uncounted else ""
+    return f"{text.short_title(space.formulas.ledger.network.name)}: {subject}{bound}"
 
 
-def _footnote(vicinity: Vicinity) -> str:
-    symbols = vicinity.formulas.symbols.items()
-    sized = {name: s._replace(value=from_number(vicinity.values[name])) for name, s in symbols}
-    return at_sizes(sized, vicinity.assumed)
+def _footnote(space: ParameterSpace) -> str:
+    symbols = space.formulas.symbols.items()
+    sized = {name: s._replace(value=from_number(space.values[name])) for name, s in symbols}
+    return at_sizes(sized, space.assumed)
 
 
 def _ticks(axis: Axis, places: Sequence[float], labels: Sequence[str]) -> None:
@@ -55,17 +55,19 @@ def _ticks(axis: Axis, places: Sequence[float], labels: Sequence[str]) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _factors(vicinity: Vicinity, direction: Direction, most: float) -> np.ndarray:
-    return np.geomspace(max(_FACTORS[0], vicinity.least_factor(direction)), most, _POINTS)
+def _factors(space: ParameterSpace, direction: Direction, most: float) -> np.ndarray:
+    return np.geomspace(max(_FACTORS[0], space.least_factor(direction)), most, _POINTS)
 
 
-def _curves(axes: Axes, vicinity: Vicinity, directions: Sequence[Direction], metric: str) -> None:
-    here = vicinity.scaled({})[metric]
+def _curves(
+    axes: Axes, space: ParameterSpace, directions: Sequence[Direction], metric: str
+) -> None:
+    here = space.scaled({})[metric]
     for number, direction in enumerate(directions if here > 0 else ()):
-        factors = _factors(vicinity, direction, _FACTORS[-1])
-        amounts = [vicinity.scaled({direction: factor})[metric] for factor in factors]
+        factors = _factors(space, direction, _FACTORS[-1])
+        amounts = [space.scaled({direction: factor})[metric] for factor in factors]
         if len(set(amounts)) > 1:
-            above, below = (vicinity.scaled({direction: f})[metric] for f in (_NUDGE, 2 - _NUDGE))
+            above, below = (space.scaled({direction: f})[metric] for f in (_NUDGE, 2 - _NUDGE))
             slope = math.log(above / below) / math.log(_NUDGE / (2 - _NUDGE))
             style, colour = _STYLES[number % len(_STYLES)], COLOURS[number % len(COLOURS)]
             label = f"{_named(direction)}: slope {slope:.2f}"
@@ -86,22 +88,22 @@ def _curves(axes: Axes, vicinity: Vicinity, directions: Sequence[Direction], met
     axes.grid()
 
 
-def scaling(vicinity: Vicinity, names: Sequence[str]) -> Picture:
-    directions = vicinity.directions(names)
+def scaling(space: ParameterSpace, names: Sequence[str]) -> Picture:
+    directions = space.directions(names)
     if not directions:
         raise SymcountError("no width, depth, resolution or sequence is free to grow")
     footnote = (
-        f"Each curve grows one size, without rounding; slopes are at the dot. {_footnote(vicinity)}"
+        f"Each curve grows one size, without rounding; slopes are at the dot. {_footnote(space)}"
     )
-    with drawing(3.2, _title(vicinity, "scaling"), footnote) as picture:
+    with drawing(3.2, _title(space, "scaling"), footnote) as picture:
         for axes, metric in zip(picture.subplots(1, 2), TITLES, strict=True):
-            _curves(axes, vicinity, directions, metric)
+            _curves(axes, space, directions, metric)
     return picture
 
 
-def _label_axis(axis: Axis, vicinity: Vicinity, direction: Direction) -> None:
+def _label_axis(axis: Axis, space: ParameterSpace, direction: Direction) -> None:
     """In the symbols' own values where one number tells them, else as multiples."""
-    values = [vicinity.values[name] for name in direction.names]
+    values = [space.values[name] for name in direction.names]
     is_sum = direction.role == "depth" and len(values) > 1
     if is_sum or len(set(values)) == 1:
         own = float(sum(values) if is_sum else values[0])
@@ -113,23 +115,23 @@ def _label_axis(axis: Axis, vicinity: Vicinity, direction: Direction) -> None:
     axis.set_label_text(_named(direction) + (", summed" if is_sum else ""))
 
 
-def contours(vicinity: Vicinity, names: Sequence[str]) -> Picture:
-    directions = vicinity.directions(names)
+def contours(space: ParameterSpace, names: Sequence[str]) -> Picture:
+    directions = space.directions(names)
     if len(directions) < 2 or len(names) > 2 or set(directions[0].names) & set(directions[1].names):
         raise SymcountError("contours need two sizes that can grow apart, such as width and depth")
     across, up = directions[:2]
-    if not all(vicinity.values[name] for name in (*across.names, *up.names)):
+    if not all(space.values[name] for name in (*across.names, *up.names)):
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")
-    xs, ys = (_factors(vicinity, direction, _FACTORS[-2]) for direction in (across, up))
-    grid = [[vicinity.scaled({across: x, up: y}) for x in xs] for y in ys]
-    footnote = f"Without rounding. The orange line is this model's cost. {_footnote(vicinity)}"
-    with drawing(3.5, _title(vicinity, "models of equal cost"), footnote) as picture:
+    xs, ys = (_factors(space, direction, _FACTORS[-2]) for direction in (across, up))
+    grid = [[space.scaled({across: x, up: y}) for x in xs] for y in ys]
+    footnote = f"Without rounding. The orange line is this model's cost. {_footnote(space)}"
+    with drawing(3.5, _title(space, "models of equal cost"), footnote) as picture:
         for axes, metric in zip(picture.subplots(1, 2, sharey=True), TITLES, strict=True):
             amounts = np.array([[point[metric] for point in row] for row in grid])
             axes.set(xscale="log", yscale="log", title=TITLES[metric])
-            _levels(axes, xs, ys, amounts, vicinity.scaled({})[metric])
-            _label_axis(axes.xaxis, vicinity, across)
-            _label_axis(axes.yaxis, vicinity, up)
+            _levels(axes, xs, ys, amounts, space.scaled({})[metric])
+            _label_axis(axes.xaxis, space, across)
+            _label_axis(axes.yaxis, space, up)
             axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
             axes.label_outer()
     return picture

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from symcount import __version__
 from symcount.dims import from_number, symbols_of
-from symcount.planning.parameter_space import GROWING, Vicinity
+from symcount.planning.parameter_space import GROWING, ParameterSpace
 from symcount.render import text
 from symcount.render.formulas import equations, with_layers
 from symcount.render.latex.formulas import as_latex, meaning_of
@@ -22,15 +22,15 @@ from symcount.render.report.tree import tree
 _FIRST_ROLES = (*GROWING, "batch")
 
 
-def _sliders(vicinity: Vicinity) -> list[Record]:
+def _sliders(space: ParameterSpace) -> list[Record]:
     def rank(name: str) -> int:
         role = symbols[name].role
         return _FIRST_ROLES.index(role) if role in _FIRST_ROLES else len(_FIRST_ROLES)
 
     def written(name: str) -> list[str]:
-        return [text.size_value(from_number(value)) for value in vicinity.stops(name)]
+        return [text.size_value(from_number(value)) for value in space.stops(name)]
 
-    symbols = vicinity.formulas.symbols
+    symbols = space.formulas.symbols
     return [
         {
             "name": name,
@@ -38,15 +38,15 @@ def _sliders(vicinity: Vicinity) -> list[Record]:
             "meaning": text.printable(meaning_of(symbols[name])),
             "whole": symbols[name].whole,
             "positive": symbols[name].role in ("batch", "resolution", "width"),
-            "value": text.size_value(from_number(vicinity.values[name])),
+            "value": text.size_value(from_number(space.values[name])),
             "stops": written(name),
         }
         for name in sorted(symbols, key=rank)
     ]
 
 
-def _data(vicinity: Vicinity, sliders: list[Record]) -> Record:
-    ledger, program = vicinity.formulas.ledger, Program()
+def _data(space: ParameterSpace, sliders: list[Record]) -> Record:
+    ledger, program = space.formulas.ledger, Program()
     totals = ledger.totals
     shown = {"params": totals.params, "macs": totals.macs, "flops": 2 * totals.macs}
     shown |= {"trainable": totals.trainable} if totals.frozen != 0 else {}
@@ -65,9 +65,9 @@ def _data(vicinity: Vicinity, sliders: list[Record]) -> Record:
     }
 
 
-def as_html(vicinity: Vicinity, pictures: Mapping[str, bytes], notes: Sequence[str] = ()) -> str:
+def as_html(space: ParameterSpace, pictures: Mapping[str, bytes], notes: Sequence[str] = ()) -> str:
     """`pictures` has SVG files by their descriptions; `notes` tell why one is missing."""
-    formulas = vicinity.formulas
+    formulas = space.formulas
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -82,9 +82,9 @@ def as_html(vicinity: Vicinity, pictures: Mapping[str, bytes], notes: Sequence[s
     return environment.get_template("report.html").render(
         title=text.short_title(formulas.ledger.network.name),
         version=__version__,
-        data=_data(vicinity, _sliders(vicinity)),
+        data=_data(space, _sliders(space)),
         gaps=gaps(formulas.ledger),
-        examples=text.listed([f"{name} = {value}" for name, value in vicinity.assumed.items()]),
+        examples=text.listed([f"{name} = {value}" for name, value in space.assumed.items()]),
         equations=shown,
         definitions=defined,
         conditions=text.listed(list(map(str, formulas.conditions))),

@@ -1,10 +1,12 @@
 """Sizes as data for the page's evaluator, evaluate.js. Each size and each atom is listed once."""
 
+from itertools import chain
+
 from symcount.dims import Dim
-from symcount.dims.expr import Atom, Call, Symbol, terms_of
+from symcount.dims.fold import Fold, Terms
 
 
-class Program:
+class Program(Fold[int]):
     """A size is a list of terms: [coefficient, atom, exponent, atom, exponent, …].
 
     An atom is ["symbol", name] or [function, size, size, …]. Both are referred to by position.
@@ -12,27 +14,26 @@ class Program:
     """
 
     def __init__(self) -> None:
+        super().__init__()
         self.sizes: list[list[list[str | int]]] = []
         self.atoms: list[list[str | int]] = []
-        self._places: dict[Dim | Atom, int] = {}
+        self._places: dict[Dim, int] = {}
 
-    def add(self, size: Dim) -> int:
+    def fold(self, size: Dim) -> int:
         if size not in self._places:
-            terms: list[list[str | int]] = [
-                [str(factor), *(n for atom, power in monomial for n in (self._atom(atom), power))]
-                for monomial, factor in terms_of(size).items()
-            ]
-            self._places[size] = len(self.sizes)
-            self.sizes.append(terms)
+            self._places[size] = super().fold(size)
         return self._places[size]
 
-    def _atom(self, atom: Atom) -> int:
-        if atom not in self._places:
-            if isinstance(atom, Symbol):
-                entry: list[str | int] = ["symbol", atom.name]
-            else:
-                assert isinstance(atom, Call)
-                entry = [atom.function, *map(self.add, atom.args)]
-            self._places[atom] = len(self.atoms)
-            self.atoms.append(entry)
-        return self._places[atom]
+    add = fold
+
+    def symbol(self, name: str) -> int:
+        self.atoms.append(["symbol", name])
+        return len(self.atoms) - 1
+
+    def call(self, function: str, args: list[int]) -> int:
+        self.atoms.append([function, *args])
+        return len(self.atoms) - 1
+
+    def polynomial(self, terms: Terms[int]) -> int:
+        self.sizes.append([[str(factor), *chain(*powers)] for factor, powers in terms])
+        return len(self.sizes) - 1

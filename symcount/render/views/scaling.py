@@ -50,7 +50,7 @@ class LawView(View):
         body = [
             [
                 METRICS[metric].title,
-                common.amount(law.today[metric], METRICS[metric].unit),
+                common.amount(law.totals[metric], METRICS[metric].unit),
                 *(f"{own[name]:.2f}" if name in own else "" for name in names),
             ]
             for metric, own in law.exponents.items()
@@ -91,7 +91,7 @@ class LawView(View):
             ],
             "formulas": formula_records(law.exact, symbols),
             "at": common.amount_records(law.point),
-            "totals": common.amount_records(law.today),
+            "totals": common.amount_records(law.totals),
             "notes": law.notes,
             **common.model_record(law.ledger),
         }

@@ -1,11 +1,9 @@
 """Small input sizes that meet a model's conditions, and differ from each other."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, count, islice
+from collections.abc import Mapping
 
-from symcount.dims import Condition, symbol, symbol_name
-from symcount.dims.evaluator import Evaluator
+from symcount.dims import Condition, Constraints, symbol
 from symcount.graph import SymbolInfo
 from symcount.ledger.ledger import Ledger
 
@@ -18,67 +16,17 @@ _TARGETS = {
     "sequence": ((7, 4, 10), (5, 9, 3)),
 }
 RUNS = 3
-_CANDIDATES = 4096  # tried for one symbol
-_BUDGET = 200_000  # tried in one search
 _PAST = re.compile(r"past|cache_len", re.IGNORECASE)
 
 
-def checker(condition: Condition) -> Callable[[Mapping[str, int]], bool]:
-    """`Condition.holds`, for trying many sizes."""
-    sides = Evaluator((condition.left, condition.right), sorted(condition.symbols))
-
-    def holds(point: Mapping[str, int]) -> bool:
-        try:
-            return condition.relates(*sides(point))
-        except ZeroDivisionError:
-            return False
-
-    return holds
-
-
-def _candidates(name: str, target: int, conditions: Iterable[Condition]) -> Iterator[int]:
-    """Sizes from the target outwards, after any that a condition names."""
-    named = []
-    for left, relation, right in conditions:
-        if symbol_name(left) == name and isinstance(right, int):
-            if relation == "=":
-                named.append(right)
-            elif relation == "≥" and right > target:
-                target += right - 1
-    outwards = chain([target], chain.from_iterable((target + n, target - n) for n in count(1)))
-    return chain(named, islice((size for size in outwards if size > 0), _CANDIDATES))
-
-
 def find_point(
-    targets: Mapping[str, int], conditions: Sequence[Condition], fixed: Mapping[str, int]
+    targets: Mapping[str, int], conditions: Constraints, fixed: Mapping[str, int]
 ) -> Point | None:
-    """Sizes near the targets. Conditions on other symbols are not looked at."""
-    point, names = dict(fixed), [name for name in targets if name not in fixed]
-    conditions = [c for c in conditions if c.symbols <= {*fixed, *names}]
-    if not all(c.holds(fixed) for c in conditions if c.symbols <= fixed.keys()):
-        return None
-    # The search must not go back to a symbol that shares no condition, so those come first.
-    shared = {name for c in conditions if len(c.symbols) > 1 for name in c.symbols}
-    names.sort(key=lambda name: name in shared)
-    tries = count()
-    checks: dict[str, list[Callable[[Point], bool]]] = {name: [] for name in names}
-    for condition in sorted(conditions, key=lambda c: len(c.symbols)):
-        if open_ := condition.symbols - fixed.keys():
-            checks[max(open_, key=names.index)].append(checker(condition))
-
-    def extend(position: int) -> bool:
-        if position == len(names):
-            return True
-        name = names[position]
-        for size in _candidates(name, targets[name], conditions):
-            point[name] = size
-            if next(tries) > _BUDGET:
-                return False
-            if all(holds(point) for holds in checks[name]) and extend(position + 1):
-                return True
-        return False
-
-    return point if extend(0) else None
+    """Sizes near the targets. One below its symbol's least size counts from there."""
+    least = {name: conditions.allowed(name).start for name in targets}
+    aims = {name: n if n >= least[name] else n + least[name] - 1 for name, n in targets.items()}
+    found = conditions.nearest(aims, fixed)
+    return None if found is None else {**fixed, **found}
 
 
 def targets(symbols: Mapping[str, SymbolInfo], run: int) -> Point:

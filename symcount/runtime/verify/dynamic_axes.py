@@ -10,12 +10,12 @@ from itertools import accumulate, chain
 from operator import mul
 from typing import NamedTuple
 
-from symcount.dims import Condition, Dim, substitute, symbol, symbols_of
-from symcount.dims.conditions import tidy
+from symcount.dims import Condition, Constraints, Dim, substitute, symbol, symbols_of
+from symcount.dims.conditions import checker
 from symcount.dims.expr import Call, atoms_of
 from symcount.graph import Shape, show_shape
 from symcount.infer.trace import Step
-from symcount.runtime.execute.input_sizes import Point, checker, find_point, targets
+from symcount.runtime.execute.input_sizes import Point, find_point, targets
 from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Severity, Verdict
 from symcount.runtime.verify.declared import declared_outputs
@@ -36,7 +36,7 @@ class _Suspect(NamedTuple):
 def _demanded_by_rules(trial: Trial) -> Iterator[_Suspect]:
     seen = set()
     for raw, node in trial.ledger.trace.facts.conditions.items():
-        for plain in tidy([raw]) if raw.relation != "divides" else ():
+        for plain in Constraints([raw]) if raw.relation != "divides" else ():
             if plain.relation in ("=", "≤") and plain not in seen:
                 seen.add(plain)
                 yield _Suspect(plain, node, plain.relation == "≤")
@@ -67,18 +67,20 @@ def _suspects(trial: Trial) -> Iterator[_Suspect]:
 
 def _is_pinned(name: str, condition: Condition, point: Point) -> bool:
     """Whether no larger size meets the condition, even if another axis makes up for it."""
-    holds, large = checker(condition), 4 * point[name]
-    if any(holds({**point, name: large + step}) for step in range(_LONGEST_PERIOD)):
+    needs, large = Constraints([condition]), 4 * point[name]
+    if any(checker(condition)({**point, name: large + n}) for n in range(_LONGEST_PERIOD)):
         return False
-    others = range(1, min(16 * max(point.values()), 20_000))
     return not all(
         any(
-            holds({**point, name: size, other: value})
+            needs.nearest({other: point[other]}, _without(other, {**point, name: size}))
             for other in condition.symbols - {name}
-            for value in others
         )
         for size in (large, 2 * large)
     )
+
+
+def _without(name: str, point: Point) -> Point:
+    return {other: size for other, size in point.items() if other != name}
 
 
 def _regroups(before: Shape, after: Shape, name: str, point: Point) -> bool:
@@ -179,7 +181,7 @@ def _report(
             severity = "warning"
     step, constant = culprit
     axes = " and ".join(_axis(trial, name) for name in names)
-    needs = tidy([suspect.condition]) or [suspect.condition]
+    needs = [*Constraints([suspect.condition]), suspect.condition]
     effect = f"gives output {suspect.output[0]} the wrong shape" if suspect.output else "fails"
     message = (
         f"{axes} {'is' if len(names) == 1 else 'are'} declared dynamic, but this {step.node.op} "
@@ -197,7 +199,7 @@ def check_baked_axes(verdict: Verdict, trial: Trial) -> list[Condition]:
         condition = suspect.condition
         if not condition.symbols <= trial.axes.keys() or condition.symbols <= reported:
             continue
-        demands = [*trial.ledger.conditions, *found, *tidy([condition])]
+        demands = trial.ledger.conditions.plus([*found, condition])
         point = find_point(targets(trial.axes, 0), demands, {})
         if point is None:
             continue

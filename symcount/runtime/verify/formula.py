@@ -81,7 +81,7 @@ def _other_sizes(ledger: Ledger) -> Iterator[dict[str, int]]:
 def _is_valid(ledger: Ledger, sizes: Mapping[str, Dim]) -> bool:
     params = substitute(ledger.totals.params, sizes)
     is_small = not isinstance(params, int) or params <= _MOST_PARAMS
-    return is_small and all(c.holds(sizes) is not False for c in ledger.conditions)
+    return is_small and not ledger.conditions.broken(sizes)
 
 
 def check_lifted(verdict: Verdict, trial: Trial, general: Network, run: Run) -> None:

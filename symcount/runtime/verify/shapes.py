@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symcount.dims import Condition, Dim, substitute, symbol, symbols_of
-from symcount.dims.conditions import tidy
+from symcount.dims import Condition, Constraints, Dim, substitute, symbol, symbols_of
 from symcount.errors import SizeError
 from symcount.graph import Shape, show_shape
 from symcount.runtime.build.weights import Array
@@ -36,13 +35,13 @@ class Run(NamedTuple):
 
 def choose_points(trial: Trial, baked: Sequence[Condition]) -> list[Point]:
     """Sizes that meet the model's conditions, with what the user chose in every one."""
-    needed = [*trial.ledger.conditions, *baked]
+    needed = trial.ledger.conditions.plus(baked)
     fixed = {name: size for name, size in trial.chosen.items() if isinstance(size, int)}
     tied = [Condition(symbol(n), "=", size) for n, size in trial.chosen.items() if n not in fixed]
     usual = customs(trial.ledger, trial.axes)
-    choices = [([*needed, *tied, *usual], fixed), ([*needed, *tied], fixed)]
+    choices = [(needed.plus([*tied, *usual]), fixed), (needed.plus(tied), fixed)]
     if baked or not trial.chosen:  # at last any sizes, to hear what the runtime says
-        choices += [(needed, {}), ([], {})]
+        choices += [(needed, {}), (Constraints(), {})]
     for conditions, given in choices:
         points: list[Point] = []
         for run in range(RUNS):
@@ -107,7 +106,7 @@ def _holds_regularly(trial: Trial, declared: Declared, actual: Sequence[int], at
         for size, wanted, number in zip(predicted, declared.shape, actual, strict=True)
         if wanted is not None and substitute(wanted, at) != number
     ]
-    plain = tidy(wrong) if all(symbols_of(c.left) for c in wrong) else []
+    plain = list(Constraints(wrong)) if all(symbols_of(c.left) for c in wrong) else []
     is_regular = plain and all(c.relation in ("divides", "≥") for c in plain)
     return " and ".join(map(str, plain)) if is_regular else ""
 

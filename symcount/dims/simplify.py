@@ -1,0 +1,219 @@
+"""Conditions reworded for people. Every step is proved to allow exactly the same sizes."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from symcount.dims.bounds import Prover
+from symcount.dims.conditions import (
+    Condition,
+    Interval,
+    checker,
+    interval,
+    multiples,
+    only_symbol,
+    wholeness,
+)
+from symcount.dims.expr import (
+    Atom,
+    Call,
+    Dim,
+    Symbol,
+    as_number,
+    atoms_of,
+    content,
+    from_atom,
+    from_number,
+    from_terms,
+    is_whole,
+    lowest_powers,
+    prod,
+    quotient,
+    ratio,
+    symbol_name,
+    symbols_of,
+    terms_of,
+)
+from symcount.dims.sums import period_of
+
+_MAX_PERIOD = 1024
+_TAILS = (0, 8, 64, 512, 4096)  # how many values are listed before the regular rest
+
+
+def _is_positive(size: Dim) -> bool:
+    return Prover({}).nonnegative(size - 1)
+
+
+def _is_nonzero(atom: Atom) -> bool:
+    return isinstance(atom, Symbol) and bool(atom.least or (atom.least == 0 and not atom.whole))
+
+
+def _limits(allowed: Interval, least: int) -> list[Condition]:
+    """An interval, for a symbol that is known to be at least `least`."""
+    size, low, high = from_atom(allowed.symbol), allowed.low, allowed.high
+    if low == high:
+        return [Condition(size, "=", low)]
+    limits = [Condition(size, "≥", low)] if low > least else []
+    return limits if high is None else [*limits, Condition(size, "≤", high)]
+
+
+def _is_periodic(condition: Condition, sole: Symbol, period: int) -> bool:
+    moved = condition.at({sole.name: from_atom(sole) + period})
+    if condition.relation != "divides":
+        return moved.margin == condition.margin
+    is_same_divisor = moved.left == condition.left != 0
+    return is_same_divisor and is_whole(ratio(moved.right - condition.right, condition.left))
+
+
+def _is_refuted(condition: Condition) -> bool:
+    if condition.relation == "divides":
+        return False
+    margin = condition.margin
+    return _is_positive(-margin) or (condition.relation == "=" and _is_positive(margin))
+
+
+def _as_progression(condition: Condition) -> list[Condition] | None:
+    """A condition on one symbol that allows the multiples of a number, within limits.
+
+    Once the algebra shows that it repeats from some value on, or never holds again, the values
+    up to there and two periods more decide it everywhere.
+    """
+    sole = only_symbol(condition.left, condition.right)
+    if sole is None:
+        return None
+    name, size, least = sole.name, from_atom(sole), sole.least or 0
+    period = math.lcm(period_of(condition.left, name), period_of(condition.right, name))
+    if condition.relation == "divides" and isinstance(condition.left, int):
+        period *= abs(condition.left)
+    if not 0 < period <= _MAX_PERIOD:
+        return None
+    for start in _TAILS:
+        tail = condition.at({name: size + start})
+        if _is_periodic(tail, sole, period) or _is_refuted(tail):
+            break
+    else:
+        return None
+    regular, holds = least + start, checker(condition)
+    end = regular + 2 * period
+    met = [n for n in range(least, end) if holds({name: n})]
+    if not met:
+        return None
+    last, step = (met[-1] if met[-1] < regular else None), math.gcd(*met)
+    if len(met) == 1:
+        return _limits(Interval(sole, met[0], last), least)
+    if met != list(range(met[0], end if last is None else last + 1, step)):
+        return None
+    limits = _limits(Interval(sole, met[0], last), least + step - 1)
+    return [Condition(step, "divides", size), *limits] if step > 1 else limits
+
+
+def _as_inequality(equality: Condition) -> Condition:
+    """Min(S, 512) = S says that S ≤ 512."""
+    for atom in atoms_of(equality.margin):
+        if isinstance(atom, Call) and atom.function in ("Min", "Max") and len(atom.args) == 2:
+            for chosen, other in (atom.args, atom.args[::-1]):
+                factor = quotient(equality.margin, from_atom(atom) - chosen) or 0
+                if len(terms_of(factor)) == 1 and all(map(_is_nonzero, atoms_of(factor))):
+                    return Condition(chosen, "≤" if atom.function == "Min" else "≥", other)
+    return equality
+
+
+def _cancelled(equality: Condition) -> Condition:
+    """Cancel what the two sides share: 64·B·S = 2560·B is S = 40."""
+    left, _, right = equality
+    shared = lowest_powers(equality.margin).items()
+    symbols = (from_atom(atom, n) for atom, n in shared if _is_nonzero(atom))
+    common = from_number(content(equality.margin)) * prod(symbols)
+    if len(terms_of(equality.margin)) > 1:
+        left, right = ratio(left, common), ratio(right, common)
+    return Condition(left, "=", right) if symbols_of(left) else Condition(right, "=", left)
+
+
+def _reduced(division: Condition) -> Iterator[Condition]:
+    """In lowest terms: 8 divides 6·d is 4 divides d. A divisor that is cancelled is not zero."""
+    left, _, right = division
+    atoms = atoms_of(left)
+    if len(terms_of(left)) != 1 or not all(Prover({}).nonnegative(from_atom(a)) for a in atoms):
+        yield division
+        return
+    doubtful = [atom for atom in atoms if not _is_nonzero(atom)]
+    if not all(atom.whole for atom in doubtful):
+        yield division
+        return
+    yield from (Condition(from_atom(atom), "≥", 1) for atom in doubtful)
+    left, _, right = wholeness(ratio(right, left))
+    if isinstance(left, int) and is_whole(alone := ratio(right, from_number(content(right)))):
+        right = alone
+    yield Condition(left, "divides", right)
+
+
+def _reworded(condition: Condition) -> Iterator[Condition]:
+    if condition.relation == "=":
+        condition = _as_inequality(_cancelled(condition))
+    for part in _reduced(condition) if condition.relation == "divides" else [condition]:
+        if allowed := interval(part):
+            # ⌊H/32⌋ = 7 says more than 224 ≤ H ≤ 255 does, and what never holds stays as it is.
+            limits = _limits(allowed, allowed.symbol.least or 0)
+            is_empty = allowed.high is not None and allowed.high < allowed.low
+            yield from [part] if is_empty or len(limits) > 1 else limits
+        elif multiples([part]) or (progression := _as_progression(part)) is None:
+            yield part
+        else:
+            yield from progression
+
+
+def _merged(conditions: Iterable[Condition]) -> list[Condition]:
+    """One divisor for each size, and the strictest of the limits that differ by a number."""
+    merged: dict[tuple[object, ...], Condition] = {}
+    for condition in conditions:
+        left, relation, right = condition
+        margin = condition.margin
+        if relation == "divides" and isinstance(left, int):
+            before = merged.get((relation, right), condition).left
+            assert isinstance(before, int)
+            merged[relation, right] = Condition(math.lcm(before, left), relation, right)
+        elif relation == "divides":
+            merged[condition] = condition
+        elif relation == "=":
+            merged.setdefault((relation, frozenset((margin, -margin))), condition)
+        else:
+            key = ("≥", from_terms({**terms_of(margin), (): 0}))
+            if (as_number(margin - merged.setdefault(key, condition).margin) or 0) < 0:
+                merged[key] = condition
+    return list(merged.values())
+
+
+def _divides_more(condition: Condition, other: Condition) -> bool:
+    """Whether 64 divides B·d follows from 64 divides d, and the like."""
+    if not condition.relation == other.relation == "divides" or other.right == 0:
+        return False
+    above, below = condition.right * other.left, other.right * condition.left
+    return _is_positive(condition.left) and is_whole(ratio(above, below))
+
+
+def _is_implied(condition: Condition, others: list[Condition]) -> bool:
+    related = [other for other in others if other.symbols & condition.symbols]
+    fixed: dict[str, Dim] = {}
+    least: dict[str, int] = {}
+    for left, relation, right in related:
+        if (name := symbol_name(left)) and isinstance(right, int):
+            if relation == "=":
+                fixed[name] = right
+            elif relation == "≥":
+                least[name] = right
+    stretched = {name: step * size for name, (step, size) in multiples(related).items()}
+    return bool(
+        condition.holds(fixed)
+        or condition.is_proved(least)
+        or (stretched and condition.at(stretched).is_proved())
+        or any(_divides_more(condition, other) for other in related)
+    )
+
+
+def simplified(conditions: Iterable[Condition]) -> list[Condition]:
+    """The same demands, each in its plainest form, without those that others imply."""
+    kept = _merged(part for condition in dict.fromkeys(conditions) for part in _reworded(condition))
+    for condition in kept[::-1]:
+        others = [other for other in kept if other is not condition]
+        if _is_implied(condition, others):
+            kept = others
+    return kept
