@@ -9,7 +9,7 @@ from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.substitution import coefficients
 from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import Network
-from symcount.infer.interpreter import MALFORMED, trace
+from symcount.infer.interpreter import trace
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
 from symcount.lift.depth.rerolling import Rolled, roll
@@ -19,8 +19,7 @@ from symcount.lift.options import LiftOptions
 from symcount.ops import UndeterminedError
 
 _REACHES = [Reach(*flags) for flags in product((True, False), repeat=3)]
-# An operator that needs a number where lifting put an unknown fails in one of these ways.
-_UNLIFTABLE = (SymcountError, UndeterminedError, *MALFORMED)
+_UNLIFTABLE = (SymcountError, UndeterminedError)
 
 
 def _checked(lifted: Network, plain: Ledger) -> Ledger:
@@ -72,10 +71,13 @@ def _with_plain_steps(lifted: Network, conditions: list[Condition]) -> Network:
 
 def _attempts(plain: Ledger, options: LiftOptions) -> Network:
     problem: Exception | None = None
-    for rolled in _rollings(fold(plain), options):
+    folded = fold(plain)
+    for rolled in _rollings(folded, options):
         for reach in _REACHES:
             try:
-                lifted = generalize(plain.network, plain.trace.facts, rolled, options, reach)
+                lifted = generalize(
+                    plain.network, plain.trace.facts, folded.computed, rolled, options, reach
+                )
                 return _with_plain_steps(lifted, _checked(lifted, plain).conditions)
             except UnknownNameError:
                 raise

@@ -31,6 +31,7 @@ class Folded(NamedTuple):
     macs: dict[str, Dim]  # by a node's first output, for the nodes that have any
     learned: set[str]  # the parameters, and what is computed from them without the inputs
     trunk: set[str]  # what depends on both the inputs and a parameter
+    computed: dict[str, Step]  # the dropped nodes that lead from a shape to a constant, by output
 
 
 class _Folder:
@@ -45,6 +46,8 @@ class _Folder:
         self.trunk: set[str] = set()
         self._roles = {id(value.stored): use.role for value, use in ledger.uses.items()}
         self._masks = {id(value.stored): as_exported(value, ledger) for value in ledger.uses}
+        self._frozen = {id(value.stored) for value in ledger.frozen}
+        self.computed: dict[str, Step] = {}
         self._aliases: dict[str, str] = {}
         self._behind_a_cost: set[str] = set()
         self._joins: dict[tuple[object, ...], str] = {}
@@ -52,7 +55,8 @@ class _Folder:
     def declared(self, stored: Stored) -> Stored:
         """With what it is in the export, which folding and resizing could otherwise hide."""
         role = self._roles.get(id(stored), "constant")
-        return stored._replace(role=role, mask=self._masks.get(id(stored)))
+        is_frozen = id(stored) in self._frozen
+        return stored._replace(role=role, frozen=is_frozen, mask=self._masks.get(id(stored)))
 
     def store(self, name: str, stored: Stored) -> None:
         self.stored[name], self.tensors[name] = self.declared(stored), stored.tensor
@@ -67,6 +71,7 @@ class _Folder:
         sources = inputs if reads_elements(step) else ()
         if self._changes_nothing(step):
             self._aliases[node.outputs[0]] = inputs[0]
+            self.computed[node.outputs[0]] = step
             return
         if step.outcome and step.outcome.macs != 0:
             self.macs[node.outputs[0]] = step.outcome.macs
@@ -81,6 +86,8 @@ class _Folder:
                 assert value.tensor is not None
                 mask = as_exported(value, self.ledger)
                 self.stored[value.name] = Stored(value.tensor, "constant", mask=mask)
+            if not sources or any(name in self.computed for name in step.node.inputs):
+                self.computed.update(dict.fromkeys(node.outputs, step))
             return
         node = with_subgraphs(node, lambda graph: map_stored(graph, self.declared))
         self.nodes += self._with_aliases_restored(self._chained(node))
@@ -150,4 +157,5 @@ def fold(ledger: Ledger) -> Folded:
             if layer.cost.macs != 0 or layer.parameters:
                 costly += layer.step.node.outputs
     graph = ledger.network.graph._replace(nodes=tuple(folder.nodes), stored=folder.stored)
-    return Folded(pruned(graph, costly), folder.tensors, folder.macs, folder.learned, folder.trunk)
+    graph = pruned(graph, costly)
+    return Folded(graph, folder.tensors, folder.macs, folder.learned, folder.trunk, folder.computed)

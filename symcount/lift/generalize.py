@@ -18,6 +18,7 @@ from symcount.graph import (
     map_sizes,
     map_stored,
 )
+from symcount.infer.trace import Step
 from symcount.ledger.selectors import node_matcher
 from symcount.lift import assumptions
 from symcount.lift.depth.rerolling import Rolled
@@ -104,7 +105,12 @@ def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
 
 
 def generalize(
-    network: Network, exported: Facts, rolled: Rolled, options: LiftOptions, reach: Reach
+    network: Network,
+    exported: Facts,
+    computed: Mapping[str, Step],
+    rolled: Rolled,
+    options: LiftOptions,
+    reach: Reach,
 ) -> Network:
     if any(info.role == "batch" for info in network.symbols.values()):
         reach = reach._replace(batch=False)  # it is dynamic already
@@ -113,7 +119,7 @@ def generalize(
     solver = Solver(known | {f"i_{name}": 0 for name in known})
     for condition in exported.conditions:
         solver.assume(condition)
-    interpreter = LiftingInterpreter(solver, exported, options)
+    interpreter = LiftingInterpreter(solver, exported, computed, options)
     inputs = _with_unknown_axes(solver, network, reach)
     inputs |= {name: inputs[kept] for name, kept in rolled.twins.items()}
     source = rolled.graph._replace(inputs=inputs)

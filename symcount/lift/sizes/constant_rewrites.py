@@ -24,7 +24,7 @@ class Site:
     ) -> None:
         self.node = node
         self.inputs = inputs
-        self.given = given  # the operands and attributes, as exported
+        self.given = given  # the operands and attributes: numbers, unless the file computes them
         self.made = made
         self.shape = inputs[0].shape if inputs and inputs[0] else ()
 
@@ -73,7 +73,10 @@ class Rewriter:
     def reshape(self, site: Site) -> Changes:
         if 0 in site.made[0]:
             return {}
-        return {"shape": lifted_target(self.solver, site.shape, site.made[0]), "allowzero": None}
+        given = site.given.get("shape", ())
+        computed = {axis for axis, size in enumerate(given) if size == -1 or self.solver.free(size)}
+        target = lifted_target(self.solver, site.shape, site.made[0], computed)
+        return {"shape": target, "allowzero": None}
 
     def flatten(self, site: Site) -> Changes:
         axis = site.given.get("axis", 1)
@@ -107,7 +110,7 @@ class Rewriter:
         steps = site.given.get("steps") or (1,) * len(starts)
         for n, (axis, step) in enumerate(zip(axes, steps, strict=True)):
             size = site.shape[axis]
-            if not self.solver.free(size) or step < 0:
+            if not self.solver.free(size) or step < 0 or self.solver.free(starts[n], ends[n]):
                 continue
             if site.made[0][axis] == 1 != self.solver.exported(size):
                 starts[n], ends[n] = self._one_element(size, starts[n])
@@ -138,6 +141,9 @@ class Rewriter:
             return {}
         if set(lengths) == {1}:
             self.solver.pin(size)
+            return {}
+        given = site.given.get("split", ())
+        if self._follows_the_input(size) and (not given or self.solver.free(*given)):
             return {}
         if len(set(lengths)) == 1:
             return {"split": (ratio(size, len(lengths)),) * len(lengths), "num_outputs": None}
@@ -182,6 +188,8 @@ class Rewriter:
 
     def _resized(self, site: Site, axis: int, target: Dim) -> Dim:
         size, exported = site.shape[axis], self.solver.exported
+        if self.solver.free(target):
+            return target
         if exported(size) == target:
             return size
         if not isinstance(target, int) or not isinstance(exported(size), int):

@@ -1,6 +1,6 @@
 """The ordinary walk, over a graph whose baked numbers turn into unknowns as it reaches them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from symcount.dims import Dim, Facts, symbol
 from symcount.graph import Graph, Node, Shape, Stored, Tensor, with_subgraphs
@@ -9,6 +9,7 @@ from symcount.infer.trace import Step, Value
 from symcount.lift.fold import pruned
 from symcount.lift.options import LiftOptions
 from symcount.lift.sizes.axis_usage import Evidence
+from symcount.lift.sizes.computed import Recomputer
 from symcount.lift.sizes.constant_rewrites import REWRITES, Changes, Rewriter, Site
 from symcount.lift.sizes.unknowns import BatchMismatchError, Kind, Solver
 from symcount.ops import Outcome, Rule, find_rule
@@ -18,13 +19,16 @@ _OPERANDS_AS_INPUTS = 13  # the opset from which Split and Squeeze take theirs s
 
 
 class LiftingInterpreter(Interpreter):
-    def __init__(self, solver: Solver, exported: Facts, options: LiftOptions) -> None:
+    def __init__(
+        self, solver: Solver, exported: Facts, computed: Mapping[str, Step], options: LiftOptions
+    ) -> None:
         super().__init__(solver)
         self.solver = solver
         self.evidence = Evidence(solver)
         self.rewriter = Rewriter(solver, self.evidence, options)
         self.lifted: dict[int, Graph] = {}  # by the `id` of the graph as it was
         self._exported = exported
+        self._recomputer = Recomputer(solver, computed)
         self._building: list[tuple[list[Node], dict[str, Stored]]] = []
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
@@ -61,6 +65,7 @@ class LiftingInterpreter(Interpreter):
     def visit(self, node: Node, scope: Scope) -> Step:
         is_shaped = all(scope[name].tensor is not None for name in filter(None, node.inputs))
         if is_shaped and (rule := find_rule(node)):
+            node = self._with_computed_constants(node, scope)
             node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
             node = self._with_batch_restored(node, scope)
         elif repeat := node.attrs.get("repeat"):
@@ -89,6 +94,18 @@ class LiftingInterpreter(Interpreter):
             if value and (tensor := value.tensor):
                 value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
         return [value.tensor if value else None for value in values]
+
+    def _with_computed_constants(self, node: Node, scope: Scope) -> Node:
+        """What the file computes from the input's size follows it, with no assumption."""
+        inputs = list(node.inputs)
+        for slot, name in enumerate(inputs):
+            stored = scope[name].stored if name else None
+            if stored and (tensor := self._recomputer.tensor(name, scope)):
+                own = stored._replace(tensor=tensor)
+                if tensor.shape != stored.tensor.shape and tensor.value is None:
+                    own = self._with_unknown_axes(own, Kind.CONSTANT)
+                inputs[slot] = self._add(f"{name}@computed@{node.outputs[0]}", own, scope)
+        return node._replace(inputs=tuple(inputs))
 
     def _with_own_constants(self, node: Node, rule: Rule, scope: Scope) -> Node:
         """Copies, with unknown axes, of the small constants that the node uses as tensors."""
@@ -122,7 +139,7 @@ class LiftingInterpreter(Interpreter):
             exported = list(map(self._as_exported, tensors))
             with self._exported.in_force():
                 made = [tensor.shape for tensor in rule.apply(node, exported).outputs]
-            given = {**node.attrs, **rule.arguments(node, exported)[1]}
+            given = {**node.attrs, **rule.arguments(node, tensors)[1]}
             changes |= rewrite(self.rewriter, Site(node, tensors, given, made))
         return self._changed(node, rule, changes, scope) if changes else node
 

@@ -6,7 +6,7 @@ alone, so a head size that happens to equal the sequence length misleads nothing
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 from symcount.dims import Dim, is_whole, prod, quotient, ratio
@@ -19,9 +19,13 @@ def _whole_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     return result if result is not None and is_whole(result) else None
 
 
-def _split(solver: Solver, size: Dim, outer: Dim, inner: Dim) -> tuple[Dim, Dim]:
+def _split(
+    solver: Solver, size: Dim, outer: Dim, inner: Dim, keeps_outer: bool = False
+) -> tuple[Dim, Dim]:
     if not solver.free(size):
         return outer, inner
+    if keeps_outer and solver.free(size, kinds=[Kind.INPUT]):
+        return outer, ratio(size, outer)
     inner = solver.fresh(inner, Kind.FACTOR)
     if solver.free(size, kinds=[Kind.INPUT]):  # windows and patches stay; their number grows
         outer = ratio(size, inner)
@@ -52,7 +56,9 @@ def _takes_unit(
     return counts_windows or target[axis] == 1 or axis == len(target) - 2
 
 
-def _regrouped(solver: Solver, source: Shape, target: Shape) -> list[list[Dim]] | None:
+def _regrouped(
+    solver: Solver, source: Shape, target: Shape, computed: Collection[int]
+) -> list[list[Dim]] | None:
     """The factors of each target axis, or `None` if the two shapes cannot be lined up."""
     waiting = deque(f for size in source for f in solver.factors(size) if f != 1)
     groups: list[list[Dim]] = []
@@ -65,7 +71,8 @@ def _regrouped(solver: Solver, source: Shape, target: Shape) -> list[list[Dim]] 
                 group.append(size)
                 wanted = rest
             elif (inner := _whole_quotient(exported, wanted)) is not None:
-                outer, inner = _split(solver, size, wanted, inner)
+                keeps_outer = axis not in computed and axis + 1 in computed
+                outer, inner = _split(solver, size, wanted, inner, keeps_outer)
                 group.append(outer)
                 waiting.appendleft(inner)
                 wanted = 1
@@ -115,11 +122,14 @@ def _matched_at_the_ends(solver: Solver, source: Shape, target: Shape) -> Shape:
     return (*front, *middle, *back)
 
 
-def lifted_target(solver: Solver, source: Shape, target: Shape) -> Shape:
-    """`target`, the exported shape of a Reshape's output, in the unknowns of `source`."""
+def lifted_target(solver: Solver, source: Shape, target: Shape, computed: Collection[int]) -> Shape:
+    """`target`, the exported shape of a Reshape's output, in the unknowns of `source`.
+
+    The file works out the `computed` axes itself, so they are the ones that follow the input.
+    """
     if not solver.free(*source):
         return target
-    groups = _regrouped(solver, source, target)
+    groups = _regrouped(solver, source, target, computed)
     if groups is None:
         return _matched_at_the_ends(solver, source, target)
     groups = _with_lone_windows(solver, groups)

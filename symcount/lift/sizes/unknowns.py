@@ -56,6 +56,7 @@ class Solver(Facts):
         self.bound: dict[str, Dim] = {}
         self.defaults: list[tuple[Dim, Dim]] = []  # equations to apply if nothing else does
         self.guards_batch = False
+        self._inputs: list[str] = []
         self._serials: dict[str, int] = {}
         self._exported: dict[Dim, Dim] = {}
         self._factors: dict[Dim, tuple[Dim, ...]] = {}
@@ -71,6 +72,8 @@ class Solver(Facts):
         name = f"?{len(self.kinds)}"
         self.numbers[name], self.kinds[name] = factor.numerator, kind
         self._serials[name] = len(self._serials)
+        if kind == Kind.INPUT:
+            self._inputs.append(name)
         return symbol(name) * scale(number, 1 / factor)
 
     def exported(self, size: Dim) -> Dim:
@@ -102,6 +105,9 @@ class Solver(Facts):
         return sorted(
             (n for n in names if self.kinds.get(n) in wanted), key=self._serials.__getitem__
         )
+
+    def has_input_axes(self) -> bool:
+        return any(self.kinds[n] == Kind.INPUT and n not in self.bound for n in self._inputs)
 
     def unknown(self, size: Dim, *kinds: Kind) -> str | None:
         """The one free unknown that the size is, if it is that and of one of these kinds."""
