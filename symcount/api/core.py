@@ -138,11 +138,11 @@ class ModelCore:
         declared = self.network.graph.inputs
         shapes = input_shapes(self.network, self.settings.inputs)
         undeclared = {name: shape for name, shape in shapes.items() if declared[name] is None}
-        key = (self.lift_options, self.overrides[1:], *undeclared.items())
+        key = (self.lift_options, self.overrides, *undeclared.items())
         if key not in self._lifts:
             with self.naming_errors():
                 network = apply(self.network, Settings({}, undeclared), fill=False).network
-                plain = Ledger(network, trace(network.graph), self.overrides._replace(freeze=()))
+                plain = Ledger(network, trace(network.graph), self.overrides)
                 self._lifts[key] = lift(plain, self.lift_options)
         return self._lifts[key]
 
@@ -193,7 +193,9 @@ class ModelCore:
             walked = trace(sized.network.graph, sized.values)
         except SizeError as error:
             raise SizeError(f"{error}{self._advice(sized)}") from None
-        return self._ledger_class(sized.network, walked, self.overrides, sized.notes)
+        is_lifted = self.network.is_export and not sized.network.is_export
+        overrides = Overrides() if is_lifted else self.overrides  # lifting has applied them
+        return self._ledger_class(sized.network, walked, overrides, sized.notes)
 
     def _advice(self, sized: Sized) -> str:
         """The conditions that these sizes break, which tell how to mend them."""

@@ -18,8 +18,8 @@ MAX_REWALKS = 2_000  # of a loop's body, after its first
 MAX_REWALKED_NODES = 200_000
 _MOST_NAMED_ELEMENTS = 8
 _USUAL_SYMBOL = re.compile(r"[BDHWSdL]\d*")  # a tensor's name that is taken
-# What a rule raises on inputs or attributes that its operator does not allow.
-MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
+# A rule raises these on a node that its operator does not allow, and also where it has a bug.
+BUGS = (TypeError, LookupError, AttributeError)
 
 
 class Scope(dict[str, Value]):
@@ -173,11 +173,12 @@ class Interpreter:
         except UndeterminedError as reason:
             step.outcome = resized_by_data(step)
             step.problem = "" if step.outcome else str(reason)
-        except MALFORMED as error:
+        except (ValueError, ArithmeticError, *BUGS) as error:
             shapes = ", ".join(show_shape(t.shape) if t else "none" for t in step.tensors)
             raise SizeError(
                 f"the inputs ({shapes}) or attributes are not valid for this operator; "
-                "check the input sizes, or export the model again"
+                "check the input sizes, or export the model again. If ONNX Runtime runs it, "
+                f"report this as a bug in symcount ({type(error).__name__} in the rule)"
             ) from error
 
     def _take_stock(self, step: Step, scope: Scope) -> None:

@@ -9,7 +9,7 @@ from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.substitution import coefficients
 from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import Network
-from symcount.infer.interpreter import trace
+from symcount.infer.interpreter import BUGS, trace
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
 from symcount.lift.depth.rerolling import Rolled, roll
@@ -26,7 +26,7 @@ def _checked(lifted: Network, plain: Ledger) -> Ledger:
     """The lift's ledger, if it gives back the export at its own size and holds when grown."""
     ledger = Ledger(lifted, trace(lifted.graph))
     values = {name: s.value for name, s in lifted.symbols.items() if s.value is not None}
-    for metric in ("params", "macs"):
+    for metric in ("params", "frozen", "macs"):
         mine, theirs = getattr(ledger.totals, metric), getattr(plain.totals, metric)
         if substitute(mine, values) != theirs or ledger.uncounted:
             raise SymcountError(f"the result's {metric} differ from the export's")
@@ -82,6 +82,8 @@ def _attempts(plain: Ledger, options: LiftOptions) -> Network:
             except UnknownNameError:
                 raise
             except _UNLIFTABLE as error:
+                if isinstance(error.__cause__, BUGS):  # the export itself has passed these rules
+                    raise error.__cause__ from None
                 problem = problem or error
     raise SymcountError(str(problem)) from problem
 

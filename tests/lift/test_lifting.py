@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 import sympy
 
 import symcount
+from symcount.lift.sizes.unknowns import Solver
 from tests.graphs import Builder, runtime_shapes
 from tests.lift import networks
 from tests.lift.networks import conv, decoder, resnet
@@ -140,3 +142,45 @@ def test_sizes_that_cannot_be_are_refused(command, saved, flag, message):
     done = command("count", saved(decoder()[0]), "--set=B=2", flag)
     assert done.status == 2
     assert message in done.err
+
+
+def residual_mlp(types):
+    net = Builder(opset=21)
+    x = net.input("x", 1, 16)
+    for block, dtype in enumerate(types):
+        weight = net.weight(16, 16) if dtype == "float32" else net.constant(np.eye(16), dtype)
+        if dtype != "float32":
+            weight = net.DequantizeLinear(weight, 0.1)
+        x = net.Add(x, net.Relu(net.MatMul(x, weight, name=f"/layers.{block}/MatMul")))
+    return net.model(x)
+
+
+@pytest.mark.parametrize("frozen", [[0], [0, 1, 2], [2], [5], [1, 2, 3, 4, 5]])
+def test_frozen_blocks_are_not_rolled_with_trainable_ones(command, saved, frozen):
+    path = saved(residual_mlp(["float32"] * 6))
+    flags = [f"--freeze=layers.{block}" for block in frozen]
+    answer = json.loads(command("memory", path, "--train", *flags, "--format=json").out)
+    assert answer["bytes"]["gradients"] == (6 - len(frozen)) * 16 * 16 * 4
+
+
+def test_added_blocks_are_trainable_after_frozen_first_ones(command, saved):
+    flags = "--freeze=layers.0", "--freeze=layers.1", "--set=L=9", "--format=json"
+    answer = json.loads(command("count", saved(residual_mlp(["float32"] * 4)), *flags).out)
+    assert answer["totals"]["trainable"] == 7 * 16 * 16
+
+
+def test_blocks_keep_their_own_data_types(command, saved):
+    path = saved(residual_mlp(["int16", "int16", "int8", "int8", "int8"]))
+    weights = json.loads(command("memory", path, "--format=json").out)["bytes"]["weights"]
+    assert 0 <= weights - 7 * 16 * 16 <= 5 * 4  # the scales may count too
+
+
+@pytest.mark.parametrize("bug", [TypeError, AttributeError, KeyError])
+@pytest.mark.parametrize("place", ["resolve", "equal"])  # outside a rule, and inside one
+def test_a_bug_in_lifting_is_not_taken_for_bad_input(monkeypatch, bug, place):
+    def broken(*_):
+        raise bug
+
+    monkeypatch.setattr(Solver, place, broken)
+    with pytest.raises(bug):
+        symcount.load(resnet()[0]).formula()

@@ -1,6 +1,7 @@
 """Rolling each stage into a `Repeat`, so that its blocks are lifted and counted once."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise, product
@@ -101,7 +102,33 @@ def _plan(trunk: Trunk, stage: Stage, chain: list[Block]) -> _Plan | None:
         grows = growth is not None and any(size != 0 for shape in growth for size in shape)
         if growth is not None and grows == stage.grows and not (grows and cycle > 1):
             plans.append(_Plan(before, blocks, after, cycle, results, growth if grows else ()))
-    return min(plans, key=lambda p: (p.before + p.after + p.cycle, -p.cycle), default=None)
+    best = min(plans, key=lambda p: (p.before + p.after + p.cycle, -p.cycle), default=None)
+    return best and _stored_alike(trunk, best)
+
+
+def _stored_alike(trunk: Trunk, plan: _Plan) -> _Plan:
+    """Keep blocks apart whose weights have another type, or are frozen when the others are not."""
+    stored = trunk.folded.graph.stored
+    kinds = [
+        Counter(
+            (stored[n].tensor.dtype, stored[n].frozen, stored[n].tensor.rank)
+            for n in block.private
+            if n in stored and n in trunk.folded.learned
+        )
+        for block in plan.rolled
+    ]
+    spans, start = [], 0
+    for end in range(1, len(kinds) + 1):
+        if end - 1 - plan.cycle >= start and kinds[end - 1] != kinds[end - 1 - plan.cycle]:
+            start = end - plan.cycle
+        spans.append((end - start, start, end))
+    _, start, end = max(spans)
+    return plan._replace(
+        before=plan.before + start,
+        rolled=plan.rolled[start:end],
+        after=plan.after + len(kinds) - end,
+        results=plan.results[start:end],
+    )
 
 
 def _without_a_head(trunk: Trunk, chain: list[Block]) -> list[Block]:

@@ -84,7 +84,7 @@ class Recomputer:
         return lifted._replace(shape=tuple(map(self.solver.resolve, lifted.shape)))
 
     def _apply(self, step: Step) -> tuple[Tensor, ...]:
-        inputs = [value and self._tensors[value] for value in step.inputs]
+        inputs = [self._tensors[value] if value else None for value in step.inputs]
         if step.rule is None or inputs == step.tensors:
             return ()
         try:

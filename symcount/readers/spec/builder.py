@@ -107,7 +107,7 @@ class Builder:
         tensors = [ref.tensor if ref else None for ref in inputs]
         try:
             made = rule.apply(node, tensors).outputs
-        except (TypeError, ValueError, LookupError, ArithmeticError, UndeterminedError):
+        except (ValueError, ArithmeticError, UndeterminedError):
             shapes = ", ".join(show_shape(tensor.shape) for tensor in tensors if tensor)
             raise SymcountError(f"its sizes do not fit a {node.op} of {shapes}") from None
         self.nodes.append(node)
