@@ -48,5 +48,5 @@ def device_named(name: str) -> Device:
     if _key(name) in known:
         return known[_key(name)]
     if re.fullmatch(r"[\d.]+\s*[kmgt]i?b?", name.strip().lower()):
-        return Device(f"a device of {name.strip()}", int(quantity(name, of_bytes=True)))
+        return Device(f"a device of {name.strip()}", int(quantity(name, "bytes")))
     raise unknown_name("device", name, [*devices(), "24GiB"])

@@ -39,7 +39,7 @@ def compute_optimal(
     """By the loss law that `fit` is or names, or by one fitted to a CSV of `runs`."""
     law = FITS[one_of("fit", fit, FITS)] if isinstance(fit, str) else fit
     law = law if runs is None else _fitted(runs)
-    compute = float(quantity(budget))
+    compute = float(quantity(budget, "FLOPs"))
     if compute < 1e6:
         raise SymcountError(f"{budget} FLOPs train nothing; give a budget like 1e21")
     both = law.alpha + law.beta
@@ -54,13 +54,13 @@ def flops_for_a_token(meter: Meter) -> Dim:
     first = first_of(meter.ledger.trace.inputs)
     if is_integer(first.dtype):
         return ratio(meter.size("training_flops"), prod(first.shape))
-    return 6 * meter.size("params")
+    return 6 * meter.size("active_params")
 
 
-def trained(solution: Solution, per_token: Dim, optimum: Optimum) -> Solution:
-    """The solution with the tokens that the budget pays for, and the loss that they give."""
+def trained(solution: Solution, metric: str, per_token: Dim, optimum: Optimum) -> Solution:
+    """The solution with the tokens that the budget pays for, and their loss. `metric` is N."""
     sizes = {name: from_decimal(value) for name, value in solution.set.items()}
-    params = solution.totals["params"]
+    params = solution.totals[metric]
     assert isinstance(params, int)
     flops = as_number(substitute(per_token, sizes)) or 6 * params
     tokens = max(int(optimum.compute / flops), 1)

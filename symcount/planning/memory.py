@@ -125,7 +125,7 @@ def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim])
 def _set_aside(reserve: str | int | None, device: Device | None) -> int:
     if reserve is None:
         return _RESERVE if device and device.bandwidth else 0
-    amount = quantity(reserve, of_bytes=True)
+    amount = quantity(reserve, "bytes")
     if isinstance(reserve, str) and reserve.strip()[-1].isdigit() and 0 < amount < 2**20:
         raise SymcountError(f"--reserve {reserve} has no unit; write it like {reserve}GiB")
     return int(amount)

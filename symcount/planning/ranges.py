@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -29,6 +29,10 @@ class Axis(NamedTuple):
             chosen = integers(self.numerators)[positions]
         return Exact.of(chosen, self.denominator)
 
+    def ascending(self) -> "Axis":
+        is_range = isinstance(self.numerators, range)
+        return self if is_range else self._replace(numerators=sorted(self.numerators))
+
     def value(self, position: int) -> Fraction:
         return Fraction(self.numerators[position], self.denominator)
 
@@ -40,7 +44,7 @@ def stepped(start: Number, stop: Number, step: Number) -> Axis:
 
 
 def _listed(values: Iterable[Number]) -> Axis:
-    distinct = sorted(set(values))
+    distinct = list(dict.fromkeys(values))
     scale = math.lcm(*(value.denominator for value in distinct))
     return Axis([int(value * scale) for value in distinct], scale)
 
@@ -73,7 +77,7 @@ def read_axis(name: str, given: Values, symbols: Mapping[str, SymbolInfo]) -> Ax
         axis = _listed(map(number, words if isinstance(words, Iterable) else [words]))
         if not axis.numerators:
             raise malformed
-        return axis
+        return axis.ascending() if isinstance(given, Set) else axis
     parts = [part.strip() for part in re.split(r":|\.\.", given)]
     if len(parts) > 3 or not all(parts) or (start := number(parts[0])) > (stop := number(parts[1])):
         raise malformed

@@ -27,6 +27,10 @@ from symcount.planning.targets import Target, read_target
 # Factors around the model's own proportions. A wider range is searched only if nothing fits.
 _SPREADS = (2, 8, 2**20)
 _MOST_SOLUTIONS = 1000
+_MIXTURE_NOTE = (
+    "N is the active parameters, which are what a token costs. The law does not credit the idle "
+    "experts, so a mixture should reach a lower loss."
+)
 _SCALES = 2.0 ** np.arange(-16, 24, 1 / 32)
 
 
@@ -46,7 +50,7 @@ class _Problem:
         self, meter: Meter, ranges: Mapping[str, Axis | None], targets: Sequence[Target]
     ) -> None:
         ledger = meter.ledger
-        self.ranges = ranges
+        self.ranges = {name: axis and axis.ascending() for name, axis in ranges.items()}
         self.targets = targets
         self.symbols = ledger.symbols
         self.conditions = [c for c in ledger.conditions if c.symbols <= ranges.keys()]
@@ -151,7 +155,9 @@ def solve(
     """`meter` must be of a ledger that is symbolic in the unknowns, the keys of `ranges`."""
     if count not in range(1, _MOST_SOLUTIONS + 1):
         raise SymcountError(f"--top must be from 1 to {_MOST_SOLUTIONS}, not {count}")
-    aim = [f"params={round(optimum.params)}"] if optimum else []
+    totals = meter.ledger.totals
+    size = "params" if totals.active == totals.params else "active_params"
+    aim = [f"{size}={round(optimum.params)}"] if optimum else []
     targets = [read_target(text, meter) for text in (*aim, *budgets)]
     problem = _Problem(meter, ranges, _ordered(targets, list(ranges)))
     for axes in problem.widening():
@@ -160,9 +166,12 @@ def solve(
             break
     shown = dict.fromkeys((*metrics, *(t.name for t in targets if t.name in METRICS)))
     solutions = [_solution(meter, _point(axes, positions), shown) for positions in found.positions]
+    notes = list(meter.notes)
+    if optimum and size != "params":
+        notes.append(_MIXTURE_NOTE)
     if optimum:
         per_token = flops_for_a_token(meter)
-        solutions = [trained(solution, per_token, optimum) for solution in solutions]
+        solutions = [trained(solution, size, per_token, optimum) for solution in solutions]
     return Solved(
         meter.ledger,
         solutions,
@@ -171,5 +180,5 @@ def solve(
         found.exhaustive,
         "" if solutions else problem.why_none(axes),
         optimum,
-        meter.notes,
+        notes,
     )

@@ -7,12 +7,17 @@ from symcount.dims import Dim, from_number, symbol
 from symcount.dims.parse import parse
 from symcount.errors import SymcountError
 from symcount.metrics.registry import METRICS, Meter, metric_named
-from symcount.planning.quantities import quantity
+from symcount.planning.quantities import Unit, quantity
 
 _RELATIONS = {
     "<=": "≤", "=<": "≤", "≤": "≤", "<": "<", ">=": "≥", "=>": "≥", "≥": "≥", ">": ">",
     "==": "≈", "=": "≈", "~=": "≈", "~": "≈", "≈": "≈",
 }  # fmt: skip
+_UNITS: dict[str, Unit] = {
+    **dict.fromkeys(("params", "weights", "trainable", "active_params"), "parameters"),
+    **dict.fromkeys(("macs", "decode_macs"), "MACs"),
+    **dict.fromkeys(("flops", "training_flops"), "FLOPs"),
+}
 _TARGET = re.compile(rf"([^<>=≤≥~≈]+)({'|'.join(_RELATIONS)})([^<>=≤≥~≈]+)")
 
 
@@ -40,6 +45,13 @@ def _measured(text: str, meter: Meter) -> tuple[str, Dim]:
     return name, meter.size(name)
 
 
+def _unit(name: str, meter: Meter) -> Unit:
+    if name in METRICS:
+        return "bytes" if METRICS[name].unit == "bytes" else _UNITS.get(name, "a plain number")
+    info = meter.ledger.symbols.get(name)
+    return "tokens" if info and info.role == "sequence" else "a plain number"
+
+
 def read_target(text: str, meter: Meter) -> Target:
     found = _TARGET.fullmatch(text.strip())
     if found is None:
@@ -48,5 +60,5 @@ def read_target(text: str, meter: Meter) -> Target:
             "with one --target for each budget"
         )
     name, size = _measured(found[1].strip(), meter)
-    amount = quantity(found[3], of_bytes=name in METRICS and METRICS[name].unit == "bytes")
+    amount = quantity(found[3], _unit(name, meter))
     return Target(name, size, _RELATIONS[found[2]], from_number(amount))

@@ -2,13 +2,16 @@
 
 import csv
 import io
+import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import mean, median
 from typing import NamedTuple
 
 from symcount.errors import SymcountError
-from symcount.planning.quantities import quantity
+from symcount.planning.quantities import Unit, quantity
 
 MAX_BYTES = 16 * 2**20
 _COLUMNS = {
@@ -17,7 +20,12 @@ _COLUMNS = {
     "flops": r"c|(total|train|training)?(flops?|compute)",
     "loss": r"(final|val|valid|validation|eval|test|train|training)?loss",
 }
-_SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean", "median")
+_UNITS: dict[str, Unit] = {"params": "parameters", "tokens": "tokens", "flops": "FLOPs"}
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    **dict.fromkeys(("total", "totals", "grand total", "sum"), sum),
+    **dict.fromkeys(("average", "mean"), mean),
+    "median": median,
+}
 _EXPECTED = "the header must name the columns params, tokens (or flops) and loss"
 
 
@@ -32,16 +40,30 @@ class _Column(NamedTuple):
     unit: float  # from a heading such as "params (M)"
 
 
-def _columns(header: list[str]) -> dict[str, list[_Column]]:
-    found: dict[str, list[_Column]] = {}
+def _columns(header: list[str]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
     for position, heading in enumerate(header):
-        name, _, note = heading.lower().replace("[", "(").partition("(")
-        unit = re.fullmatch(r"(?:in )?([kmbgt]|[mb]illion|trillion)s?[)\]]\s*", note)
+        name = re.sub(r"[\W_]", "", re.split(r"[(\[]", heading.lower())[0])
         for column, spellings in _COLUMNS.items():
-            if re.fullmatch(spellings, re.sub(r"[\W_]", "", name)):
-                scale = float(quantity("1" + unit[1])) if unit else 1
-                found.setdefault(column, []).append(_Column(position, scale))
+            if re.fullmatch(spellings, name):
+                found.setdefault(column, []).append(position)
     return found
+
+
+def _unit(heading: str, name: str) -> float:
+    """What a heading's brackets say of the scale: (M), (in billions), (1e6), (PFLOPs)."""
+    found = re.search(r"[(\[]\s*(?:in |[x×] ?)?(.*?)s?\s*[)\]]", heading.lower())
+    if found is None or name not in _UNITS:
+        return 1
+    note = found[1]
+    try:
+        return float(quantity(note if note[:1].isdigit() else f"1 {note}", _UNITS[name]))
+    except SymcountError:
+        if re.search(r"\d|log|day|hour|flop|byte|illion|thousand|^.i?b$", note):
+            raise SymcountError(
+                f"cannot read the unit of the column {heading!r}; write it like '{name} (M)'"
+            ) from None
+        return 1  # a remark, as in "params (non-embedding)"
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -49,10 +71,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     try:
-        for row in reader:
-            is_summary = any(cell.strip(" :").lower() in _SUMMARIES for cell in row)
-            if any(map(str.strip, row)) and not row[0].startswith("#") and not is_summary:
-                yield reader.line_num, row
+        yield from ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
     except csv.Error as error:
         raise SymcountError(f"line {reader.line_num}: {error}; check its quotes") from None
 
@@ -86,7 +105,7 @@ def _with_point(text: str, name: str, unit: float) -> str:
 def _number(cell: str, name: str, unit: float) -> float:
     text = _with_point(cell.strip(), name, unit)
     try:
-        value = float(quantity(text)) * unit
+        value = float(quantity(text, _UNITS.get(name, "a plain number"))) * unit
     except SymcountError:
         raise SymcountError(f"{name} must be a positive number, not {cell!r}") from None
     if value <= 0 or (name != "loss" and value < 1000):
@@ -102,31 +121,60 @@ def _needed(header: list[str]) -> dict[str, _Column]:
         if name not in columns:
             raise SymcountError(f"there is no {name} column; {_EXPECTED}")
         if len(columns[name]) > 1:
-            rivals = " and ".join(header[column.position] for column in columns[name])
+            rivals = " and ".join(header[position] for position in columns[name])
             raise SymcountError(f"the columns {rivals} could each be {name}; keep one")
-    return {name: columns[name][0] for name in ("params", amount, "loss")}
+    places = {name: columns[name][0] for name in ("params", amount, "loss")}
+    return {name: _Column(at, _unit(header[at], name)) for name, at in places.items()}
 
 
-def _run(row: list[str], header: list[str], columns: dict[str, _Column]) -> Run:
+def _numbers(row: list[str], header: list[str], columns: dict[str, _Column]) -> list[float]:
     is_short = any(column.position >= len(row) for column in columns.values())
     if is_short or any(map(str.strip, row[len(header) :])):
         raise SymcountError(
             f"it has {len(row)} cells and the header {len(header)}; "
             "give each run one line, and quote numbers that hold commas"
         )
-    params, amount, loss = (_number(row[at], name, unit) for name, (at, unit) in columns.items())
-    return Run(params, amount if "tokens" in columns else amount / (6 * params), loss)
+    return [_number(row[at], name, unit) for name, (at, unit) in columns.items()]
+
+
+def _is_comment(row: list[str], columns: dict[str, _Column]) -> bool:
+    is_label = all(column.position for column in columns.values())
+    return row[0].startswith("#") and not (is_label and row[0][1:].strip().isdigit())
+
+
+def _summarizes(row: list[str], numbers: list[float], above: list[list[float]]) -> bool:
+    """A cell such as "mean" may be a run's setting, so the numbers must bear it out."""
+    named = (_SUMMARIES.get(cell.strip(" :").lower()) for cell in row)
+    return len(above) > 3 and any(
+        all(
+            math.isclose(statistic([run[n] for run in above]), numbers[n], rel_tol=0.005)
+            for n in range(2 if statistic is sum else 3)
+        )
+        for statistic in filter(None, named)
+    )
 
 
 def _parsed(text: str) -> Iterator[Run]:
     delimiter, start, header = _find_header(text)
     columns = _needed(header)
-    for line, row in _rows(text, delimiter):
+    table: list[list[float]] = []
+    rows = [(line, row) for line, row in _rows(text, delimiter) if line > start and row != header]
+    labels = [next(filter(str.strip, row)).strip(" :").lower() for _, row in rows]
+    uses = Counter(labels)
+    for (line, row), label in zip(rows, labels, strict=True):
+        if _is_comment(row, columns):
+            continue
         try:
-            if line > start and row != header:
-                yield _run(row, header, columns)
+            numbers = _numbers(row, header, columns)
         except SymcountError as error:
+            if label in _SUMMARIES and uses[label] == 1:  # it sums up only some columns
+                continue
             raise error.at(f"line {line}") from None
+        is_near_end = line > rows[-1][0] - 2 * len(_SUMMARIES)
+        if not (is_near_end and _summarizes(row, numbers, table)):
+            table.append(numbers)
+    for params, amount, loss in table:
+        yield Run(params, amount if "tokens" in columns else amount / (6 * params), loss)
 
 
 def read_runs(path: str | Path) -> list[Run]:

@@ -43,6 +43,12 @@ def test_the_fit_finds_the_law_despite_a_stray_run(command, path):
         table("Params (M),Tokens (B),Loss", runs=[(n / 1e6, d / 1e9, x) for n, d, x in RUNS]),
         table("params,flops,loss", runs=[(n, 6 * n * d, x) for n, d, x in RUNS]),
         table("run,params,tokens,loss", "a,{},{},{}") + "Total,5100000000,178500000000,45\n",
+        table() + "Average,,3.1\n",
+        table("params,tokens,pooling,loss", "{},{},mean,{}"),
+        table("reduction,params,tokens,loss", "sum,{},{},{}"),
+        table("run,params,tokens,loss", "#7,{},{},{}") + "# more to come\n",
+        table("N (1e6),C (PFLOPs),loss", runs=[(n / 1e6, 6e-15 * n * d, x) for n, d, x in RUNS]),
+        table("params (non-embedding),tokens,loss (nats)"),
     ],
 )
 def test_files_as_people_save_them(path, text):
@@ -61,6 +67,8 @@ def test_files_as_people_save_them(path, text):
         (table() + '"1,400M",1e9,2.5\n', "may be a decimal one or not"),
         (table() + "125,1e9,2.5\n", "as 125000000 or 125M"),
         (table() + '"1e8,1e9,2.5\n', "check its quotes"),
+        (table("params,compute (PF-days),loss"), "cannot read the unit of the column"),
+        (table("pooling,params,tokens,loss", "mean,{},{},{}") + "mean,1e8,1e9,\n", "line 14: loss"),
         (table(runs=RUNS[:4]), "at least 6 runs, not 4"),
         (table(runs=[(n, 20 * n, 3.0) for n, _, _ in RUNS]), "rise in step"),
         (table(runs=[(n, d, 9 - loss) for n, d, loss in RUNS]), "does not fall"),

@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 
 import pytest
 import sympy
@@ -105,3 +106,15 @@ def test_bad_input(command, words, message):
     done = command("scale", "gpt2", *words)
     assert done.status == 2
     assert message in done.err
+
+
+def test_a_sweep_keeps_the_order_of_its_values(command):
+    lines = command("scale", "gpt2", "--sweep", "L=24,6,12").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["L", "24", "6", "12"]
+    assert lines[3].startswith("12,124439808,")
+
+
+def test_a_symbol_may_be_an_exponent():
+    law = symcount.load("gpt2").at(d="64*2**phi").scale(at={"phi": 3})
+    by_width = symcount.load("gpt2").scale(at={"d": 512}).exponents["params"]["d"]
+    assert law.exponents["params"]["phi"] == pytest.approx(by_width * 3 * math.log(2), rel=1e-4)

@@ -121,9 +121,37 @@ def test_bad_input(command, words, message):
     "text", ["7b", "7B", "7e9", "7G", "7000M", "7,000,000,000", "7_000_000_000", " 7 billion", 7e9]
 )
 def test_amounts_as_typed(text):
-    assert quantity(text) == 7 * 10**9
+    assert quantity(text, "parameters") == 7 * 10**9
 
 
 def test_bytes_as_typed():
-    amounts = [quantity(text, of_bytes=True) for text in ("24GB", "24 GiB", "24B", "1.5k")]
+    amounts = [quantity(text, "bytes") for text in ("24GB", "24 GiB", "24B", "1.5k")]
     assert amounts == [24 * 10**9, 24 * 2**30, 24, 1500]
+
+
+@pytest.mark.parametrize(
+    ("target", "metric", "most"),
+    [("macs<=100 GFLOPs", "macs", 50e9), ("flops<=50 GMACs", "flops", 100e9)],
+)
+def test_a_budget_in_flops_or_macs_is_converted(target, metric, most):
+    assert 0.9 * most < load("gpt2").solve("d,L", target).solutions[0].totals[metric] <= most
+
+
+@pytest.mark.parametrize("target", ["params<=2GB", "macs<=1B params", "peak_memory<=9 GFLOPs"])
+def test_a_budget_in_another_unit_is_refused(command, target):
+    done = command("solve", "gpt2", "--for", "d", "--target", target)
+    assert (done.status, done.out) == (2, "")
+    assert " is in " in done.err
+
+
+def test_listed_values_are_searched_in_any_order():
+    solved = load("gpt2").solve("L=48,2,24,6,12", "params<=200M")
+    assert solved.solutions[0].set == {"L": 12}  # GPT-2 has 124M; 24 blocks have 209M
+
+
+def test_a_mixture_pays_for_its_active_parameters():
+    solved = load("mixtral_8x7b").at(S=512).solve("d,L", compute=1e23)
+    best, optimum = solved.solutions[0], solved.optimum
+    assert best.totals["active_params"] == pytest.approx(optimum.params, rel=0.02)
+    assert best.tokens == pytest.approx(optimum.tokens, rel=0.05)
+    assert best.loss == pytest.approx(optimum.loss, abs=0.005)
