@@ -20,6 +20,7 @@ from symcount.ops import (  # noqa: F401  (importing a family registers its rule
     signals,
     slicing,
     training,
+    vendor_quantizers,
     views,
 )
 from symcount.ops.registry import (

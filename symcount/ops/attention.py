@@ -2,6 +2,7 @@
 
 from symcount.dims import Dim, divide_exactly, larger_of, prod, proves_at_least, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.traits import Attention, LinearAttention, Rotary
@@ -18,7 +19,7 @@ def by_head(x: Tensor, heads: Dim) -> Shape:
 @rule(
     "Attention",
     since=23,
-    others={3: "attention bias", 4: "initial state", 5: "initial state", 6: "index"},
+    others={3: Role.ATTENTION_BIAS, 4: Role.INITIAL_STATE, 5: Role.INITIAL_STATE, 6: Role.INDEX},
     sizes=["q_num_heads", "kv_num_heads"],
 )
 def attention(
@@ -34,7 +35,9 @@ def attention(
     kv_num_heads: Dim = 0,
     is_causal: int = 0,
     left_window_size: Dim = -1,
+    latent_size: Dim | None = None,
 ) -> Result:
+    """`latent_size` is not ONNX's. A spec gives it where keys and values come from a latent."""
     batch, heads, length, head = by_head(q, q_num_heads)
     key_batch, kv_heads, keys, key_head = by_head(k, kv_num_heads)
     value_batch, value_heads, values, value_head = by_head(v, kv_num_heads)
@@ -65,6 +68,7 @@ def attention(
         window=None if left_window_size == -1 else left_window_size + 1,
         mask=3 if mask else None,
         past=(4, 5) if past_key else (),
+        latent=latent_size,
     )
     return Result(
         apart if q.rank == 4 else (batch, length, heads * value_head),
@@ -80,7 +84,7 @@ def attention(
 @rule(
     "RotaryEmbedding",
     since=23,
-    others={1: "position table", 2: "position table", 3: "index"},
+    others={1: Role.POSITION_TABLE, 2: Role.POSITION_TABLE, 3: Role.INDEX},
     sizes=["num_heads"],
     trait=Rotary(),
 )
@@ -108,8 +112,8 @@ def flex_attention(q: Tensor, k: Tensor, v: Tensor) -> Result:
 _LINEAR_SIZES = ["q_num_heads", "kv_num_heads", "v_num_heads"]
 
 
-@rule("LinearAttention", others={3: "initial state"}, sizes=_LINEAR_SIZES)
-@rule("LinearAttention", domain=MICROSOFT, others={3: "initial state"}, sizes=_LINEAR_SIZES)
+@rule("LinearAttention", others={3: Role.INITIAL_STATE}, sizes=_LINEAR_SIZES)
+@rule("LinearAttention", domain=MICROSOFT, others={3: Role.INITIAL_STATE}, sizes=_LINEAR_SIZES)
 def linear_attention(
     q: Tensor,
     k: Tensor,

@@ -5,19 +5,20 @@ from typing import Any
 
 from symcount.dims import Dim, divide_exactly, prod, require_equal, total
 from symcount.graph import Shape, Stored, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Contraction, Copy, Lookup, Norm, Other
 
 ML = "ai.onnx.ml"
-_LINEAR = {"coefficients": "weight", "intercepts": "bias"}
-_KERNEL = {"coefficients": "weight", "support_vectors": "weight", "rho": "bias"}
-_CALIBRATION = {"prob_a": "weight", "prob_b": "bias"}
+_LINEAR = {"coefficients": Role.WEIGHT, "intercepts": Role.BIAS}
+_KERNEL = {"coefficients": Role.WEIGHT, "support_vectors": Role.WEIGHT, "rho": Role.BIAS}
+_CALIBRATION = {"prob_a": Role.WEIGHT, "prob_b": Role.BIAS}
 _THRESHOLDS = ("nodes_values", "nodes_values_as_tensor")
 _LEAVES = ("class_weights", "class_weights_as_tensor", "target_weights", "target_weights_as_tensor")
 _BRANCHES = "featureids truenodeids falsenodeids trueleafs falseleafs nodeids treeids hitrates"
 _TREES = {
-    **dict.fromkeys((*_THRESHOLDS, *_LEAVES, "nodes_splits", "leaf_weights"), "weight"),
-    **dict.fromkeys(("base_values", "base_values_as_tensor"), "bias"),
+    **dict.fromkeys((*_THRESHOLDS, *_LEAVES, "nodes_splits", "leaf_weights"), Role.WEIGHT),
+    **dict.fromkeys(("base_values", "base_values_as_tensor"), Role.BIAS),
     **dict.fromkeys((f"nodes_{name}" for name in _BRANCHES.split()), "tree structure"),
     **{
         f"{owner}_{name}": "tree structure"
@@ -98,7 +99,7 @@ def tree_classifier(x: Tensor, **attrs: Any) -> Result:
 @rule(
     "Scaler",
     domain=ML,
-    held={"offset": "statistic", "scale": "statistic"},
+    held={"offset": Role.STATISTIC, "scale": Role.STATISTIC},
     trait=Other("preprocessing"),
 )
 def rescaled(x: Tensor) -> Tensor:
@@ -107,7 +108,10 @@ def rescaled(x: Tensor) -> Tensor:
 
 @rule("Binarizer", domain=ML, trait=Other("preprocessing"))
 @rule(
-    "Imputer", domain=ML, held={"imputed_value_floats": "statistic"}, trait=Other("preprocessing")
+    "Imputer",
+    domain=ML,
+    held={"imputed_value_floats": Role.STATISTIC},
+    trait=Other("preprocessing"),
 )
 def replaced(x: Tensor) -> Result:
     return Result(x.shape)
@@ -127,7 +131,12 @@ def one_hot_encoder(x: Tensor, *, cats_int64s: Sized = (), cats_strings: Sized =
     return Tensor((*x.shape, len(cats_int64s or cats_strings)))
 
 
-@rule("ArrayFeatureExtractor", domain=ML, others={0: "constant", 1: "index"}, trait=Lookup(axis=-1))
+@rule(
+    "ArrayFeatureExtractor",
+    domain=ML,
+    others={0: Role.CONSTANT, 1: Role.INDEX},
+    trait=Lookup(axis=-1),
+)
 def extract_features(x: Tensor, indices: Tensor) -> Result:
     return Result((*(x.shape[:-1] or (1,)), indices.size))
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from symcount.dims import Dim, divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.common.window import Window
 from symcount.ops.elementwise import fused_activation
@@ -48,7 +49,7 @@ def conv_transpose(
     return Result((batch, filters, *size), macs=macs, summed=summed, trait=trait)
 
 
-@rule("DeformConv", weights=1, biases=3, others={2: "constant", 4: "mask"})
+@rule("DeformConv", weights=1, biases=3, others={2: Role.CONSTANT, 4: Role.MASK})
 def deform_conv(
     x: Tensor,
     w: Tensor,
@@ -67,8 +68,8 @@ def deform_conv(
     return result
 
 
-@rule("CausalConvWithState", weights=1, biases=2, others={3: "initial state"})
-@rule("CausalConvWithState", domain=MICROSOFT, weights=1, biases=2, others={3: "initial state"})
+@rule("CausalConvWithState", weights=1, biases=2, others={3: Role.INITIAL_STATE})
+@rule("CausalConvWithState", domain=MICROSOFT, weights=1, biases=2, others={3: Role.INITIAL_STATE})
 def causal_conv(
     x: Tensor,
     w: Tensor,

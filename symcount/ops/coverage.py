@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from symcount.ops import registered
 
-_BUILT_IN = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
-_RUNTIME = ("com.microsoft", "com.microsoft.nchwc")
+# Read on import, so that a user's later rules are left out.
+_DOMAINS = sorted({domain for domain, _ in registered()})
 
 
 def _section(domain: str, ops: Iterable[str]) -> str:
@@ -16,8 +16,7 @@ def _section(domain: str, ops: Iterable[str]) -> str:
 
 def coverage() -> str:
     return "\n".join(
-        _section(domain, (op for own, op in registered() if own == domain))
-        for domain in (*_BUILT_IN, *_RUNTIME)
+        _section(domain, (op for own, op in registered() if own == domain)) for domain in _DOMAINS
     )
 
 

@@ -16,6 +16,7 @@ from symcount.dims import (
 )
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
+from symcount.graph.roles import Role
 from symcount.ops.common.elements import MAX_EVALUATED, broadcast_elements
 from symcount.ops.common.scalars import as_dim, before_rounding, on_either
 from symcount.ops.common.shapes import axis_in, only
@@ -58,7 +59,7 @@ def _nth(first: Dim, step: Dim, n: int) -> Dim:
     return first + n * step
 
 
-@rule("Range", others=dict.fromkeys(range(3), "constant"), trait=Source("range"))
+@rule("Range", others=dict.fromkeys(range(3), Role.CONSTANT), trait=Source("range"))
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if not (start.value and limit.value and delta.value):
         return Tensor((data_size("range_length", "the length of a range"),), start.dtype)
@@ -88,12 +89,17 @@ def multinomial(x: Tensor, *, sample_size: int = 1, dtype: int = 6) -> Tensor:
     return Tensor((x.shape[0], sample_size), from_code(dtype))
 
 
-@rule("OneHot", operands={1: "depth"}, others={0: "index", 2: "constant"}, trait=Other("one-hot"))
+@rule(
+    "OneHot",
+    operands={1: "depth"},
+    others={0: Role.INDEX, 2: Role.CONSTANT},
+    trait=Other("one-hot"),
+)
 def one_hot(indices: Tensor, values: Tensor, *, depth: Shape, axis: int = -1) -> Tensor:
     axis, classes = axis_in(indices.rank + 1, axis), floor(as_dim(only(depth)))
     return Tensor((*indices.shape[:axis], classes, *indices.shape[axis:]), values.dtype)
 
 
-@rule("TfIdfVectorizer", held={"weights": "statistic"}, trait=Other("text"))
+@rule("TfIdfVectorizer", held={"weights": Role.STATISTIC}, trait=Other("text"))
 def ngram_counts(x: Tensor, *, ngram_indexes: Sequence[int]) -> Tensor:
     return Tensor((*x.shape[:-1], max(ngram_indexes) + 1))

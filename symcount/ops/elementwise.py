@@ -9,6 +9,7 @@ from symcount.dims import ceiling, floor, larger_of
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Tensor
 from symcount.graph.dtypes import from_code, is_float
+from symcount.graph.roles import Role
 from symcount.ops.common import scalars
 from symcount.ops.common.elements import broadcast_elements
 from symcount.ops.common.scalars import at_least, equal, negate, on_either
@@ -120,8 +121,10 @@ def relu(x: Tensor) -> Tensor:
 
 
 @rule("Gelu", trait=activation("gelu"))
-def gelu(x: Tensor, *, approximate: str = "none") -> Result:
-    return Result(x.shape, trait=activation("gelu_tanh" if approximate == "tanh" else "gelu"))
+def gelu(x: Tensor, *, approximate: str = "none", unfused: int = 0) -> Result:
+    """`unfused` is not ONNX's. A spec gives it for the "gelu_new" of transformers."""
+    function = "gelu_tanh" if approximate == "tanh" else "gelu"
+    return Result(x.shape, trait=Activation(function, unfused=bool(unfused)))
 
 
 _add = _folded(_either(operator.add))
@@ -148,12 +151,12 @@ def bit_shift(x: Tensor, bits: Tensor, *, direction: str) -> Tensor:
     return combine(_either(operator.mul if direction == "LEFT" else operator.floordiv), x, factor)
 
 
-@rule("Where", others={0: "mask"}, trait=Elementwise("where", "condition"))
+@rule("Where", others={0: Role.MASK}, trait=Elementwise("where", "condition"))
 def where(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return combine(scalars.choose, condition, chosen, otherwise, dtype=chosen.dtype)
 
 
-@rule("Clip", since=11, others={1: "constant", 2: "constant"}, trait=activation("clip"))
+@rule("Clip", since=11, others={1: Role.CONSTANT, 2: Role.CONSTANT}, trait=activation("clip"))
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     x = combine(scalars.larger, x, low._replace(shape=())) if low else x
     return combine(scalars.smaller, x, high._replace(shape=())) if high else x
@@ -183,7 +186,7 @@ def cast(x: Tensor, *, to: int) -> Tensor:
     return _converted(x, from_code(to))
 
 
-@rule("CastLike", others={1: "constant"}, trait=Convert())
+@rule("CastLike", others={1: Role.CONSTANT}, trait=Convert())
 def cast_like(x: Tensor, like: Tensor) -> Tensor:
     return _converted(x, like.dtype)
 

@@ -3,6 +3,7 @@
 from symcount.dims import require_equal
 from symcount.errors import SizeError
 from symcount.graph import Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.elements import select
 from symcount.ops.common.shapes import axis_in, known_ints, require_shape, with_size
 from symcount.ops.registry import Result, rule
@@ -21,18 +22,18 @@ def gathered(table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     return select(table, shape, {axis: [index % rows for index in picked]})
 
 
-@rule("Gather", weights=0, others={1: "index"}, trait=Lookup())
+@rule("Gather", weights=0, others={1: Role.INDEX}, trait=Lookup())
 def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
     return Result(gathered(table, indices, axis), trait=Lookup(axis=axis_in(table.rank, axis)))
 
 
-@rule("GatherElements", others={1: "index"}, trait=Lookup())
+@rule("GatherElements", others={1: Role.INDEX}, trait=Lookup())
 def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
     picked = gathered(x, indices) if x.rank == 1 else indices.shape
     return Result(picked, trait=Lookup(axis=axis_in(x.rank, axis)))
 
 
-@rule("GatherND", weights=0, others={1: "index"}, trait=Lookup())
+@rule("GatherND", weights=0, others={1: Role.INDEX}, trait=Lookup())
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
     (depth,) = known_ints(indices.shape[-1:], "indices")
     for ours, theirs in zip(x.shape[:batch_dims], indices.shape[:batch_dims], strict=True):
@@ -42,12 +43,12 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
     )
 
 
-@rule("ReverseSequence", others={1: "index"}, trait=Copy())
+@rule("ReverseSequence", others={1: Role.INDEX}, trait=Copy())
 def reverse_sequence(x: Tensor, lengths: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("TensorScatter", others={0: "initial state", 2: "index"}, trait=Copy("scatter"))
+@rule("TensorScatter", others={0: Role.INITIAL_STATE, 2: Role.INDEX}, trait=Copy("scatter"))
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int = -2
 ) -> Result:
@@ -56,7 +57,7 @@ def tensor_scatter(
     return Result(cache.shape)
 
 
-@rule("ScatterND", "ScatterElements", "Scatter", others={1: "index"}, trait=Copy("scatter"))
+@rule("ScatterND", "ScatterElements", "Scatter", others={1: Role.INDEX}, trait=Copy("scatter"))
 def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     """Exporters use it to change one size in a shape, so the elements of a vector are kept."""
     places = [index for index in indices.value or () if isinstance(index, int)]

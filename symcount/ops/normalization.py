@@ -2,6 +2,7 @@
 
 from symcount.dims import divide_exactly
 from symcount.graph import Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axis_in, broadcast, require_shape
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Norm
@@ -13,7 +14,7 @@ EPSILON = 1e-5
     "BatchNormalization",
     weights=1,
     biases=2,
-    others={3: "statistic", 4: "statistic"},
+    others={3: Role.STATISTIC, 4: Role.STATISTIC},
     trait=Norm("batch"),
 )
 def batch_norm(

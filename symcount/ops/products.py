@@ -5,6 +5,7 @@ from collections import Counter
 from symcount.dims import Dim, prod, ratio, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import MULTIPLY, Contraction, Other, Reduction, Trait, View
@@ -73,7 +74,7 @@ def einsum(*inputs: Tensor, equation: str) -> Result:
     return Result(tuple(sizes[label] for label in result), macs=macs, summed=summed, trait=trait)
 
 
-@rule("GroupedMatMul", weights=1, biases=3, others={2: "index"}, trait=Contraction())
+@rule("GroupedMatMul", weights=1, biases=3, others={2: Role.INDEX}, trait=Contraction())
 def grouped_matmul(
     x: Tensor, w: Tensor, chosen: Tensor, bias: Tensor | None = None, *, transB: int = 0
 ) -> Result:

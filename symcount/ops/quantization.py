@@ -5,13 +5,14 @@ from typing import Any
 from symcount.dims import Dim, ceil_div, prod, require_equal
 from symcount.graph import Shape, Tensor
 from symcount.graph.dtypes import BITS, from_code
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axis_in, in_layout, only, require_shape, with_size
 from symcount.ops.convolution import conv
 from symcount.ops.products import matmul
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.traits import Contraction, Convert
 
-QUANTIZATION = "scale or zero point"
+QUANTIZATION = Role.QUANTIZATION
 _SCALES = "the sizes of a tensor and its scales"
 
 

@@ -4,11 +4,12 @@ from typing import Any
 
 from symcount.dims import Dim, require_equal
 from symcount.graph import Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Recurrent
 
-STATE_INPUTS = {4: "index", 5: "initial state", 6: "initial state"}
+STATE_INPUTS = {4: Role.INDEX, 5: Role.INITIAL_STATE, 6: Role.INITIAL_STATE}
 
 
 def recurrent(

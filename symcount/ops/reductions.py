@@ -8,6 +8,7 @@ from typing import Any
 
 from symcount.dims import Dim, require_at_least
 from symcount.graph import Scalar, Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common import scalars
 from symcount.ops.common.elements import select, small_shape
 from symcount.ops.common.shapes import axes_in, axis_in, only, with_size
@@ -78,12 +79,12 @@ def softmax(x: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("CumProd", others={1: "constant"}, trait=Reduction("cumprod"))
+@rule("CumProd", others={1: Role.CONSTANT}, trait=Reduction("cumprod"))
 def cumulative(x: Tensor, axis: Tensor) -> Result:
     return Result(x.shape)
 
 
-@rule("CumSum", others={1: "constant"}, trait=Reduction("cumsum"))
+@rule("CumSum", others={1: Role.CONSTANT}, trait=Reduction("cumsum"))
 def cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     if x.value is None or x.rank != 1 or x.dtype not in ("int32", "int64"):
         return Tensor(x.shape, x.dtype)

@@ -4,14 +4,15 @@ from typing import Any
 
 from symcount.dims import divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axes_in, require_rank
 from symcount.ops.common.window import Window
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.traits import Copy, Other, Resize
 
 
-@rule("GridSample", others={1: "constant"}, trait=Other("sampling"))
-@rule("GridSample", domain=MICROSOFT, others={1: "constant"}, trait=Other("sampling"))
+@rule("GridSample", others={1: Role.CONSTANT}, trait=Other("sampling"))
+@rule("GridSample", domain=MICROSOFT, others={1: Role.CONSTANT}, trait=Other("sampling"))
 def grid_sample(x: Tensor, grid: Tensor) -> Result:
     batch = require_equal(x.shape[0], require_rank(grid, x.rank)[0], "batch sizes")
     return Result((batch, x.shape[1], *grid.shape[1:-1]))
@@ -23,14 +24,14 @@ def affine_grid(theta: Tensor, *, size: Shape) -> Result:
     return Result((batch, *size[2:], len(size) - 2))
 
 
-@rule("RoiAlign", others={1: "constant", 2: "index"}, trait=Other("sampling"))
+@rule("RoiAlign", others={1: Role.CONSTANT, 2: Role.INDEX}, trait=Other("sampling"))
 def roi_align(
     x: Tensor, boxes: Tensor, images: Tensor, *, output_height: int = 1, output_width: int = 1
 ) -> Result:
     return Result((boxes.shape[0], require_rank(x, 4)[1], output_height, output_width))
 
 
-@rule("MaxRoiPool", others={1: "constant"}, trait=Other("sampling"))
+@rule("MaxRoiPool", others={1: Role.CONSTANT}, trait=Other("sampling"))
 def roi_pool(x: Tensor, boxes: Tensor, *, pooled_shape: Shape) -> Result:
     return Result((boxes.shape[0], x.shape[1], *pooled_shape))
 
@@ -39,7 +40,7 @@ def roi_pool(x: Tensor, boxes: Tensor, *, pooled_shape: Shape) -> Result:
     "CropAndResize",
     domain=MICROSOFT,
     operands={3: "size"},
-    others={1: "constant", 2: "index"},
+    others={1: Role.CONSTANT, 2: Role.INDEX},
     trait=Other("sampling"),
 )
 def crop_and_resize(x: Tensor, boxes: Tensor, images: Tensor, *, size: Shape) -> Result:
@@ -52,7 +53,7 @@ def center_crop_pad(x: Tensor, *, shape: Shape, axes: Shape = ()) -> Result:
     return Result(tuple(changed.get(axis, size) for axis, size in enumerate(x.shape)))
 
 
-@rule("MaxUnpool", operands={2: "output_shape"}, others={1: "index"}, trait=Resize())
+@rule("MaxUnpool", operands={2: "output_shape"}, others={1: Role.INDEX}, trait=Resize())
 def max_unpool(
     x: Tensor, indices: Tensor, *, kernel_shape: Shape, output_shape: Shape = (), **attrs: Any
 ) -> Result:

@@ -2,6 +2,7 @@
 
 from symcount.dims import Dim, data_size, symbols_of
 from symcount.graph import Scalar, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.elements import select, small_shape
 from symcount.ops.common.shapes import axis_in, known_ints, require_rank, with_size
 from symcount.ops.registry import MICROSOFT, Result, rule
@@ -19,7 +20,7 @@ def _true_elements(x: Tensor) -> int | None:
     return None if elements is None else sum(map(bool, elements))
 
 
-@rule("NonZero", others={0: "mask"}, trait=Other("nonzero"))
+@rule("NonZero", others={0: Role.MASK}, trait=Other("nonzero"))
 def non_zero(x: Tensor) -> Tensor:
     found: Dim | None = _true_elements(x)
     if found is None:
@@ -30,7 +31,7 @@ def non_zero(x: Tensor) -> Tensor:
     return Tensor(shape, "int64")
 
 
-@rule("Compress", others={1: "mask"}, trait=Copy())
+@rule("Compress", others={1: Role.MASK}, trait=Copy())
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Result:
     kept: Dim | None = _true_elements(condition)
     if kept is None:
@@ -47,7 +48,7 @@ def _distinct(x: Tensor, axis: int | None) -> Dim:
     return len({select(x, with_size(x.shape, axis, 1), {axis: [n]}).value for n in range(length)})
 
 
-@rule("Unique", others={0: "constant"}, trait=Other("selection"))
+@rule("Unique", others={0: Role.CONSTANT}, trait=Other("selection"))
 def unique(x: Tensor, *, axis: int | None = None) -> Result:
     axis = None if axis is None else axis_in(x.rank, axis)
     found = _distinct(x, axis)
@@ -58,13 +59,13 @@ def unique(x: Tensor, *, axis: int | None = None) -> Result:
     )
 
 
-@rule("Unique", domain=MICROSOFT, others={0: "constant"}, trait=Other("selection"))
+@rule("Unique", domain=MICROSOFT, others={0: Role.CONSTANT}, trait=Other("selection"))
 def unique_in_order(x: Tensor) -> Result:
     values, _, inverse, counts = unique(x).outputs
     return Result(values, inverse, counts)
 
 
-@rule("NonMaxSuppression", others=dict.fromkeys(range(5), "constant"), trait=Other("selection"))
+@rule("NonMaxSuppression", others=dict.fromkeys(range(5), Role.CONSTANT), trait=Other("selection"))
 def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None) -> Tensor:
     require_rank(boxes, 3)
     keeps_none = not limits or limits[0] is None or limits[0].value == (0,)

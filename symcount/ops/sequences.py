@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from symcount.dims import Dim, divide_exactly, require_equal
 from symcount.graph import Shape, Tensor
 from symcount.graph.dtypes import from_code
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axis_in, require_shape, with_size
 from symcount.ops.registry import UndeterminedError, rule
 from symcount.ops.slicing import concat
@@ -59,13 +60,13 @@ def sequence_length(sequence: Tensor) -> Tensor:
     return Tensor((), "int64", sequence.shape[:1])
 
 
-@rule("SequenceAt", trait=Copy(), others={1: "index"})
+@rule("SequenceAt", trait=Copy(), others={1: Role.INDEX})
 def sequence_at(sequence: Tensor, position: Tensor) -> Tensor:
     index = _index(position, 0)
     return sequence.items[index] if sequence.items and index is not None else any_item(sequence)
 
 
-@rule("SequenceInsert", trait=Copy(), others={2: "index"})
+@rule("SequenceInsert", trait=Copy(), others={2: Role.INDEX})
 def sequence_insert(sequence: Tensor, item: Tensor, position: Tensor | None = None) -> Tensor:
     items, index = items_of(sequence), _index(position, MAX_LISTED)
     if items is not None and index is not None and len(items) < MAX_LISTED:
@@ -75,7 +76,7 @@ def sequence_insert(sequence: Tensor, item: Tensor, position: Tensor | None = No
     return uniform(sequence.shape[0] + 1, item)
 
 
-@rule("SequenceErase", trait=Copy(), others={1: "index"})
+@rule("SequenceErase", trait=Copy(), others={1: Role.INDEX})
 def sequence_erase(sequence: Tensor, position: Tensor | None = None) -> Tensor:
     items, index = items_of(sequence), _index(position, -1)
     if items is None or index is None:
@@ -84,7 +85,7 @@ def sequence_erase(sequence: Tensor, position: Tensor | None = None) -> Tensor:
     return listed(items, sequence.dtype)
 
 
-@rule("SplitToSequence", trait=Copy(), others={1: "constant"})
+@rule("SplitToSequence", trait=Copy(), others={1: Role.CONSTANT})
 def split_to_sequence(
     x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Tensor:

@@ -3,6 +3,7 @@
 from symcount.dims import Dim
 from symcount.graph import Shape, Tensor
 from symcount.graph.dtypes import from_code
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axes_in, only, with_size
 from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
@@ -32,7 +33,10 @@ def dft(
 
 
 @rule(
-    "STFT", operands={1: "step", 3: "length"}, others={2: "constant"}, trait=Other("fourier", None)
+    "STFT",
+    operands={1: "step", 3: "length"},
+    others={2: Role.CONSTANT},
+    trait=Other("fourier", None),
 )
 def stft(
     x: Tensor, window: Tensor | None = None, *, step: Shape, length: Shape = (), onesided: int = 1

@@ -15,6 +15,7 @@ from symcount.dims import (
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
 from symcount.graph.dtypes import is_float
+from symcount.graph.roles import Role
 from symcount.ops.common.elements import select, small_shape, strides
 from symcount.ops.common.scalars import HUGE, is_negative
 from symcount.ops.common.shapes import axes_in, axis_in, known_ints, require_rank, with_size
@@ -122,7 +123,7 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
     return Tensor(tuple(shape), parts[0].dtype, _joined_elements(parts, tuple(shape), axis))
 
 
-@rule("Pad", operands={1: "pads", 3: "axes"}, others={2: "constant"}, trait=Copy("pad"))
+@rule("Pad", operands={1: "pads", 3: "axes"}, others={2: Role.CONSTANT}, trait=Copy("pad"))
 def pad(
     x: Tensor, fill: Tensor | None = None, *, pads: Shape, axes: Shape = (), mode: str = "constant"
 ) -> Tensor:
@@ -158,6 +159,6 @@ def tile(x: Tensor, *, repeats: Shape) -> Tensor:
     return select(x, shape, dict(enumerate(cycles)))
 
 
-@rule("Trilu", others={1: "constant"}, trait=Copy("triangle"))
+@rule("Trilu", others={1: Role.CONSTANT}, trait=Copy("triangle"))
 def trilu(x: Tensor, diagonal: Tensor | None = None) -> Result:
     return Result(x.shape)

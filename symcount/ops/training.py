@@ -1,6 +1,7 @@
 """Losses and optimizer steps, which graphs for training hold."""
 
 from symcount.graph import Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import require_shape
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Other
@@ -11,7 +12,7 @@ _TRAINING = "ai.onnx.preview.training"
 @rule(
     "NegativeLogLikelihoodLoss",
     "SoftmaxCrossEntropyLoss",
-    others={1: "index", 2: "constant"},
+    others={1: Role.INDEX, 2: Role.CONSTANT},
     trait=Other("loss", None),
 )
 def loss(

@@ -45,6 +45,11 @@ class Recurrent(NamedTuple):
     batch: Dim
     directions: int = 1
 
+    @property
+    def state(self) -> Dim:
+        """Elements that it carries from step to step, over the batch."""
+        return self.batch * self.directions * self.hidden * (2 if self.gates == 4 else 1)
+
 
 class Attention(NamedTuple):
     """Softmax attention. `queries` and `keys` are positions, and the keys include past ones."""

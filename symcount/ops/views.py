@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from symcount.dims import Dim, divide_exactly, prod, proves_equal, require_at_least, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Shape, Tensor, show_shape
+from symcount.graph.roles import Role
 from symcount.ops.common.elements import broadcast_elements, pick, small_shape, strides
 from symcount.ops.common.shapes import axes_in, broadcast, require_rank
 from symcount.ops.registry import Result, rule
@@ -20,7 +21,7 @@ def identity(x: Tensor) -> Tensor:
     return x
 
 
-@rule("Dropout", others={1: "constant", 2: "constant"}, trait=View("dropout"))
+@rule("Dropout", others={1: Role.CONSTANT, 2: Role.CONSTANT}, trait=View("dropout"))
 def dropout(x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Result:
     return Result(x.shape, Tensor(x.shape, "bool"))
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from symcount.dims import Dim, divide_exactly, larger_of, require_at_least, require_equal, total
 from symcount.graph import Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.attention import attention, by_head
 from symcount.ops.common.shapes import broadcast, only, require_rank, require_shape
 from symcount.ops.quantization import require_per_channel, scales_at
@@ -18,7 +19,7 @@ _CACHE = "the sizes of the cache"
     domain=MICROSOFT,
     weights=1,
     biases=2,
-    others={3: "mask", 4: "initial state", 5: "attention bias"},
+    others={3: Role.MASK, 4: Role.INITIAL_STATE, 5: Role.ATTENTION_BIAS},
     operands={6: "past_length"},
     sizes=["num_heads", "qkv_hidden_sizes"],
 )
@@ -69,7 +70,7 @@ def projecting_attention(
     domain=MICROSOFT,
     weights=1,
     biases=2,
-    others=scales_at(3, 4, 6, 7) | {5: "mask", 8: "initial state"},
+    others=scales_at(3, 4, 6, 7) | {5: Role.MASK, 8: Role.INITIAL_STATE},
     sizes=["num_heads"],
 )
 def quantized_attention(x: Tensor, w: Tensor, b: Tensor, *rest: Any, **attrs: Any) -> Result:
@@ -99,7 +100,13 @@ def _apart(q: Tensor, k: Tensor | None, v: Tensor | None, heads: Dim) -> list[Sh
     "MultiHeadAttention",
     domain=MICROSOFT,
     biases=3,
-    others={4: "mask", 5: "attention bias", 6: "initial state", 7: "initial state", 9: "index"},
+    others={
+        4: Role.MASK,
+        5: Role.ATTENTION_BIAS,
+        6: Role.INITIAL_STATE,
+        7: Role.INITIAL_STATE,
+        9: Role.INDEX,
+    },
     operands={8: "past_length"},
     sizes=["num_heads"],
 )
@@ -140,7 +147,13 @@ def multi_head_attention(
     "DecoderMaskedMultiHeadAttention",
     domain=MICROSOFT,
     biases=10,
-    others={3: "mask", 4: "attention bias", 5: "initial state", 6: "initial state", 9: "index"},
+    others={
+        3: Role.MASK,
+        4: Role.ATTENTION_BIAS,
+        5: Role.INITIAL_STATE,
+        6: Role.INITIAL_STATE,
+        9: Role.INDEX,
+    },
     operands={7: "past_length"},
     sizes=["num_heads"],
 )
@@ -156,8 +169,14 @@ def decoder_attention(q: Tensor, *rest: Any, num_heads: Dim, past_length: Shape 
     domain=MICROSOFT,
     weights=(14, 15),
     biases=11,
-    others={3: "initial state", 4: "initial state", 5: "index", 9: "index", 16: "index"}
-    | {7: "position table", 8: "position table", 10: "attention bias"}
+    others={
+        3: Role.INITIAL_STATE,
+        4: Role.INITIAL_STATE,
+        5: Role.INDEX,
+        9: Role.INDEX,
+        16: Role.INDEX,
+    }
+    | {7: Role.POSITION_TABLE, 8: Role.POSITION_TABLE, 10: Role.ATTENTION_BIAS}
     | scales_at(12, 13),
     operands={6: "total_length"},
     sizes=["num_heads", "kv_num_heads"],
@@ -184,7 +203,7 @@ def group_query_attention(
     for new in (k, v):
         require_shape(new, (batch, k.shape[1] if k else 0, kv_num_heads * head), "key sizes")
     _, cos, sin, _, score_bias, sinks, _, _, q_norm, k_norm = (*rest, *[None] * 10)[:10]
-    _require_rotation(head, cos, sin)
+    require_rotation(head, cos, sin)
     require_shape(sinks, (num_heads,), "heads and their sinks")
     for norm in (q_norm, k_norm):
         require_shape(norm, (head,), "head sizes and their norms")
@@ -214,11 +233,35 @@ def group_query_attention(
     )
 
 
+@rule(
+    "SparseAttention",
+    domain=MICROSOFT,
+    others={
+        3: Role.INITIAL_STATE,
+        4: Role.INITIAL_STATE,
+        5: Role.INDEX,
+        6: Role.INDEX,
+        8: Role.INDEX,
+    }
+    | {9: Role.POSITION_TABLE, 10: Role.POSITION_TABLE},
+    operands={7: "total_length"},
+    sizes=["num_heads", "kv_num_heads"],
+)
+def sparse_attention(
+    *inputs: Any, total_length: Shape, num_heads: Dim, kv_num_heads: Dim
+) -> Result:
+    """Grouped-query attention under a mask of blocks."""
+    given: list[Any] = [*inputs[:5], None, *inputs[8:]]
+    return group_query_attention(
+        *given, total_length=total_length, num_heads=num_heads, kv_num_heads=kv_num_heads
+    )
+
+
 def _cache_dtype(stored: str, computed: str, bits: int = 8) -> str | None:
     return None if stored == computed else "int4" if bits == 4 else stored
 
 
-def _require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None:
+def require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None:
     if cos is not None:
         require_shape(sin, cos.shape, "the sizes of the rotary tables")
         require_at_least(head, 2 * cos.shape[-1], lambda: "the rotary tables are wider than a head")
@@ -228,7 +271,7 @@ def _require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None
     "RotaryEmbedding",
     "MRotaryEmbedding",
     domain=MICROSOFT,
-    others={1: "index", 2: "position table", 3: "position table"},
+    others={1: Role.INDEX, 2: Role.POSITION_TABLE, 3: Role.POSITION_TABLE},
     sizes=["num_heads"],
     trait=Rotary(),
 )
@@ -236,7 +279,7 @@ def rotary_embedding(
     x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, *, num_heads: Dim = 0
 ) -> Result:
     if num_heads != 0 or x.rank == 4:
-        _require_rotation(by_head(x, num_heads)[3], cos, sin)
+        require_rotation(by_head(x, num_heads)[3], cos, sin)
     else:
         divide_exactly(x.shape[-1], 2 * cos.shape[-1], "heads")
     return Result(x.shape)

@@ -20,9 +20,11 @@ def _mixture(
     hidden, tokens, experts = x.shape[-1], prod(x.shape[:-1]), router.shape[-1]
     require_equal(tokens, prod(router.shape[:-1]), "tokens and their routes")
     up, down, *gate = (matrix for matrix in matrices if matrix is not None)
-    is_swapped = require_rank(up, 3)[1] == hidden != up.shape[2]  # as before ONNX Runtime 1.23
+    # As before ONNX Runtime 1.23. Where one matrix is square, the other tells.
+    is_swapped = require_rank(up, 3)[1] == hidden != up.shape[2]
+    is_swapped |= require_rank(down, 3)[2] == hidden != down.shape[1]
     order = -1 if is_swapped else 1
-    wide, inner = up.shape[1:][::order][0], require_rank(down, 3)[1:][::order][1]
+    wide, inner = up.shape[1:][::order][0], down.shape[1:][::order][1]
     divide_exactly(wide, inner, "the inner sizes of the experts")  # twice as wide with its gate
     layers = [(wide, hidden), (hidden, inner), (inner, hidden)]
     for matrix, bias, layer in zip(matrices, biases, layers, strict=False):

@@ -5,6 +5,7 @@ from typing import Any
 from symcount.dims import divide_exactly
 from symcount.graph import Tensor
 from symcount.graph.dtypes import from_code
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import (
     broadcast,
     channels_first,
@@ -35,8 +36,8 @@ from symcount.ops.traits import (
 )
 from symcount.ops.views import unsqueeze
 
-rule("GatherND", domain=MICROSOFT, others={1: "index"}, trait=Lookup())(gather_nd)
-rule("Trilu", domain=MICROSOFT, others={1: "constant"}, trait=Copy("triangle"))(trilu)
+rule("GatherND", domain=MICROSOFT, others={1: Role.INDEX}, trait=Lookup())(gather_nd)
+rule("Trilu", domain=MICROSOFT, others={1: Role.CONSTANT}, trait=Copy("triangle"))(trilu)
 rule("ExpandDims", domain=MICROSOFT, operands={1: "axes"}, trait=View())(unsqueeze)
 
 
@@ -150,12 +151,18 @@ def bias_split_gelu(x: Tensor, bias: Tensor) -> Result:
     return Result((*rows, divide_exactly(width, 2, "a gate and its value")), fused=(ADD,))
 
 
-@rule("BiasSoftmax", domain=MICROSOFT, others={1: "attention bias"}, trait=Softmax())
+@rule("BiasSoftmax", domain=MICROSOFT, others={1: Role.ATTENTION_BIAS}, trait=Softmax())
 def bias_softmax(x: Tensor, bias: Tensor) -> Result:
     return Result(x.shape, fused=(ADD,))
 
 
-@rule("BiasDropout", domain=MICROSOFT, biases=1, others={3: "constant", 4: "constant"}, trait=ADD)
+@rule(
+    "BiasDropout",
+    domain=MICROSOFT,
+    biases=1,
+    others={3: Role.CONSTANT, 4: Role.CONSTANT},
+    trait=ADD,
+)
 def bias_dropout(x: Tensor, bias: Tensor, skip: Tensor | None = None, *rest: Any) -> Result:
     shape = broadcast(x.shape, bias.shape, skip.shape if skip else ())
     return Result(shape, Tensor(shape, "bool"))
@@ -182,6 +189,8 @@ def linear_attention_gate(*inputs: Tensor) -> Result:
     return Result(shape, shape)
 
 
-@rule("Range", domain=MICROSOFT, others=dict.fromkeys(range(3), "constant"), trait=Source("range"))
+@rule(
+    "Range", domain=MICROSOFT, others=dict.fromkeys(range(3), Role.CONSTANT), trait=Source("range")
+)
 def range_by_ones(start: Tensor, limit: Tensor, delta: Tensor | None = None) -> Tensor:
     return range_(start, limit, delta or Tensor((), start.dtype, (1,)))

@@ -2,6 +2,7 @@
 
 from symcount.dims import divide_exactly, require_at_least, require_equal
 from symcount.graph import Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import broadcast, require_rank, require_shape
 from symcount.ops.normalization import EPSILON
 from symcount.ops.quantization import scales_at
@@ -72,7 +73,7 @@ def group_norm(
     domain=MICROSOFT,
     weights=(2, 3, 4, 5),
     biases=6,
-    others={0: "index", 1: "index", 7: "mask", 8: "index"},
+    others={0: Role.INDEX, 1: Role.INDEX, 7: Role.MASK, 8: Role.INDEX},
 )
 def embed_layer_norm(
     ids: Tensor,
@@ -111,7 +112,7 @@ def embed_layer_norm(
     domain=MICROSOFT,
     weights=(2, 3, 4, 5),
     biases=6,
-    others={0: "index", 1: "index", 7: "mask"} | scales_at(*range(8, 18)),
+    others={0: Role.INDEX, 1: Role.INDEX, 7: Role.MASK} | scales_at(*range(8, 18)),
 )
 def quantized_embed_layer_norm(*inputs: Tensor, epsilon: float = _EPSILON) -> Result:
     result = embed_layer_norm(*inputs[:8], epsilon=epsilon)

@@ -2,12 +2,13 @@
 
 from symcount.dims import Dim, ceil_div, prod, require_equal
 from symcount.graph import Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axis_in, require_shape
 from symcount.ops.indexing import gather
 from symcount.ops.products import matmul
 from symcount.ops.quantization import in_blocks, scales_at
 from symcount.ops.registry import MICROSOFT, Result, rule
-from symcount.ops.traits import Contraction, Lookup
+from symcount.ops.traits import Contraction, Copy, Lookup
 
 _SCALES = "the sizes of packed weights and their scales"
 
@@ -29,7 +30,7 @@ def _require_table(x: Tensor | None, shape: Shape) -> None:
     domain=MICROSOFT,
     weights=1,
     biases=5,
-    others=scales_at(2, 3) | {4: "index"},
+    others=scales_at(2, 3) | {4: Role.INDEX},
     sizes=["K", "N"],
     trait=Contraction(),
 )
@@ -47,12 +48,14 @@ def matmul_nbits(
     bits: int = 4,
 ) -> Result:
     result = _product(a, K, N)
+    require_shape(bias, (N,), "outputs and biases")
+    if b.size == 0:  # the projection is left out, and the result is the bias
+        return Result(*result.outputs, trait=Copy())
     blocks = ceil_div(K, block_size)
     require_shape(b, (N, blocks, block_size * bits // 8), "the sizes of the packed weights")
     _require_table(scales, (N, blocks))
     are_packed = zeros is not None and zeros.dtype == "uint8"
     _require_table(zeros, (N, ceil_div(blocks * bits, 8) if are_packed else blocks))
-    require_shape(bias, (N,), "outputs and biases")
     return result
 
 
@@ -77,7 +80,7 @@ def matmul_bnb4(
     "GatherBlockQuantized",
     domain=MICROSOFT,
     weights=0,
-    others={1: "index"} | scales_at(2, 3),
+    others={1: Role.INDEX} | scales_at(2, 3),
     trait=Lookup(),
 )
 def gather_blocks(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from symcount.graph import Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.shapes import axes_in, in_layout, require_rank, require_shape
 from symcount.ops.elementwise import combine
 from symcount.ops.products import gemm, matmul
@@ -118,7 +119,7 @@ def qlinear_binary(*inputs: Tensor) -> Tensor:
 @rule(
     "QLinearWhere",
     domain=MICROSOFT,
-    others={0: "mask"} | scales_at(2, 3, 5, 6, 7, 8),
+    others={0: Role.MASK} | scales_at(2, 3, 5, 6, 7, 8),
     trait=Elementwise("where", "condition", (0, 1, 4)),
 )
 def qlinear_where(*inputs: Tensor) -> Tensor:
