@@ -59,6 +59,7 @@ class SymbolInfo(NamedTuple):
     meaning: str = ""
     alias: str = ""  # the file's own name for the axis
     whole: bool = True  # False for a multiplier such as MobileNet's alpha
+    limit: int | None = None  # the most that the model was made for, which a count may exceed
 
 
 class Network(NamedTuple):

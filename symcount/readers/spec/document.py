@@ -23,6 +23,9 @@ class Symbol(Struct, forbid_unknown_fields=True):
     value: Number | None = None
     meaning: str = ""
     whole: Annotated[bool, Meta(description="false for a multiplier, such as 0.75")] = True
+    limit: Annotated[int, Meta(description="the most that the model was made for", ge=1)] | None = (
+        None
+    )
 
 
 class Input(Struct, forbid_unknown_fields=True):

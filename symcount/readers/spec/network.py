@@ -100,7 +100,9 @@ def _symbol_info(name: str, declared: Symbol, names: Names, graph: Builder) -> S
             graph.require(Condition(1, "divides", size))
         if any(factor < 0 for factor in terms_of(value).values()):
             graph.require(Condition(size, "≥", int(declared.whole and not may_be_zero)))
-    return SymbolInfo(declared.role, value, declared.meaning, whole=declared.whole)
+    return SymbolInfo(
+        declared.role, value, declared.meaning, whole=declared.whole, limit=declared.limit
+    )
 
 
 def _input(name: str, declared: Input, document: Document, names: Names, at: Site) -> Ref:

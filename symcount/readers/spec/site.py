@@ -50,10 +50,19 @@ class Site(NamedTuple):
         return name if ordinal == 1 else f"{name}_{ordinal}"
 
     def emit_all(
-        self, op: str, inputs: tuple[Ref | None, ...], outputs: int, name: str, **attrs: Any
+        self,
+        op: str,
+        inputs: tuple[Ref | None, ...],
+        outputs: int,
+        name: str,
+        *,
+        domain: str = "",
+        **attrs: Any,
     ) -> list[Ref]:
         made = tuple(f"{name}:{n}" for n in range(outputs))
         node = Node(op, tuple(x.name if x else "" for x in inputs), made, attrs, name, self.path)
+        if domain:
+            node = node._replace(domain=domain, opset=1)
         layout = inputs[0].channels_last if inputs[0] else True
         tensors = self.graph.add(node, inputs)
         return [Ref(*pair, layout) for pair in zip(made, tensors, strict=True)]

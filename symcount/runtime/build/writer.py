@@ -32,6 +32,10 @@ def _all_nodes(graph: Graph) -> Iterator[Node]:
 def opsets(graph: Graph) -> dict[str, int]:
     found: dict[str, int] = {}
     for node in _all_nodes(graph):
+        if node.domain == "symcount":
+            raise SymcountError(
+                f"{node.name} has costs but no operator, so it cannot be built; write its layers"
+            )
         found[node.domain] = max(node.opset, found.get(node.domain, 0))
     return {"": OPSET} | found
 

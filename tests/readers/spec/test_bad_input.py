@@ -131,12 +131,13 @@ def test_files_as_windows_saves_them(encoding, name, tmp_path):
         ("resnet50.json", "the built-in spec is resnet50"),
         ("modle.onnx", "did you mean model.onnx?"),
         ("openai-community/gpt2", "write hf:openai-community/gpt2"),
-        (".", "this folder has no config.json"),
+        ("empty", "this folder has no"),
     ],
 )
 def test_a_missing_model_gets_a_suggestion(name, fix, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.onnx").touch()
+    (tmp_path / "empty").mkdir()
     done = command("count", name)
     assert done.status == 2 and fix in done.err
 

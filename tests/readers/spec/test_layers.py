@@ -63,6 +63,15 @@ ON_TOKENS = [
     {"type": "mixture", "experts": 4, "active": 2, "hidden": 3, "shared_hidden": 5},
     {"type": "experts", "count": 3, "active": 1, "router_bias": True, "layers": ["feed_forward"]},
     [conv(4, 3), "batch_norm", "global_max_pool"],
+    {"type": "attention", "heads": 2, "joint_qk_norm": True, "gate": True, "sinks": True},
+    {"type": "causal_conv", "kernel": 3},
+    {"type": "linear_attention", "keys": "x", "values": "x", "heads": 2},
+    {"type": "gated_delta_net", "heads": 2, "head_size": 3, "value_heads": 4, "value_size": 5},
+    {"type": "mamba", "state": 3},
+    {"type": "mamba2", "head_size": 4, "state": 3, "groups": 2},
+    {"type": "adaptive_norm", "condition": "x", "gate": True},
+    {"type": "matmul", "with": "x", "transpose": True},
+    {"type": "residual", "layers": [{"type": "parameter", "shape": [6, 16]}]},
 ]
 PLAIN = [name for name, layer in LAYERS.items() if "activation" in layer.description]
 CASES = [
@@ -117,6 +126,45 @@ def test_a_mixture_weighs_the_answers_of_its_best_experts():
     np.testing.assert_allclose(results["y"], sum(answers) / gates.sum(), rtol=1e-4)
     totals = model.count().totals
     assert (totals.params, totals.active, totals.macs) == (20 + 4 * 18, 20 + 2 * 18, 20 + 2 * 15)
+
+
+@pytest.mark.parametrize(("heads", "groups", "scalar_decay"), [(16, 1, False), (4, 2, True)])
+def test_the_selective_scan_is_mambas_recurrence(heads, groups, scalar_decay):
+    """h ← exp(Δ·A)·h + Δ·x·B and y = C·h + D·x, from Gu and Dao."""
+    state, parts = 3, {"write": "write", "read": "read", "step": "step"}
+    scan = {"type": "selective_scan", "name": "s", "groups": groups, "scalar_decay": scalar_decay}
+    layers = [
+        {"type": "relu", "name": "given"},
+        *(linear(groups * state, name=name) | {"from": "x"} for name in ("write", "read")),
+        linear(heads) | {"from": "x"},
+        {"type": "softplus", "name": "step"},
+        scan | parts | {"from": "given"},
+    ]
+    model = symcount.load(spec(TOKENS, *layers, outputs=parts | {"y": "s", "u": "given"}))
+    proto = model.to_onnx()
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+    got = {name: array[0] for name, array in run(proto, model.count()).items()}
+    x, h = got["u"].reshape(6, heads, -1), 0
+    b, c = (
+        got[name].reshape(6, groups, 1, state).repeat(heads // groups, 1)
+        for name in ("write", "read")
+    )
+    for t, step in enumerate(got["step"][..., None, None]):
+        decay = np.exp(-step * np.exp(stored["s.A_log.weight"])[:, None])
+        h = decay * h + step * x[t][..., None] * b[t]
+        y = (h * c[t]).sum(-1) + stored["s.D.weight"] * x[t]
+        np.testing.assert_allclose(got["y"][t], y.ravel(), rtol=1e-3, atol=1e-5)
+    projections = 16 * (2 * groups * state + heads)
+    assert model.count().macs == 6 * (projections + 2 * 16 * state)  # one write and one read
+
+
+def test_a_custom_layer_has_the_given_costs_and_cannot_be_built():
+    custom = {"type": "custom", "params": "d*size(-1)", "macs": "6*d**2", "shape": [6, "d"]}
+    model = symcount.load(spec(TOKENS, custom, linear(2, bias=False), symbols={"d": 5}))
+    ledger = model.count(B=3, d=7)
+    assert (ledger.params, ledger.macs) == (7 * 16 + 7 * 2, 3 * (6 * 49 + 6 * 7 * 2))
+    with pytest.raises(symcount.SymcountError, match=r"custom_1.*cannot be built"):
+        model.to_onnx()
 
 
 def test_a_tied_head_is_the_embedding_transposed():

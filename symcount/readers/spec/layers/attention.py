@@ -5,7 +5,7 @@ from typing import Any
 from symcount.dims import Dim
 from symcount.graph.dtypes import NAMES
 from symcount.readers.spec.builder import Ref
-from symcount.readers.spec.kinds import Earlier, Flag, Size, layer
+from symcount.readers.spec.kinds import Count, Earlier, Flag, Size, layer
 from symcount.readers.spec.layers.tokens import as_sequence, token_numbers
 from symcount.readers.spec.site import Site
 
@@ -22,7 +22,7 @@ def attend(
     causal: Flag = False,
     window: Size | None = None,
     score_bias: Earlier | None = None,
-    cache: Size | None = None,
+    cache: Count | None = None,
 ) -> Ref:
     """Scaled dot-product attention, with the input as queries. `window` and `cache` (elements
     kept for each token, if not its key and value) bear on the cache, not on the MACs."""

@@ -4,7 +4,7 @@ from symcount.dims import ratio, require_equal
 from symcount.errors import SymcountError
 from symcount.graph import Shape, show_shape
 from symcount.readers.spec.builder import Ref
-from symcount.readers.spec.kinds import EarlierLayer, Flag, Layers, Size, layer
+from symcount.readers.spec.kinds import Earlier, EarlierLayer, Flag, Layers, Size, layer
 from symcount.readers.spec.lowering import run
 from symcount.readers.spec.site import Routing, Site
 
@@ -51,14 +51,35 @@ def linear(
     return result._replace(channels_last=True)
 
 
+@layer("matmul")
+def matmul(at: Site, x: Ref, *, with_: Earlier, transpose: Flag = False) -> Ref:
+    """The matrix product with an earlier layer's result, or with its transpose."""
+    if transpose:
+        rank = with_.rank
+        with_ = at.emit("Transpose", with_, perm=(*range(rank - 2), rank - 1, rank - 2))
+    return at.main("MatMul", x, with_)
+
+
 @layer("experts")
 def experts(
-    at: Site, x: Ref, *, count: Size, active: Size, layers: Layers, router_bias: Flag = False
+    at: Site,
+    x: Ref,
+    *,
+    count: Size,
+    active: Size,
+    layers: Layers,
+    router_bias: Flag = False,
+    router: Layers | None = None,
 ) -> Ref:
-    """A mixture: `count` copies of `layers`, of which a router picks `active` for each token."""
+    """A mixture: `count` copies of `layers`, of which a router picks `active` for each token.
+    The router is one linear layer, unless its layers are given."""
     if at.routing:
         raise SymcountError("an expert cannot be a mixture itself")
-    scores = linear(at.inside("router"), x, features=count, bias=router_bias)
+    if router is None:
+        scores = linear(at.inside("router"), x, features=count, bias=router_bias)
+    else:
+        scores = run(router, at.inside("router"), x, "router")
+        require_equal(scores.shape[-1], count, "the router's features and the experts")
     inputs = (at.emit("Softmax", scores, axis=-1), at.graph.integers(active))
     gates, chosen = at.emit_all("TopK", inputs, 2, at.node_name("TopK"))
     rows = at.graph.integers(x.rank - 1, x.rank)  # each token is one row for each of its experts

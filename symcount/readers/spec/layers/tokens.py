@@ -1,6 +1,6 @@
 """Layers that make a sequence of tokens, and tell the tokens their positions."""
 
-from symcount.dims import Condition, Dim
+from symcount.dims import Condition, Dim, prod
 from symcount.errors import SymcountError
 from symcount.graph import show_shape
 from symcount.readers.spec.builder import Ref
@@ -39,10 +39,11 @@ def embedding(at: Site, x: Ref, *, vocabulary: Size, features: Size) -> Ref:
 @layer("tokens")
 def tokens(at: Site, x: Ref) -> Ref:
     """An image as a sequence, with a token for each position."""
+    # No -1 in the targets: it is ambiguous for an empty batch, as of images beside a text.
     if x.rank > 3 and not x.channels_last:
-        x = at.reshape(x, 0, 0, -1)
+        x = at.reshape(x, 0, 0, prod(x.shape[2:]))
     elif x.rank > 3:
-        x = at.reshape(x, 0, -1, x.shape[-1])
+        x = at.reshape(x, 0, prod(x.shape[1:-1]), x.shape[-1])
     return as_sequence(channels_last(at, x))
 
 
