@@ -8,23 +8,32 @@ from msgspec.structs import replace
 
 from symcount.errors import SymcountError
 from symcount.graph import Network
-from symcount.readers.config import decoders, encoders
+from symcount.readers.config import decoders, encoders, multimodal, state_space
 from symcount.readers.config.defaults import notes_on_defaults
 from symcount.readers.config.table import (
     Config,
     Family,
     Head,
     NotModelledError,
+    Tower,
     expected,
+    factor,
     not_modelled,
+    required,
+    size,
     within,
 )
-from symcount.readers.spec.document import VERSION, Document
+from symcount.readers.spec.document import VERSION, Document, Symbol
 from symcount.readers.spec.network import lower
 from symcount.readers.spec.sources import extended, joined
 
-FAMILIES = dict(sorted((decoders.FAMILIES | encoders.FAMILIES).items()))
-_ALWAYS_FIXED: Mapping[str, Any] = {"add_cross_attention": False, "pruned_heads": {}}
+FAMILIES = decoders.FAMILIES | encoders.FAMILIES | multimodal.FAMILIES | state_space.FAMILIES
+_ALWAYS_FIXED: Mapping[str, Any] = {
+    "add_cross_attention": False,
+    "pruned_heads": {},
+    "per_layer_config": {},
+    "text_config.per_layer_config": {},
+}
 
 
 def _family(model_type: object) -> Family:
@@ -35,20 +44,24 @@ def _family(model_type: object) -> Family:
     return FAMILIES[model_type]
 
 
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
 def _head(family: Family, name: object) -> Head:
     if not isinstance(name, str):
         raise expected("architectures", "class names", name)
     classes = {
-        (start + ending).lower(): head
+        _folded(start + ending): head
         for start in family.classes
         for ending, head in family.heads.items()
     }
-    if name.lower() not in classes:
+    if _folded(name) not in classes:
         raise NotModelledError(
             f"architectures: {name} is not modelled; this family's classes end in "
             + ", ".join(family.heads)
         )
-    return classes[name.lower()]
+    return classes[_folded(name)]
 
 
 def _named_head(family: Family, names: object) -> Head:
@@ -59,9 +72,12 @@ def _named_head(family: Family, names: object) -> Head:
 
 
 def _refuse_switches(keys: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
-    for key, value in fixed.items():
-        if keys.get(key) not in (value, None):
-            raise not_modelled(key, keys[key])
+    for path, value in fixed.items():
+        section, _, key = path.rpartition(".")
+        inside = keys.get(section) if section else keys
+        given = inside.get(key) if isinstance(inside, dict) else None
+        if value is not ... and given not in (value, None):
+            raise not_modelled(path, given)
 
 
 def _related(sizes: Mapping[str, int]) -> dict[str, int | str]:
@@ -80,6 +96,11 @@ def _related(sizes: Mapping[str, int]) -> dict[str, int | str]:
     return related
 
 
+def _towers(keys: Mapping[str, Any]) -> dict[str, Tower]:
+    towers = _family(keys["model_type"]).towers.items()
+    return {key: tower for key, tower in towers if keys.get(key) is not None or not tower.optional}
+
+
 def _bound_spec(keys: Mapping[str, Any]) -> tuple[Document, Config]:
     """The family's spec and those of its towers as one, with the config's values."""
     family = _family(keys["model_type"])
@@ -88,14 +109,34 @@ def _bound_spec(keys: Mapping[str, Any]) -> tuple[Document, Config]:
     _refuse_switches(keys, {**_ALWAYS_FIXED, **family.fixed, **head.fixed})
     spec = replace(_built_in(family.spec), outputs=dict(head.outputs))
     table = {**family.values, **head.values}
-    for key, tower in family.towers.items():
-        if keys.get(key) is not None or not tower.optional:
-            spec = _beside(spec, _built_in(tower.spec))
-            table |= within(key, tower.values)
+    for key, tower in _towers(keys).items():
+        spec = _beside(spec, _built_in(tower.spec))
+        table |= within(key, tower.values)
     config = Config(keys, table)
     sizes = _related({name: config[name] for name in table if name in spec.symbols})
     options = {name: config[name] for name in table if name not in spec.symbols}
-    return extended(spec, Document(VERSION, symbols=dict(sizes), options=options)), config
+    spec = extended(spec, Document(VERSION, symbols=dict(sizes), options=options))
+    if (tokens := spec.symbols.get("S")) and isinstance(tokens, Symbol):
+        text = config.section("text_config") if keys.get("text_config") else config
+        spec.symbols["S"] = replace(tokens, limit=_context(text))
+    return spec, config
+
+
+def _context(config: Config) -> int | None:
+    """The most tokens that the model was made for, if the config says."""
+    if config.keys.get("max_position_embeddings") is None:
+        return None
+    positions: int = required("max_position_embeddings")(config)
+    rope = config.keys.get("rope_scaling") or config.keys.get("rope_parameters")
+    if isinstance(rope, dict) and "yarn" in (rope.get("rope_type"), rope.get("type")):
+        yarn = Config(rope, {})
+        original = size("original_max_position_embeddings", positions)(yarn)
+        return (
+            max(positions, int(original * factor(yarn, "factor", 1)))
+            if rope.get("factor")
+            else positions
+        )
+    return positions
 
 
 def _built_in(name: str) -> Document:
@@ -137,15 +178,15 @@ def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
         yield "The checkpoint's quantization is not modelled; for memory, give --weight-dtype."
 
 
-def _from_table(keys: Mapping[str, Any], name: str) -> Network:
+def read_table(keys: Mapping[str, Any], name: str) -> Network:
     spec, config = _bound_spec(keys)
-    notes = tuple(notes_on_defaults(config))
+    notes = (*notes_on_defaults(config), *(tower.note for tower in _towers(keys).values()))
     return lower(spec, name)._replace(notes=notes)
 
 
 def read_config(keys: Mapping[str, Any], name: str) -> Network:
     try:
-        network = _from_table(keys, name)
+        network = read_table(keys, name)
     except NotModelledError as error:
         raise SymcountError(f"{error}; export the model to ONNX, or write a spec") from None
     return network._replace(notes=(*network.notes, *_notes(keys)), dtype=_own_dtype(keys))

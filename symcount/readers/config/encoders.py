@@ -3,6 +3,7 @@
 from typing import Any
 
 from symcount.readers.config.decoders import BARE, LANGUAGE_MODEL, TOKEN_CLASSIFIER, stack
+from symcount.readers.config.layer_types import SLIDES, block_count, layer_types, shortest_cycle
 from symcount.readers.config.table import (
     Config,
     Family,
@@ -11,6 +12,7 @@ from symcount.readers.config.table import (
     activation,
     activation_named,
     expected,
+    factor,
     flag,
     labels,
     size,
@@ -96,13 +98,16 @@ _T5 = {
     "activation": _t5_activation,
     "tied": _TIED,
 }
+_NO_DECODER = {"is_decoder": False}
 _T5_HEADS = {
     "Model": BARE,
     "ForConditionalGeneration": LANGUAGE_MODEL,
     "WithLMHeadModel": LANGUAGE_MODEL,
-    "EncoderModel": BARE._replace(values={**BARE.values, "decoder": False}),
+    "EncoderModel": BARE._replace(values={**BARE.values, "decoder": False}, fixed=_NO_DECODER),
     "ForSequenceClassification": Head({"head": "last_token_mlp", "K": labels}),
-    "ForTokenClassification": Head({**TOKEN_CLASSIFIER.values, "decoder": False}),
+    "ForTokenClassification": Head(
+        {**TOKEN_CLASSIFIER.values, "decoder": False}, fixed=_NO_DECODER
+    ),
     "ForQuestionAnswering": TOKEN_CLASSIFIER,
 }
 _WHISPER = {
@@ -170,8 +175,73 @@ _VIT_HEADS = {
         {"head": _pixels, "mask_token": True}, {"reconstruction": "head"}
     ),
 }
+_BART = {
+    "d": size("d_model hidden_size", 1024),
+    "fe": size("encoder_ffn_dim", 4096),
+    "f": size("decoder_ffn_dim", 4096),
+    "he": size("encoder_attention_heads num_attention_heads", 16),
+    "h": size("decoder_attention_heads", 16),
+    "Le": size("encoder_layers", size("num_hidden_layers", 12, least=0), least=0),
+    "L": size("decoder_layers", 12, least=0),
+    "V": size("vocab_size", 50265),
+    "P": size("max_position_embeddings", 1024),
+    "S": lambda config: min(config["P"], 512),
+    "T": lambda config: min(config["P"], 128),
+    "activation": activation("activation_function", "gelu"),
+}
+_BART_HEADS = {
+    "Model": BARE,
+    "ForConditionalGeneration": LANGUAGE_MODEL,
+    "ForSequenceClassification": _T5_HEADS["ForSequenceClassification"],
+    "ForQuestionAnswering": Head({"head": "span_finder"}),
+}
+
+
+def _local_blocks(config: Config) -> list[Any]:
+    """For each of ModernBERT's blocks, its window or False."""
+    period = size("global_attn_every_n_layers", 3)(config)
+    usual = [i % period > 0 for i in range(block_count(config))]
+    return [slides and "window" for slides in layer_types(config, SLIDES) or usual]
+
+
+_MODERNBERT = stack(768, 1152, 12, 22, 50368) | {
+    "L": size("num_hidden_layers", 22),
+    "window": lambda config: size("local_attention", 128)(config) // 2 + 1,
+    "first_window": lambda config: _local_blocks(config)[0],
+    "windows": lambda config: shortest_cycle(_local_blocks(config)[1:] or [False], "layer_types"),
+    "norm_bias": flag("norm_bias", False),
+    "attention_bias": flag("attention_bias", False),
+    "mlp_bias": flag("mlp_bias", False),
+    "head_bias": flag("classifier_bias", False),
+    "decoder_bias": flag("decoder_bias", True),
+    "activation": activation("hidden_activation", "gelu"),
+    "head_activation": activation("classifier_activation", "gelu"),
+    "tied": _TIED,
+}
+
+
+def _dinov2_hidden(config: Config) -> int:
+    hidden = int(config["d"] * factor(config, "mlp_ratio", 4))
+    return (int(hidden * 2 / 3) + 7) // 8 * 8 if config["gated"] else hidden
+
+
+_DINOV2 = {name: _VIT[name] for name in ("d", "h", "L", "channels", "qkv_bias", "activation")} | {
+    "f": _dinov2_hidden,
+    "H": size("image_size", 224),
+    "W": size("image_size", 224),
+    "patch": size("patch_size", 14),
+    "grid": lambda config: config["H"] // config["patch"],
+    "gated": flag("use_swiglu_ffn", False),
+    "mask_token": flag("use_mask_token", True),
+}
+_DINOV2_HEADS = {"Model": BARE, "ForImageClassification": Head({"head": "classifier", "K": labels})}
 
 FAMILIES = {
+    "bart": Family("bart_large", ["Bart"], _BART, _BART_HEADS, {"tie_word_embeddings": True}),
+    "dinov2": Family("dinov2_base", ["Dinov2"], _DINOV2, _DINOV2_HEADS),
+    "modernbert": Family(
+        "modernbert_base", ["ModernBert"], _MODERNBERT, _TEXT_HEADS | {"Model": BARE}
+    ),
     "bert": Family("bert_base", ["Bert"], _BERT, _BERT_HEADS, _ABSOLUTE),
     "roberta": _like_roberta([], 50265),
     "xlm-roberta": _like_roberta(["XLMRoberta"], 30522),

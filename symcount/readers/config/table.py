@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from symcount.errors import SymcountError, unknown_name
-from symcount.readers.spec.layers.repeat import MAX_PERIOD
 from symcount.readers.spec.values import described
 
 _ACTIVATIONS = {
@@ -37,6 +36,7 @@ class Tower(NamedTuple):
 
     spec: str
     values: Mapping[str, Any]
+    note: str
     optional: bool = False  # a config without its section has no such tower
 
 
@@ -45,7 +45,7 @@ class Family(NamedTuple):
     classes: Sequence[str]  # how its class names begin
     values: Mapping[str, Any]  # for the spec's symbols and options: constants or `Reader`s
     heads: Mapping[str, Head]
-    fixed: Mapping[str, Any] = {}  # switches that are modelled only at this value
+    fixed: Mapping[str, Any] = {}  # switches that are modelled only at this value; `...`: any
     towers: Mapping[str, Tower] = {}  # by the key of their section
 
 
@@ -144,6 +144,31 @@ def size(spellings: str, default: Any, *, null: Any = None, least: int = 1) -> R
     return read
 
 
+def required(key: str) -> Reader:
+    """A size that transformers has no default for."""
+
+    def read(config: Config) -> int:
+        if config.keys.get(key) is None:
+            raise NotModelledError(f"{config.prefix}{key}: the model cannot run without it")
+        return whole(config.prefix + key, config.keys[key])
+
+    return read
+
+
+def numbers(config: Config, key: str) -> list[int] | None:
+    listed = config.keys.get(key)
+    if listed is not None and not isinstance(listed, list):
+        raise expected(config.prefix + key, "a list", listed)
+    return listed and [whole(config.prefix + key, number, 0) for number in listed]
+
+
+def factor(config: Config, key: str, default: float) -> float:
+    value = config.keys.get(key, default)
+    if type(value) not in (int, float) or not 0 < value < 2**31:
+        raise expected(config.prefix + key, "a positive number", value)
+    return float(value)
+
+
 def flag(key: str, default: bool) -> Reader:
     def read(config: Config) -> bool:
         value = config.keys.get(key, default)
@@ -190,14 +215,3 @@ def rotary_share(older_key: str, default: float) -> Reader:
         return float(share)
 
     return read
-
-
-def pattern(blocks: int, of_block: Callable[[int], Any], key: str) -> list[Any]:
-    """The shortest list that, repeated, gives each block's value."""
-    if blocks > 16 * MAX_PERIOD:
-        raise SymcountError(f"{key}: a list of blocks may have {16 * MAX_PERIOD} at most")
-    values = list(map(of_block, range(max(blocks, 1))))
-    for period in range(1, MAX_PERIOD + 1):
-        if values[period:] == values[:-period]:
-            return values[:period]
-    raise SymcountError(f"{key}: a pattern that takes over {MAX_PERIOD} blocks is not modelled")

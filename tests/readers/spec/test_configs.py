@@ -7,6 +7,7 @@ import pytest
 
 import symcount
 from symcount.readers.config import FAMILIES
+from tests.readers.config.test_families import ROWS
 from tests.readers.spec.tools import check_in_runtime
 
 SIZES = {
@@ -187,7 +188,8 @@ def test_totals_are_those_of_transformers(config, params, macs):
 
 
 def test_every_family_has_a_case():
-    assert {config["model_type"] for config, *_ in CASES} == set(FAMILIES)
+    configs = [config for config, *_ in CASES] + [row["config"] for row in ROWS]
+    assert {config["model_type"] for config in configs} == set(FAMILIES)
 
 
 @pytest.mark.parametrize(
@@ -252,7 +254,7 @@ def test_which_blocks_slide(keys, sliding):
 @pytest.mark.parametrize(
     ("keys", "problem"),
     [
-        ({"model_type": "mamba"}, "model_type 'mamba' is not a family"),
+        ({"model_type": "doodle"}, "model_type 'doodle' is not a family"),
         ({"architectures": ["BertForDoodling"]}, "BertForDoodling is not modelled"),
         ({"architectures": ["GPT2Model"]}, "GPT2Model is not modelled"),
         ({"architectures": ["BertModel", "BertForMaskedLM"]}, "different heads"),

@@ -40,6 +40,20 @@ PUBLISHED = {
     "llama3_70b": (70_553_706_496, None),
     "mixtral_8x7b": (46_702_792_704, None),
     "deepseek_v3": (671_026_404_352, None),
+    "deepseek_v32": (671_877_929_216, None),
+    "gpt_oss_20b": (20_914_757_184, None),
+    "glm4_5_air": (106_852_245_504, None),
+    "qwen3_next_80b": (79_674_391_296, None),
+    "granite4_h_tiny": (6_939_037_248, None),
+    "nemotron3_nano": (31_577_937_344, None),
+    "lfm2_1_2b": (1_170_340_608, None),
+    "mamba_130m": (129_135_360, None),
+    "mamba2_7b": (7_285_403_648, None),
+    "modernbert_base": (149_655_232, None),
+    "bart_large": (406_291_456, None),
+    "dinov2_base": (86_580_480, None),
+    "clip_vit_b_32": (151_277_313, None),
+    "siglip_base": (203_155_970, None),
 }
 
 
@@ -73,6 +87,12 @@ def test_other_sizes_as_in_pytorch(name, sizes, params, macs):
     model = symcount.load(name)
     assert (model.count(sizes).params, model.count(sizes).macs) == (params, macs)
     assert model.formula().at(sizes) == (params, macs)
+
+
+def test_dit_has_its_papers_size_and_cost():
+    """Peebles and Xie give 675 M parameters and 118.6 G multiply-adds for DiT-XL/2."""
+    ledger = symcount.load("dit_xl_2").count()
+    assert (round(ledger.params / 1e6), round(ledger.macs / 1e9, 1)) == (675, 118.6)
 
 
 def test_mixtures_have_their_published_active_parameters():
@@ -115,6 +135,7 @@ SMALL = {
     "shared_mlp": {"L": 3},
     "lstm_lm": {"d": 8, "e": 5, "V": 50},
     "gpt2": TEXT,
+    "dit_xl_2": {"d": 72, "L": 2, "K": 3, "H": 6, "W": 4},
     "bert_base": TEXT,
     "opt_350m": TEXT | {"e": 8},
     "pythia_1_4b": TEXT,

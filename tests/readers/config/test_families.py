@@ -1,0 +1,61 @@
+"""Small configs of current families, against transformers 5.27 and `FlopCounterMode`.
+
+`macs` is left out where transformers does other work than the conventions count: it pads its scans
+to whole chunks, and runs all of Llama 4's experts. `image_macs` is for two images, each attending
+to itself alone, and without Gemma 4's pooling, which transformers writes as a product.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import symcount
+from tests.readers.spec.tools import check_in_runtime
+
+ROWS = json.loads(Path(__file__).with_name("families.json").read_text(encoding="utf-8"))
+SIZES = {"B": 2, "S": 9, "T": 5, "H": 16, "W": 16}
+
+
+def loaded(row):
+    model = symcount.load(row["config"])
+    return model, {name: n for name, n in SIZES.items() if name in model.network.symbols}
+
+
+def each(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row["config"]["model_type"])
+
+
+@each(ROWS)
+def test_totals_are_those_of_transformers(row):
+    model, sizes = loaded(row)
+    ledger = model.count(sizes)
+    assert ledger.params == row["params"]
+    assert "macs" not in row or ledger.macs == row["macs"]
+    assert model.formula().at(sizes) == (ledger.params, ledger.macs)
+
+
+@each([row for row in ROWS if "image_macs" in row])
+def test_an_image_costs_what_its_encoder_does_in_transformers(row):
+    model, sizes = loaded(row)
+    assert model.count(sizes | {"Ni": 2}).macs - model.count(sizes).macs == row["image_macs"]
+
+
+@each(ROWS)
+def test_the_built_model_runs(row):
+    model, sizes = loaded(row)
+    check_in_runtime(model.at(sizes | ({"Ni": 2} if "image_macs" in row else {})))
+
+
+@pytest.mark.parametrize(
+    ("keys", "limit"),
+    [
+        ({}, None),
+        ({"max_position_embeddings": 8192}, 8192),
+        ({"max_position_embeddings": 8192, "rope_scaling": {"type": "yarn", "factor": 4}}, 32768),
+    ],
+)
+def test_the_context_is_known_and_a_count_may_exceed_it(keys, limit):
+    model = symcount.load({"model_type": "llama"} | keys)
+    assert model.network.symbols["S"].limit == limit
+    assert model.count(S=10**5).macs > 0
