@@ -17,6 +17,7 @@ class Role(StrEnum):
     INDEX = "index"
     INITIAL_STATE = "initial state"
     BUFFER = "buffer"  # the source says that it is not learned, and its use says no more
+    DERIVED = "derived from a parameter"  # the exporter stored a second form of it
     UNKNOWN = "read by an unknown operator"
     UNUSED = "unused"
     EXCLUDED = "excluded by request"
@@ -42,8 +43,10 @@ class Pattern(StrEnum):
     ONES = "ones"
     UNIFORM = "one repeated number"
     BINARY = "zeros and ones"
-    FEW_VALUES = "round or repeated numbers"
-    SERIES = "a ramp, a geometric series or a smooth curve"
+    ROUND = "halves and whole numbers"
+    FEW_DIGITS = "short decimals or repeated numbers"
+    RAMP = "equal steps"
+    CURVE = "a geometric series or a smooth curve"
     SINUSOID = "sines and cosines"
     FILTER_BANK = "a sparse filter bank"
 

@@ -3,11 +3,10 @@
 from typing import NamedTuple, TypeAlias
 
 from symcount.dims import Dim, prod, total
-from symcount.graph.roles import Pattern, Provenance
+from symcount.graph.roles import UNIFORM_PATTERNS, Pattern, Provenance
 
 Shape: TypeAlias = tuple[Dim, ...]
 Scalar: TypeAlias = Dim | float
-NOT_IN_FILE = "part of an operator's definition"  # the role of a constant that no file stores
 
 
 class Tensor(NamedTuple):
@@ -47,6 +46,11 @@ class Stored(NamedTuple):
     pattern: Pattern | None = None
     provenance: Provenance | None = None
     merged_into: str = ""  # the equal tensor that the file stores in its place
+
+    @property
+    def is_uniform_vector(self) -> bool:
+        """Whether it holds one repeated number, as a norm or a bias does before training."""
+        return self.pattern in UNIFORM_PATTERNS and sum(n != 1 for n in self.tensor.shape) == 1
 
 
 def show_shape(shape: Shape) -> str:

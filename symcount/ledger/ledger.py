@@ -8,13 +8,13 @@ from symcount.dims import Constraints, Dim, Expr, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
-from symcount.graph.tensor import NOT_IN_FILE
+from symcount.graph.roles import PARAMETER_ROLES, Role
+from symcount.infer.queries import is_pointwise
 from symcount.infer import interpreter
 from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
-from symcount.ledger.notes import caveats, on_open_sizes
+from symcount.ledger.notes import caveats, on_names, on_open_sizes
 from symcount.ledger.selectors import matching
-from symcount.structure.parameters import PARAMETER_ROLES, Origin, Roles, Use, product_before
-from symcount.structure.patterns import plain_op
+from symcount.structure.parameters import Origin, Roles, Use, product_before
 
 
 class Cost(NamedTuple):
@@ -73,6 +73,16 @@ class Excluded(NamedTuple):
     elements: Dim
 
 
+class Decision(NamedTuple):
+    """Stored tensors that one rule gave one role."""
+
+    rule: str
+    evidence: str  # "source", "place", "values", "name" or "request"
+    role: str
+    names: list[str]
+    elements: Dim
+
+
 class Uncounted(NamedTuple):
     node: str
     op: str
@@ -123,7 +133,7 @@ class Ledger:
             owned.setdefault(self._owner(use), []).append(value)
         self.layers = [self._layer(step, owned.get(step, ())) for step in trace.steps]
         self.totals = total_cost(layer.cost for layer in self.layers)
-        self.notes += on_open_sizes(trace, self.totals)
+        self.notes += (*on_names(self.uses), *on_open_sizes(trace, self.totals))
 
     def __reduce__(self) -> tuple[object, ...]:
         """A trace is linked too deeply for `pickle`, so it is made again from the network."""
@@ -134,18 +144,17 @@ class Ledger:
         uses = dict(self.roles.uses)
         for value in matching(overrides.parameters, uses, "tensor"):
             if uses[value].role not in PARAMETER_ROLES:
-                uses[value] = Use("weight", value.consumers[0] if value.consumers else None)
+                owner = next(iter(value.consumers), None)
+                uses[value] = Use(Role.WEIGHT, owner, None, "as parameter", "request")
         for value in matching(overrides.constants, uses, "tensor"):
-            uses[value] = uses[value]._replace(role="excluded by request")
+            uses[value] = uses[value]._replace(
+                role=Role.EXCLUDED, rule="as constant", evidence="request"
+            )
         return uses
 
     def _owner(self, use: Use) -> Step | None:
         """A bias that an Add gives to a matrix product belongs to that product's layer."""
-        if (
-            use.role == "bias"
-            and use.step
-            and plain_op(use.step) in ("Add", "BiasGelu", "FastGelu")
-        ):
+        if use.role == Role.BIAS and use.step and is_pointwise(use.step):
             product = product_before(use.step)
             if product and any(v and self.roles.origin(v) == Origin.FIXED for v in product.inputs):
                 return product
@@ -164,9 +173,11 @@ class Ledger:
         active = step.outcome.active if step.outcome else 1
         cost = Cost(
             total(
-                self.elements(value) for value in parameters if self.uses[value].role == "weight"
+                self.elements(value) for value in parameters if self.uses[value].role == Role.WEIGHT
             ),
-            total(self.elements(value) for value in parameters if self.uses[value].role == "bias"),
+            total(
+                self.elements(value) for value in parameters if self.uses[value].role == Role.BIAS
+            ),
             total(self.elements(value) for value in parameters if value in self.frozen),
             over_runs(macs, step.region),
             total(
@@ -188,7 +199,29 @@ class Ledger:
         return plain(2 * self.totals.macs)
 
     def _in_file(self) -> list[Value]:
-        return [v for v in self.trace.stored if v.stored and v.stored.role != NOT_IN_FILE]
+        return [
+            value
+            for value in self.trace.stored
+            if value.stored and value.stored.role != Role.NOT_IN_FILE
+            if not (value.stored.merged_into and self.network.is_export)
+        ]
+
+    def _role(self, value: Value) -> str:
+        if value in self.uses:
+            return self.uses[value].role
+        return Role.DERIVED if value.stored and value.stored.role == Role.DERIVED else Role.UNUSED
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        """Every stored tensor that is read, under the rule that gave it its role."""
+        groups: dict[tuple[str, str, str], list[Value]] = {}
+        for value, use in self.uses.items():
+            if use.role != Role.NOT_IN_FILE:
+                groups.setdefault((use.rule, use.evidence, use.role), []).append(value)
+        return [
+            Decision(*key, [value.name for value in values], total(map(self.elements, values)))
+            for key, values in groups.items()
+        ]
 
     @cached_property
     def stored_bytes(self) -> dict[str, Dim]:
@@ -205,8 +238,7 @@ class Ledger:
         """With the parameters, these add up to every element that the model stores."""
         groups: dict[str, list[Value]] = {}
         for value in self._in_file():
-            reason = self.uses[value].role if value in self.uses else "unused"
-            if reason not in PARAMETER_ROLES:
+            if (reason := self._role(value)) not in PARAMETER_ROLES:
                 groups.setdefault(reason, []).append(value)
         return [
             Excluded(reason, [value.name for value in values], total(map(self.elements, values)))

@@ -1,14 +1,34 @@
 """The notes under a ledger: what the totals leave open, and where they are not the model's own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from symcount.dims import Dim, symbols_of
-from symcount.infer.trace import Trace, Value
+from symcount.graph.roles import Role
+from symcount.infer.queries import operands_of, trait_of
+from symcount.infer.trace import Step, Trace, Value
 from symcount.ops.microsoft.blocked import BLOCKED
+from symcount.ops.traits import Contraction, Convolution, Source
+from symcount.structure.parameters import Use
+
+
+def _is_weighted(step: Step) -> bool:
+    """A convolution, or a product that takes a bias. Any other may well multiply two inputs."""
+    has_bias = step.rule is not None and Role.BIAS in step.rule.roles.values()
+    return isinstance(step.trait, Convolution) or (isinstance(step.trait, Contraction) and has_bias)
 
 
 def _is_blank(weight: Value) -> bool:
-    return weight.producer is not None and weight.producer.node.op == "ConstantOfShape"
+    source = trait_of(weight.producer, Source)
+    return source is not None and source.kind == "constant"
+
+
+def on_names(uses: Mapping[Value, Use]) -> Iterator[str]:
+    if names := [value.name for value, use in uses.items() if use.evidence == "name"]:
+        which = names[0] if len(names) == 1 else f"{len(names)} tensors, such as {names[0]}"
+        yield (
+            f"Only the name tells whether this is a parameter: {which}. "
+            "--as-parameter and --as-constant overrule that."
+        )
 
 
 def on_open_sizes(trace: Trace, totals: Iterable[Dim]) -> Iterator[str]:
@@ -21,8 +41,8 @@ def on_open_sizes(trace: Trace, totals: Iterable[Dim]) -> Iterator[str]:
 
 
 def caveats(trace: Trace) -> Iterator[str]:
-    layers = [step for step in trace.steps if step.node.op in ("Conv", "Gemm")]
-    weights = (value for step in layers for value in step.inputs[1:2] if value)
+    layers = list(filter(_is_weighted, trace.steps))
+    weights = (value for step in layers for value in operands_of(step)[1:2])
     inputs = set(trace.inputs.values())
     if blank := sum(w in inputs or _is_blank(w) for w in weights):
         yield f"The file does not store the weights of {blank} of its layers; they are not counted."

@@ -28,11 +28,11 @@ class Row(NamedTuple):
     layers: Sequence[Layer]
 
 
-def typical(size: Dim) -> int:
+def typical(size: Dim, at: int = _TYPICAL_SIZE) -> int:
     """A number to rank sizes by, even where they have open symbols."""
     if isinstance(size, int):
         return size
-    return int(as_number(substitute(size, dict.fromkeys(size.symbols, _TYPICAL_SIZE))) or 0)
+    return int(as_number(substitute(size, dict.fromkeys(size.symbols, at))) or 0)
 
 
 def _is_costly(layer: Layer) -> bool:

@@ -1,68 +1,250 @@
-"""What a stored tensor's own type, name or first elements tell, against the place where it is."""
+"""The ordered rules that decide whether a stored tensor is a parameter, strongest evidence first.
+
+1. What the source states.
+2. The place where it meets the data (`patterns.py`), if no parameter can be there.
+3. Its values.
+4. Its name, only where the values could be a parameter's as well as a constant's.
+
+A tensor that none of these decides is what its place suggests.
+"""
 
 import re
-from itertools import pairwise
-from math import isinf
+from collections.abc import Callable
+from typing import NamedTuple
 
-from symcount.infer.trace import Step, Value
-from symcount.structure import patterns
-
-_NAMED_AS_LEARNED = re.compile(r"weight|bias|gamma|beta|scale", re.IGNORECASE)
-# What frameworks call a parameter, for a scalar, which no shape tells from a constant.
-_NAMED_AS_PARAMETER = re.compile(
-    r"\.(weight|bias|gamma|beta|alpha|scale|[wb]_\d+)$|logit_(scale|bias)$"
+from symcount.graph import Stored
+from symcount.graph.dtypes import BITS
+from symcount.graph.roles import UNIFORM_PATTERNS, Pattern, Provenance, Role
+from symcount.infer.queries import function_of, given, is_product
+from symcount.infer.trace import Value
+from symcount.ops.traits import Convert, Convolution, Lookup, Norm, View
+from symcount.structure.dataflow import consumers, producers, steps_after
+from symcount.structure.patterns import (
+    ARITHMETIC,
+    OPERATOR_INPUT,
+    Origin,
+    Use,
+    is_frozen_norm,
+    is_open,
+    is_real,
+    varying_axes,
 )
-_NAMED_AS_STATISTIC = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
-_NAMED_AS_MASK = re.compile(r"\b(weight|bias)_mask$")  # by `torch.nn.utils.prune`
-_PYTORCH_CONSTANT = re.compile(r"/Constant(_\d+)?_output_0$")
-_NEVER_LEARNED = ("int64", "bool", "string")
+
+_PARAMETER_NAME = re.compile(
+    r"[./](weight|bias|gamma|beta|alpha|scale|[wb]_\d+)(:0)?$|logit_(scale|bias)$"
+)
+_STATISTIC_NAME = re.compile(r"(running|moving)_(mean|var|variance)(:0)?$")
+_MASK_NAME = re.compile(r"\b(weight|bias)_mask$")  # by `torch.nn.utils.prune`
+_TABLES = (Pattern.CURVE, Pattern.SINUSOID, Pattern.FILTER_BANK)
 
 
-def why_not_learned(value: Value, owner: Step, *, from_pytorch: bool) -> str:
-    """The reason that a tensor in a parameter's place is none, or ""."""
-    if _NAMED_AS_STATISTIC.search(value.name):
-        return "statistic"
-    if value.tensor and value.tensor.dtype in _NEVER_LEARNED:
-        return "constant"
-    if _is_mask(value, owner):
-        return "mask"
-    sample = value.stored.sample if value.stored and patterns.is_real(value) else ()
-    if not sample or _NAMED_AS_LEARNED.search(value.name):
-        return ""
-    if sample[:4] == (0, 1, 0, 1):  # sin 0 and cos 0, interleaved
-        return "position table"
-    if set(sample) in ({0}, {1}):
-        # PyTorch hands ones and zeros to a norm that has no scale or shift of its own.
-        from_pytorch |= bool(_PYTORCH_CONSTANT.search(value.name))  # a quantizer signs anew
-        return "constant" if from_pytorch and owner.node.op.endswith("Normalization") else ""
-    return "constant" if patterns.is_arithmetic(owner) and _is_regular(sample) else ""
+class Export(NamedTuple):
+    """What holds for the whole file."""
+
+    producer: str
+    is_untrained: bool  # some norm or bias still holds one repeated number
 
 
-def _is_mask(value: Value, owner: Step) -> bool:
+class Candidate(NamedTuple):
+    value: Value
+    stored: Stored
+    use: Use  # as its place suggests
+    export: Export
+
+    @property
+    def is_in_layer(self) -> bool:
+        """Whether an operator takes it as its own weight or bias."""
+        return self.use.is_parameter and self.use.rule == OPERATOR_INPUT
+
+    @property
+    def is_in_norm(self) -> bool:
+        return self.is_in_layer and bool(self.use.step and isinstance(self.use.step.trait, Norm))
+
+    @property
+    def as_parameter(self) -> str:
+        if self.use.is_parameter:
+            return self.use.role
+        return Role.BIAS if function_of(self.use.step) == "add" else Role.WEIGHT
+
+
+def _marked_parameter(c: Candidate) -> str | None:
+    is_marked = c.stored.provenance == Provenance.PARAMETER and is_real(c.value)
+    return c.as_parameter if is_marked and c.use.role != Role.QUANTIZATION else None
+
+
+def _marked_buffer(c: Candidate) -> str | None:
+    """Quantized weights and frozen norms are kept in buffers too, and those were learned."""
+    if c.stored.provenance != Provenance.BUFFER or not (c.use.is_parameter or is_open(c.use)):
+        return None
+    if not is_real(c.value) or BITS[c.stored.tensor.dtype] < 16:
+        return None
+    is_frozen = c.use.is_parameter and c.use.step and is_frozen_norm(c.use.step, c.value)
+    return None if is_frozen else Role.BUFFER
+
+
+def _written_in_code(c: Candidate) -> str | None:
+    """A frozen or quantized module's weights are exported as constants too, so those still count."""
+    if c.stored.provenance != Provenance.LITERAL or not is_real(c.value):
+        return None
+    if is_open(c.use):
+        return c.use.role
+    is_weight = c.is_in_layer and c.stored.pattern is None
+    return (_role_by_values(c) or Role.CONSTANT) if c.use.is_parameter and not is_weight else None
+
+
+def _preprocessing(c: Candidate) -> str | None:
+    """scikit-learn scales its input by statistics, and has no learned arithmetic there."""
+    is_scaler = c.export.producer == "skl2onnx" and c.use.rule == ARITHMETIC
+    return Role.STATISTIC if is_scaler and c.use.meets == Origin.INPUT else None
+
+
+def _never_learned_type(c: Candidate) -> str | None:
+    is_discrete = c.stored.tensor.dtype in ("int64", "bool", "string")
+    return Role.CONSTANT if is_discrete and c.use.is_parameter else None
+
+
+def _no_place_for_a_parameter(c: Candidate) -> str | None:
+    return None if c.use.is_parameter or (is_open(c.use) and is_real(c.value)) else c.use.role
+
+
+def _in_state_dict(c: Candidate) -> str | None:
+    """A gate, a temperature or an exponent: a constant there would be written in the code."""
+    if c.stored.provenance != Provenance.STATE or c.use.role != Role.CONSTANT:
+        return None
+    if c.use.meets != Origin.LEARNED and function_of(c.use.step) in ("sub", "div"):
+        return Role.STATISTIC
+    is_plain = not varying_axes(c.value) or c.stored.pattern in UNIFORM_PATTERNS
+    return c.as_parameter if is_plain else None
+
+
+def _trained_values(c: Candidate) -> str | None:
+    is_irregular = c.stored.pattern is None and varying_axes(c.value)
+    return c.as_parameter if is_open(c.use) and is_irregular else None
+
+
+def _is_mask(c: Candidate) -> bool:
     """Zeros and ones that prune a weight, are cast for arithmetic, or start a lower triangle."""
-    sample = value.stored.sample if value.stored else ()
-    if _NAMED_AS_MASK.search(value.name):
-        return True
-    if set(sample) != {0, 1} or _NAMED_AS_LEARNED.search(value.name):
-        return False
-    consumers = {consumer.node.op for consumer in value.consumers}
-    if not patterns.is_real(value):
-        return consumers == {"Cast"} and patterns.is_arithmetic(owner)
-    return consumers == {"Mul"} or (consumers == {"Slice"} and not any(sample[1:]))
+    readers = c.value.consumers
+    if not is_real(c.value):
+        is_cast = all(isinstance(s.trait, Convert) and s.trait.kind == "cast" for s in readers)
+        return is_cast and not c.is_in_layer and set(c.stored.sample) == {0, 1}
+    is_sliced = all(isinstance(s.trait, View) and s.trait.kind == "slice" for s in readers)
+    is_factor = all(function_of(step) == "mul" for step in readers)
+    return c.stored.pattern == Pattern.BINARY and (
+        is_factor or (is_sliced and not any(c.stored.sample[1:]))
+    )
 
 
-def _is_regular(sample: tuple[float, ...]) -> bool:
-    """Halves and whole numbers, or a ramp: anchors, strides, masks, ALiBi. Training gives none."""
-    steps = {b - a for a, b in pairwise(sample)}
-    varies = len(set(sample)) > 1
-    is_ramp = len(sample) >= 8 and len(steps) == 1 and varies
-    are_round = all(isinf(element) or 2 * element % 1 == 0 for element in sample)
-    return is_ramp or (are_round and (varies or abs(sample[0]) > 1))
+def _role_by_values(c: Candidate) -> str | None:
+    """What a tensor in a parameter's place is instead, if training cannot have left its values."""
+    pattern, step = c.stored.pattern, c.use.step
+    if _is_mask(c):
+        return Role.MASK
+    if pattern is None or step is None:
+        return None
+    if pattern == Pattern.SINUSOID:
+        return Role.POSITION_TABLE
+    if pattern == Pattern.FEW_DIGITS and not c.stored.provenance and c.use.meets == Origin.LEARNED:
+        return None  # a graph written by hand has such weights
+    if pattern not in UNIFORM_PATTERNS:
+        is_depthwise = (
+            isinstance(step.trait, Convolution) and step.trait.groups == step.trait.channels
+        )
+        is_blur = is_depthwise and c.stored.provenance == Provenance.STATE
+        return Role.CONSTANT if pattern in _TABLES or is_blur or not c.is_in_layer else None
+    if c.stored.provenance == Provenance.STATE:
+        return None
+    if c.is_in_layer:  # PyTorch hands ones and zeros to a norm without a scale or a shift
+        is_filler = c.is_in_norm and c.export.producer.startswith("pytorch")
+        return Role.CONSTANT if is_filler and pattern != Pattern.UNIFORM else None
+    if pattern == Pattern.UNIFORM:  # a layer scale starts small
+        return Role.CONSTANT if abs(c.stored.sample[0]) > 1 else None
+    is_initial = c.export.is_untrained and function_of(step) != "where"
+    is_shift = c.use.role == Role.BIAS and varying_axes(c.value) <= 1
+    return None if pattern == Pattern.ONES or is_initial or is_shift else Role.CONSTANT
 
 
-def learned_scalar(value: Value, owner: Step) -> str:
-    """The role of a scalar that is a parameter by its name, or ""."""
-    if patterns.varying_axes(value) or not patterns.is_real(value):
-        return ""
-    role = "bias" if owner.node.op == "Add" else "weight"
-    return role if _NAMED_AS_PARAMETER.search(value.name) else ""
+def _complement(c: Candidate) -> str | None:
+    """The second factor of x·μ + y·(1 − μ), which the exporter computed from the first."""
+    if function_of(c.use.step) != "mul" or not (
+        c.use.step and c.use.is_parameter and c.stored.sample
+    ):
+        return None
+    joints = (step for step in consumers(c.use.step.outputs) if function_of(step) == "add")
+    firsts = (
+        first for step in joints for first in producers(step.inputs[:1]) if first is not c.use.step
+    )
+    samples = (v.stored.sample for step in firsts for v in given(step.inputs) if v.stored)
+    sums = (
+        [a + b for a, b in zip(s, c.stored.sample, strict=True)]
+        for s in samples
+        if len(s) == len(c.stored.sample)
+    )
+    return Role.DERIVED if any(all(abs(n - 1) < 1e-6 for n in own) for own in sums) else None
+
+
+def _signal_processing(c: Candidate) -> str | None:
+    """A window, a Fourier basis or a filter bank, before any learned layer."""
+    is_lookup = c.use.step and isinstance(c.use.step.trait, Lookup)
+    is_table = c.stored.pattern in _TABLES and c.use.meets == Origin.INPUT and not is_lookup
+    return Role.CONSTANT if is_table else None
+
+
+def _initial_values(c: Candidate) -> str | None:
+    """State-space and recurrent layers start their decays and mixes as ramps and curves."""
+    if not (c.export.is_untrained and c.stored.provenance == Provenance.STATE and c.use.step):
+        return None
+    is_series = c.stored.pattern in (Pattern.RAMP, Pattern.CURVE, Pattern.ROUND, Pattern.FEW_DIGITS)
+    if not is_series or c.use.rule != ARITHMETIC or c.use.meets != Origin.LEARNED:
+        return None
+    is_in_network = any(map(is_product, steps_after(c.use.step.outputs)))
+    return c.use.role if is_in_network else None
+
+
+def _regular_values(c: Candidate) -> str | None:
+    return (
+        None
+        if _PARAMETER_NAME.search(c.value.name) or not c.use.is_parameter
+        else _role_by_values(c)
+    )
+
+
+def _named_as_parameter(c: Candidate) -> str | None:
+    is_tie = _role_by_values(c) if c.use.is_parameter else True
+    return c.as_parameter if _PARAMETER_NAME.search(c.value.name) and is_tie else None
+
+
+def _named_as_buffer(c: Candidate) -> str | None:
+    if c.use.is_parameter and _MASK_NAME.search(c.value.name):
+        return Role.MASK
+    return Role.STATISTIC if c.use.is_parameter and _STATISTIC_NAME.search(c.value.name) else None
+
+
+# The evidence, the rule's name (or that of the place's own rule), and the role that it gives.
+RULES: tuple[tuple[str, str, Callable[[Candidate], str | None]], ...] = (
+    ("source", "declared", lambda c: c.stored.role),
+    ("source", "marked as a parameter", _marked_parameter),
+    ("source", "marked as a buffer", _marked_buffer),
+    ("source", "written in the code", _written_in_code),
+    ("source", "preprocessing", _preprocessing),
+    ("place", "discrete type", _never_learned_type),
+    ("place", "", _no_place_for_a_parameter),
+    ("place", "operand from the state dict", _in_state_dict),
+    ("values", "trained values", _trained_values),
+    ("values", "complement of a parameter", _complement),
+    ("values", "signal processing", _signal_processing),
+    ("values", "initial values", _initial_values),
+    ("values", "regular values", _regular_values),
+    ("name", "named as a parameter", _named_as_parameter),
+    ("name", "named as a buffer", _named_as_buffer),
+)
+
+
+def decide(value: Value, use: Use, export: Export) -> Use:
+    """The use of a stored tensor, given the one that its place suggests."""
+    assert value.stored is not None
+    candidate = Candidate(value, value.stored, use, export)
+    for evidence, name, rule in RULES:
+        if role := rule(candidate):
+            return use._replace(role=role, rule=name or use.rule, evidence=evidence)
+    return use

@@ -1,19 +1,84 @@
-"""Patterns of neighbouring nodes that tell what a stored tensor is, where no rule can."""
+"""Structural patterns: what a fixed tensor is, going by the place where it meets the data.
 
-from collections.abc import Iterator
+`role_at` judges the value that a node reads. `role_behind` carries that back through the nodes
+that computed the value from stored tensors. Each tries a table of named rules in order.
+"""
 
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+from symcount.dims import Dim
 from symcount.graph import Tensor
 from symcount.graph.dtypes import BITS, is_float, is_integer
-from symcount.infer.queries import is_product, tensor_of
+from symcount.graph.roles import PARAMETER_ROLES, Role
+from symcount.infer.queries import (
+    function_of,
+    given,
+    input_at,
+    is_pointwise,
+    is_product,
+    only_moves,
+    operands_of,
+    tensor_of,
+)
 from symcount.infer.trace import Step, Value
+from symcount.ops.traits import (
+    Contraction,
+    Convert,
+    Convolution,
+    Copy,
+    Lookup,
+    Norm,
+    Other,
+    Reduction,
+    Softmax,
+)
+from symcount.structure.dataflow import consumers, producers, source_of, steps_after, steps_before
 
-_LOOKAHEAD = 8  # nodes between a mask and its Softmax
-_INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "MatMulInteger16")
+
+class Origin(IntEnum):
+    """The most that a tensor depends on."""
+
+    FIXED = 0  # stored tensors and shapes
+    INDICES = 1  # integer inputs: positions and masks
+    INPUT = 2  # float inputs, before any learned layer
+    LEARNED = 3
 
 
-def plain_op(step: Step) -> str:
-    """The operator's name, with a quantized one under that of its float form."""
-    return step.node.op.removeprefix("QLinear")
+class Use(NamedTuple):
+    """What a stored tensor is, and the rule that decided it."""
+
+    role: str
+    step: Step | None = None  # the layer that owns it
+    unpacked: Dim | None = None  # how many weights it holds, if that is not its size
+    rule: str = ""
+    evidence: str = "place"  # "source", "place", "values", "name" or "request"
+    meets: Origin = Origin.LEARNED  # the data at that place
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.role in PARAMETER_ROLES
+
+
+class Place(NamedTuple):
+    step: Step
+    slot: int
+    value: Value
+    meets: Origin
+
+    @property
+    def declared(self) -> str | None:
+        """What the operator's rule says of this input."""
+        return self.step.rule.roles.get(self.slot) if self.step.rule else None
+
+    @property
+    def function(self) -> str:
+        return function_of(self.step)
+
+    @property
+    def axes(self) -> int:
+        return varying_axes(self.value)
 
 
 def is_real(value: Value) -> bool:
@@ -24,215 +89,385 @@ def varying_axes(value: Value) -> int:
     return sum(size != 1 for size in value.tensor.shape) if value.tensor else 1
 
 
-def differs_by_head(value: Value) -> bool:
-    return value.tensor is not None and value.tensor.rank > 2 and value.tensor.shape[-3] != 1
-
-
-def _is_view(step: Step) -> bool:
-    return step.rule is not None and step.rule.kind == "view"
-
-
-def _next_steps(step: Step) -> list[Step]:
-    return [consumer for value in step.outputs for consumer in value.consumers]
-
-
-def _producers_through_views(value: Value | None) -> Iterator[Step]:
-    """The node that made a value, and while that is a view, the one before."""
-    for _ in range(_LOOKAHEAD):
-        if value is None or value.producer is None:
-            return
-        yield (producer := value.producer)
-        value = producer.inputs[0] if _is_view(producer) and producer.inputs else None
-
-
-def is_arithmetic(step: Step) -> bool:
-    return step.node.op in ("Add", "Sub", "Mul", "Div", "Concat", "Where")
-
-
-def fills(where: Step) -> bool:
-    """Whether a Where puts one number in the places that it selects, as a mask is made."""
-    return any(value and not varying_axes(value) for value in where.inputs[1:])
-
-
-def picks_anchors(gather: Step, table: Value) -> bool:
-    """Whether a Gather takes boxes, or what nodes laid out, and hands them to no layer."""
-    is_stored = all(map(_is_view, _producers_through_views(table)))
-    are_boxes = table.tensor is not None and table.tensor.shape[-1:] == (4,)
-    feeds_layer = any(map(is_product, _next_steps(gather)))
-    return (are_boxes or not is_stored) and not feeds_layer
-
-
-def takes_coordinate(gather: Step) -> bool:
-    """Whether a Gather takes one of the four columns of boxes that nodes laid out."""
-    boxes, index = (*gather.inputs, None, None)[:2]
-    if not (boxes and boxes.producer and boxes.tensor and index and index.tensor):
-        return False
-    is_last_axis = gather.node.attrs.get("axis") in (-1, boxes.tensor.rank - 1)
-    return is_last_axis and boxes.tensor.shape[1:] == (4,) and index.tensor.rank == 0
-
-
-def is_table(value: Value) -> bool:
-    """Whether a Gather from this is an embedding: of floats, or of quantized rows."""
-    tensor = value.tensor
-    if tensor is None or is_real(value):
-        return not _gathers_rotations(value)
-    return _are_codes(tensor) and tensor.rank > 1
+def _differs_by_head(value: Value) -> bool:
+    return tensor_of(value).shape[-3:-2] not in ((), (1,))
 
 
 def _are_codes(tensor: Tensor | None) -> bool:
     return tensor is not None and is_integer(tensor.dtype) and BITS[tensor.dtype] <= 8
 
 
-def reaches_softmax(step: Step) -> bool:
-    front = [step]
-    for _ in range(_LOOKAHEAD):
-        front = list({after: None for current in front for after in _next_steps(current)})
-        if any(plain_op(after) == "Softmax" for after in front):
-            return True
-        front = [s for s in front if s.rule and s.rule.kind in ("view", "elementwise")]
-    return False
+def _is_simple(step: Step) -> bool:
+    return only_moves(step) or is_pointwise(step)
 
 
-def _has_stored_operand(product: Step) -> bool:
-    return any(value and value.stored for value in product.inputs[:2])
+def _is_family(step: Step, family: str) -> bool:
+    return isinstance(step.trait, Other) and step.trait.family == family
 
 
-def takes_scores(step: Step) -> bool:
-    """Whether a node works on a product of data with data, however that was scaled or reshaped."""
-    back = [step]
-    for _ in range(2 * _LOOKAHEAD):
-        back = list({v.producer: None for s in back for v in s.inputs if v and v.producer})
-        products = (s for s in back if s.outcome is None or is_product(s))
-        if any(not _has_stored_operand(product) for product in products):
-            return True
-        back = [s for s in back if s.rule and s.rule.kind in ("view", "elementwise")]
-    return False
+def _computed_by(value: Value) -> Step | None:
+    """The last node that did more than move the value's elements."""
+    return source_of(value, only_moves).producer
 
 
-def is_half_of_a_rotation(product: Step, table: Value) -> bool:
-    """Whether this is one product of x·cos ± x'·sin, whose two tables have one shape."""
-    shape = table.tensor and table.tensor.shape
-    for joint in _next_steps(product):
-        twins = [
-            value.producer for value in joint.inputs if value and value.producer is not product
-        ]
-        if joint.node.op in ("Add", "Sub") and twins and (twin := twins[0]):
-            others = [value for value in twin.inputs if value and value is not table]
-            if twin.node.op == "Mul" and any(v.tensor and v.tensor.shape == shape for v in others):
-                return True
-    return False
-
-
-def _gathers_rotations(table: Value) -> bool:
-    """Whether the rows looked up here are cosines or sines for a rotary embedding."""
-    value = table
-    for _ in range(_LOOKAHEAD):
-        consumer = value.consumers[0] if value.consumers else None
-        if consumer is None or not consumer.outputs:
-            return False
-        if not _is_view(consumer):
-            is_rotation = consumer.node.op == "Mul" and is_half_of_a_rotation(consumer, value)
-            return is_rotation and value.tensor is not None and value.tensor.rank > 3
-        value = consumer.outputs[0]
-    return False
-
-
-def is_then_rescaled(difference: Step) -> bool:
-    """Whether x − m goes on as a norm does. A flow's layer scales by a learned exp(s) instead."""
-    for after in _next_steps(difference):
-        others = [value for value in after.inputs if value and value.producer is not difference]
-        if after.node.op in ("Mul", "Div") and others:
-            return all(
-                producer.node.op != "Exp" for producer in _producers_through_views(others[0])
-            )
-    return False
-
-
-def scales_centred(step: Step) -> bool:
-    """Whether this is the Mul of (x − mean)·(1/std), and no shift follows as in a learned norm."""
-    centred = any(
-        value and value.producer and value.producer.node.op == "Sub" for value in step.inputs
-    )
-    shifted = any(after.node.op == "Add" for after in _next_steps(step))
-    return step.node.op == "Mul" and centred and not shifted
-
-
-def is_folded_statistic(producer: Step, slot: int) -> bool:
-    """Whether this input is the variance or the mean in γ/√(var + ε) or β − mean·scale."""
-    if producer.node.op == "Sub":
-        return slot == 1 and all(value and varying_axes(value) == 1 for value in producer.inputs)
-    return producer.node.op == "Sqrt"
-
-
-def _is_input_scale(value: Value | None) -> bool:
-    if value is None or varying_axes(value) or not is_real(value):
+def _is_input_scale(value: Value) -> bool:
+    """Whether it is the scale that dynamic quantization found for an input."""
+    if varying_axes(value) or not is_real(value):
         return False
-    return any(
-        producer.node.op == "DynamicQuantizeLinear" for producer in _producers_through_views(value)
-    )
+    steps = steps_before([value], lambda step: only_moves(step) and len(step.outputs) == 1)
+    return any(isinstance(s.trait, Convert) and len(s.outputs) > 1 for s in steps)
 
 
-def _is_integer_product(value: Value | None, depth: int = 2) -> bool:
+def _is_integer_product(value: Value) -> bool:
     """Whether it still lacks its weights' scale, though it may have its bias and its input's."""
-    for producer in _producers_through_views(value):
-        if producer.node.op in _INTEGER_PRODUCTS:
-            return True
-        is_shift = producer.node.op == "Add" and not is_real(producer.outputs[0])
-        if is_shift or (producer.node.op == "Mul" and any(map(_is_input_scale, producer.inputs))):
-            return depth > 0 and any(_is_integer_product(v, depth - 1) for v in producer.inputs)
-    return False
-
-
-def shifts_integer_product(step: Step) -> bool:
-    is_integer_sum = step.node.op == "Add" and not is_real(step.outputs[0])
-    return is_integer_sum and any(map(_is_integer_product, step.inputs))
-
-
-def rescales_integers(step: Step) -> bool:
-    """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
-    is_mul = step.node.op == "Mul"
-    return is_mul and any(_is_input_scale(v) or _is_integer_product(v) for v in step.inputs)
-
-
-def dequantizes_by_hand(step: Step, operand: Value) -> bool:
-    """Whether this is the zero point or the scale in (Cast(codes) − zero point)·scale."""
-    for codes in step.inputs if step.node.op in ("Sub", "Mul") else ():
-        if codes and codes is not operand and varying_axes(codes) > varying_axes(operand):
-            cast = codes.producer
-            if cast and cast.node.op == "Sub" and cast.inputs[0]:
-                cast = cast.inputs[0].producer
-            return bool(cast and cast.node.op == "Cast" and _are_codes(cast.tensors[0]))
-    return False
-
-
-def is_placeholder_bias(step: Step, bias: Value) -> bool:
-    """Gemm needed a third input until opset 11, so exporters gave it a zero, or made β zero."""
-    if step.node.op != "Gemm":
+    if (step := _computed_by(value)) is None:
         return False
-    result, is_zero = step.outputs[0].tensor, bias.tensor and bias.tensor.value == (0,)
-    return step.node.attrs.get("beta") == 0 or bool(is_zero and result and result.shape[-1] != 1)
+    is_unscaled = not is_real(step.outputs[0])
+    if is_product(step):
+        return tensor_of(step.outputs[0]).dtype == "int32"
+    is_scaled_once = function_of(step) == "mul" and any(map(_is_input_scale, given(step.inputs)))
+    if is_scaled_once or (function_of(step) == "add" and is_unscaled):
+        return any(map(_is_integer_product, given(step.inputs)))
+    return False
+
+
+def _rescales_integers(step: Step) -> bool:
+    """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
+    factors = given(step.inputs) if function_of(step) == "mul" else ()
+    return any(_is_input_scale(value) or _is_integer_product(value) for value in factors)
 
 
 def product_before(step: Step) -> Step | None:
     """The contraction whose result this node takes, through views and dequantizing."""
-    for value in step.inputs:
-        for producer in _producers_through_views(value):
-            if is_product(producer):
-                return producer
-            if rescales_integers(producer) and not rescales_integers(step):
-                return product_before(producer)
+    for before in filter(None, map(_computed_by, given(step.inputs))):
+        if is_product(before):
+            return before
+        if _rescales_integers(before) and not _rescales_integers(step):
+            return product_before(before)
     return None
 
 
-def follows_one_column(step: Step) -> bool:
-    """Whether an Add gives its bias to a layer with a single output."""
-    product, result = product_before(step), step.outputs[0].tensor
-    if product is None or product.rule is None or result is None:
+def is_frozen_norm(step: Step, value: Value) -> bool:
+    """Whether this is the scale or the shift of a norm, or of one folded to x·scale + shift."""
+    if isinstance(step.trait, Norm):
+        return True
+    is_shift = function_of(step) == "add"
+    scalings = producers(step.inputs) if is_shift else [step]
+    return varying_axes(value) == 1 and any(
+        function_of(scaling) == "mul"
+        and any(function_of(after) == "add" for after in consumers(scaling.outputs))
+        and any(
+            map(
+                is_product,
+                steps_before(scaling.inputs, lambda s: only_moves(s) or function_of(s) == "sub"),
+            )
+        )
+        for scaling in scalings
+    )
+
+
+def _is_half_of_a_rotation(product: Step, table: Value) -> bool:
+    """Whether this is one product of x·cos ± x'·sin, whose two tables have one shape."""
+    shape = tensor_of(table).shape
+    return function_of(product) == "mul" and any(
+        other is not table and tensor_of(other).shape == shape
+        for joint in consumers(product.outputs)
+        if function_of(joint) in ("add", "sub")
+        for twin in producers(joint.inputs)
+        if twin is not product and function_of(twin) == "mul"
+        for other in given(twin.inputs)
+    )
+
+
+# The rules for the place where a fixed value meets the data.
+
+
+def _unknown_operator(at: Place) -> str | None:
+    if at.step.rule is None:
+        return Role.UNKNOWN if at.step.problem else Role.CONSTANT
+    return None
+
+
+def _attention_bias(at: Place) -> str | None:
+    if at.declared != Role.ATTENTION_BIAS:
+        return None
+    return Role.BIAS if is_real(at.value) and _differs_by_head(at.value) else Role.MASK
+
+
+def _placeholder_bias(at: Place) -> bool:
+    """Gemm needed a third input until opset 11, so exporters gave it a zero, or made β zero."""
+    trait = at.step.trait
+    if at.declared != Role.BIAS or not isinstance(trait, Contraction):
         return False
-    biases = (slot for slot, role in product.rule.roles.items() if role == "bias")
-    if any(any(product.inputs[slot : slot + 1]) for slot in biases):
+    is_zero = tensor_of(at.value).value == (0,)
+    return at.step.node.attrs.get("beta") == 0 or (is_zero and trait.columns != 1)
+
+
+def _is_table(at: Place) -> bool:
+    return at.declared == Role.WEIGHT and isinstance(at.step.trait, Lookup)
+
+
+def _table_of_indices(at: Place) -> bool:
+    tensor = tensor_of(at.value)
+    return _is_table(at) and not is_real(at.value) and not (_are_codes(tensor) and tensor.rank > 1)
+
+
+def _table_of_rotations(at: Place) -> bool:
+    return _is_table(at) and any(
+        tensor_of(rows).rank > 3 and _is_half_of_a_rotation(step, rows)
+        for step in steps_after(at.step.outputs, only_moves)
+        for rows in given(step.inputs)
+        if source_of(rows, lambda s: only_moves(s) and s is not at.step).producer is at.step
+    )
+
+
+def _table_of_anchors(at: Place) -> bool:
+    """Scores pick boxes, or rows that nodes laid out, and hand them to no layer."""
+    if not _is_table(at) or at.meets != Origin.LEARNED:
         return False
-    if product.node.op == "MatMul" and _has_stored_operand(product):
-        weight = next(value for value in product.inputs if value and value.stored)
-        return product.outcome is not None and tensor_of(weight).size == product.outcome.summed
-    return (result.shape[1:2] if "Conv" in product.node.op else result.shape[-1:]) == (1,)
+    are_boxes = tensor_of(at.value).shape[-1:] == (4,)
+    feeds_layer = any(map(is_product, consumers(at.step.outputs)))
+    return (are_boxes or _computed_by(at.value) is not None) and not feeds_layer
+
+
+def _outer_product_with_positions(at: Place) -> bool:
+    is_outer = is_product(at.step) and at.step.outcome and at.step.outcome.summed == 1
+    return bool(is_outer) and at.meets == Origin.INDICES
+
+
+def _sampling_grid(at: Place) -> bool:
+    return (
+        _is_family(at.step, "sampling")
+        and at.declared in (None, Role.CONSTANT)
+        and is_real(at.value)
+    )
+
+
+def _bias_of_integer_product(at: Place) -> bool:
+    is_integer_sum = at.function == "add" and not is_real(at.step.outputs[0])
+    return is_integer_sum and any(map(_is_integer_product, given(at.step.inputs)))
+
+
+def _integer_arithmetic(at: Place) -> str | None:
+    """But a quantized operator, which takes scales beside its operands, works on real numbers."""
+    is_quantized = at.step.rule and Role.QUANTIZATION in at.step.rule.roles.values()
+    if is_real(at.value) or is_quantized:
+        return None
+    return Role.MASK if tensor_of(at.value).dtype == "bool" else Role.CONSTANT
+
+
+def _bias_of_one_output(at: Place) -> bool:
+    is_shift = at.function == "add" and not at.axes and tensor_of(at.value).rank > 0
+    product = product_before(at.step) if is_shift else None
+    if product is None or product.rule is None or product.outcome is None:
+        return False
+    if any(
+        input_at(product, slot) for slot, role in product.rule.roles.items() if role == Role.BIAS
+    ):
+        return False
+    match product.trait:
+        case Convolution(filters=filters):
+            return filters == 1
+        case Contraction(columns=columns):
+            sizes = [tensor_of(value).size for value in operands_of(product) if value.stored]
+            return (
+                sizes[0] == product.outcome.summed
+                if columns and sizes
+                else tensor_of(at.step.outputs[0]).shape[-1:] == (1,)
+            )
+    return False
+
+
+def _attention_mask(at: Place) -> bool:
+    """It is the same for all heads, and lies between a product of data and a softmax."""
+    if at.axes < 2 or _differs_by_head(at.value):
+        return False
+    if not any(isinstance(s.trait, Softmax) for s in steps_after(at.step.outputs, _is_simple)):
+        return False
+    products = (
+        s for s in steps_before(at.step.inputs, _is_simple) if s.outcome is None or is_product(s)
+    )
+    return any(not any(value.stored for value in operands_of(step)) for step in products)
+
+
+def _rotary_table(at: Place) -> bool:
+    """A complex product with a spectrum has the same form, and is a learned filter."""
+    if at.axes < 2 or not _is_half_of_a_rotation(at.step, at.value):
+        return False
+    return not any(_is_family(s, "fourier") for s in steps_before(at.step.inputs, only_moves))
+
+
+def _squared_norms(at: Place) -> bool:
+    """The last term of ‖x‖² − 2·x·c + ‖c‖², which follows from the centres c."""
+    if at.function != "add" or at.meets != Origin.LEARNED:
+        return False
+    sums = (step for step in producers(at.step.inputs) if function_of(step) == "add")
+    terms = [term.trait for step in sums for term in producers(step.inputs)]
+    has_square = any(isinstance(t, Reduction) and "square" in t.function for t in terms)
+    return has_square and any(isinstance(t, Contraction) for t in terms)
+
+
+def _subtracted(at: Place) -> str | None:
+    """x − m goes on as a norm does. A flow's layer scales by a learned exp(s) instead."""
+    if at.function != "sub" or at.slot != 1:
+        return None
+    scales = (
+        value
+        for after in consumers(at.step.outputs)
+        if function_of(after) in ("mul", "div")
+        for value in given(after.inputs)
+        if value.producer is not at.step
+    )
+    is_rescaled = any(function_of(_computed_by(scale)) != "exp" for scale in scales)
+    return Role.STATISTIC if at.meets == Origin.INPUT or is_rescaled else Role.BIAS
+
+
+def _deviation(at: Place) -> bool:
+    """x / std, or the input's (x − mean)·(1/std) with no shift after it, as a learned norm has."""
+    if at.function == "div":
+        return at.slot == 1
+    is_centred = any(function_of(step) == "sub" for step in producers(at.step.inputs))
+    is_shifted = any(function_of(step) == "add" for step in consumers(at.step.outputs))
+    return at.function == "mul" and at.meets == Origin.INPUT and is_centred and not is_shifted
+
+
+def _arithmetic(at: Place) -> str | None:
+    if at.function == "add":
+        return Role.BIAS if at.axes == 1 or product_before(at.step) else Role.WEIGHT
+    if at.function == "div" and at.axes == 1:  # a bias, brought to an integer product's scale
+        return Role.BIAS
+    is_joined = isinstance(at.step.trait, Copy) and at.step.trait.kind == "concat"
+    return Role.WEIGHT if is_joined or at.function in ("mul", "where", "sub") else None
+
+
+def _other_operand(at: Place) -> bool:
+    """A threshold, an exponent or a numerator: these may be learned, though they rarely are."""
+    return at.function in ("max", "min", "pow", "div") or isinstance(at.step.trait, Copy)
+
+
+Subject = TypeVar("Subject")
+Test = Callable[[Subject], str | None]
+
+
+def _gives(role: Role, test: Callable[[Subject], object]) -> Test[Subject]:
+    return lambda subject: role if test(subject) else None
+
+
+def _first(rules: Iterable[tuple[str, Test[Subject]]], subject: Subject) -> tuple[str, str] | None:
+    for name, test in rules:
+        if role := test(subject):
+            return role, name
+    return None
+
+
+OPERATOR_INPUT, ARITHMETIC, SCALAR = "operator input", "arithmetic", "scalar"
+SAMPLING_GRID, OTHER_OPERAND = "sampling grid", "threshold or exponent"
+_AT_THE_DATA: tuple[tuple[str, Test[Place]], ...] = (
+    ("operator without a rule", _unknown_operator),
+    ("attention bias", _attention_bias),
+    ("placeholder bias", _gives(Role.CONSTANT, _placeholder_bias)),
+    ("table of indices", _gives(Role.INDEX, _table_of_indices)),
+    ("rotary table", _gives(Role.POSITION_TABLE, _table_of_rotations)),
+    ("anchor boxes", _gives(Role.CONSTANT, _table_of_anchors)),
+    ("product with positions", _gives(Role.POSITION_TABLE, _outer_product_with_positions)),
+    (SAMPLING_GRID, _gives(Role.CONSTANT, _sampling_grid)),
+    (OTHER_OPERAND, _gives(Role.CONSTANT, lambda at: at.function == "clip")),
+    (OPERATOR_INPUT, lambda at: at.declared),
+    ("bias of an integer product", _gives(Role.BIAS, _bias_of_integer_product)),
+    ("integer arithmetic", _integer_arithmetic),
+    (
+        "scale of an integer product",
+        _gives(Role.QUANTIZATION, lambda at: _rescales_integers(at.step)),
+    ),
+    ("bias of one output", _gives(Role.BIAS, _bias_of_one_output)),
+    (SCALAR, _gives(Role.CONSTANT, lambda at: not at.axes)),
+    ("product with positions", _gives(Role.POSITION_TABLE, lambda at: at.meets == Origin.INDICES)),
+    ("attention mask", _gives(Role.MASK, _attention_mask)),
+    ("rotary table", _gives(Role.POSITION_TABLE, _rotary_table)),
+    ("squared norms of centres", _gives(Role.CONSTANT, _squared_norms)),
+    ("subtracted from the data", _subtracted),
+    ("divides the data", _gives(Role.STATISTIC, _deviation)),
+    (ARITHMETIC, _arithmetic),
+    (OTHER_OPERAND, _gives(Role.CONSTANT, _other_operand)),
+)
+
+
+def role_at(at: Place) -> Use:
+    role, rule = _first(_AT_THE_DATA, at) or (Role.CONSTANT, "no learned place")
+    return Use(role, at.step, None, rule, meets=at.meets)
+
+
+def is_open(use: Use) -> bool:
+    """Whether a place mostly holds a constant, but can hold a parameter."""
+    return use.rule in (SCALAR, SAMPLING_GRID, OTHER_OPERAND) or use.role == Role.INITIAL_STATE
+
+
+# The rules for an input of a node that works on fixed values alone.
+
+
+def _mask_fill(at: Place) -> bool:
+    """A Where puts one number in the places that it selects."""
+    return at.function == "where" and not all(map(varying_axes, given(at.step.inputs[1:])))
+
+
+def _box_coordinate(at: Place) -> bool:
+    """One of the four columns of boxes that nodes laid out."""
+    trait, boxes = at.step.trait, input_at(at.step, 0)
+    if not (isinstance(trait, Lookup) and boxes and boxes.producer):
+        return False
+    is_column = trait.axis in (-1, 1) and tensor_of(input_at(at.step, 1)).rank == 0
+    return is_column and tensor_of(boxes).shape[1:] == (4,)
+
+
+def _dequantizes(at: Place) -> bool:
+    """The zero point or the scale in (Cast(codes) − zero point)·scale."""
+    for codes in given(at.step.inputs) if at.function in ("sub", "mul") else ():
+        if varying_axes(codes) > at.axes:
+            cast = source_of(codes, lambda step: function_of(step) == "sub").producer
+            is_cast = cast and isinstance(cast.trait, Convert) and cast.trait.kind == "cast"
+            return bool(cast and is_cast and _are_codes(cast.tensors[0]))
+    return False
+
+
+def _folded_statistic(at: Place) -> bool:
+    """The variance or the mean in γ/√(var + ε) or β − mean·scale."""
+    if at.function == "sub":
+        return at.slot == 1 and all(varying_axes(value) == 1 for value in given(at.step.inputs))
+    return at.function == "sqrt"
+
+
+def _norm_filler(at: Place) -> bool:
+    """A batch norm that standardizes a weight takes its gain, and placeholders for the rest."""
+    return isinstance(at.step.trait, Norm) and at.step.trait.kind == "batch" and at.slot > 1
+
+
+_BEHIND_A_PARAMETER: tuple[tuple[str, Test[Place]], ...] = (
+    ("weight standardization", _gives(Role.CONSTANT, _norm_filler)),
+    ("anchor boxes", _gives(Role.CONSTANT, _box_coordinate)),
+    ("dequantizing", _gives(Role.QUANTIZATION, _dequantizes)),
+    ("folded norm", _gives(Role.STATISTIC, _folded_statistic)),
+)
+
+
+def role_behind(step: Step, slot: int, value: Value, use: Use) -> Use:
+    """The use of one input of a node on fixed values, given the use of its output."""
+    at, owner = Place(step, slot, value, use.meets), use.step
+    is_to_scalar = not varying_axes(step.outputs[0])
+    if at.function in ("sin", "cos"):
+        return use._replace(role=Role.POSITION_TABLE, rule="sines and cosines")
+    if at.declared == Role.QUANTIZATION:
+        return use._replace(role=Role.QUANTIZATION, rule=OPERATOR_INPUT)
+    if is_open(use) and is_product(step) and is_to_scalar:
+        return use._replace(rule="spectral norm")
+    if not use.is_parameter and not (is_open(use) and is_product(step)):
+        return use
+    if function_of(owner) == "add" and _mask_fill(at):
+        return use._replace(role=Role.MASK, rule="attention mask")
+    if found := _first(_BEHIND_A_PARAMETER, at):
+        return use._replace(role=found[0], rule=found[1])
+    if at.declared in PARAMETER_ROLES:
+        is_slice = isinstance(step.trait, Lookup) and owner and is_product(owner)
+        return use if is_slice else use._replace(role=at.declared, step=step, rule=OPERATOR_INPUT)
+    if at.declared is not None:
+        return use._replace(role=at.declared, rule=OPERATOR_INPUT)
+    return use if at.axes or is_to_scalar else use._replace(role=Role.CONSTANT, rule=SCALAR)

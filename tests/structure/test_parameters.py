@@ -43,8 +43,8 @@ def weight_norm(net, x):
 
 
 def weight_standardization(net, x):
-    fillers = [fixed(net, 4) for _ in range(4)]
-    return net.MatMul(x, net.BatchNormalization(net.weight(1, 4, 4), *fillers))
+    fillers = [fixed(net, 4) for _ in range(3)]
+    return net.MatMul(x, net.BatchNormalization(net.weight(1, 4, 4), net.weight(4), *fillers))
 
 
 def flow_layer(net, x):

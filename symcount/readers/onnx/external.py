@@ -1,6 +1,7 @@
 """The first bytes of tensors that are stored beside the model. No other file is ever opened."""
 
 import os
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -8,16 +9,34 @@ from typing import Any, BinaryIO
 from symcount.files import note_input
 
 
-def data_file(model: Path, location: str) -> Path | None:
-    """Where an external location really is, unless that is outside the model's folder.
+def _blob_behind(link: Path) -> Path | None:
+    """The file that a snapshot's link stands for, if it is a blob of that repository's cache.
 
-    In a Hugging Face cache the model and its data are both links into one folder of blobs.
+    `CACHE/REPO/snapshots/…/NAME` links to `CACHE/REPO/blobs/ETAG`. That is the file, or links on
+    to `CACHE/blobs/<2 hex digits>/<hash>`, a store that all repositories share.
     """
+    folder = link.parent.resolve()
+    repository = next((up.parent for up in folder.parents if up.name == "snapshots"), None)
+    if repository is None or not link.is_symlink():
+        return None
+    blob = Path(os.path.normpath(folder / link.readlink()))
+    real, shared = Path(os.path.realpath(link)), repository.parent / "blobs"
+    is_shared = re.fullmatch("[0-9a-f]{64}", real.name) and real.parent == shared / real.name[:2]
+    return real if blob.parent == repository / "blobs" and (real == blob or is_shared) else None
+
+
+def data_file(model: Path, location: str) -> Path | None:
+    """Where a file that a model names really is, unless that is outside the model's folder."""
     if "\0" in location or Path(location).is_absolute():
         return None
-    real = Path(os.path.realpath(model.parent / location))
-    is_twin_link = ".." not in Path(location).parts and real.parent == model.resolve().parent
-    return real if is_twin_link or real.is_relative_to(model.parent.resolve()) else None
+    named = model.parent / location
+    real = Path(os.path.realpath(named))
+    if real.is_relative_to(model.parent.resolve()):
+        return real
+    if ".." in Path(location).parts:
+        return None
+    # The model and its data may both be links into one folder.
+    return real if real.parent == model.resolve().parent else _blob_behind(named)
 
 
 class ExternalData(ExitStack):

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from symcount.errors import SymcountError
 from symcount.graph import Graph, Network, Node, Stored, subgraphs
 from symcount.graph.order import running_order
-from symcount.graph.tensor import NOT_IN_FILE
+from symcount.graph.roles import Role
 from symcount.ops import find_rule
 from symcount.readers.onnx.definitions import standard_function
 from symcount.readers.onnx.expansion import MAX_CALL_DEPTH, check_expansion
 from symcount.readers.onnx.external import ExternalData
 from symcount.readers.onnx.inputs import read_inputs
 from symcount.readers.onnx.messages import require_text
+from symcount.readers.onnx.pytorch import annotate
 from symcount.readers.onnx.scopes import scope_of
 from symcount.readers.onnx.tensors import constant, read_sparse_tensor, read_tensor
 
@@ -110,7 +111,7 @@ class _GraphReader:
             if node.op == "Constant" and len(node.attrs) == len(node.outputs) == 1:
                 tensor = constant(*next(iter(node.attrs.items())))
                 if frame.calls and frame.calls[-1] not in self.functions:
-                    stored[node.outputs[0]] = tensor._replace(role=NOT_IN_FILE)
+                    stored[node.outputs[0]] = tensor._replace(role=Role.NOT_IN_FILE)
                 elif frame.calls and not proto.attribute[0].ref_attr_name:
                     yield self.shared_constant(node, tensor, proto.output[0], frame)
                 else:
@@ -187,4 +188,5 @@ def read_model(model: Any, name: str, path: Path | None = None) -> Network:
         reader = _GraphReader(model.functions, partial(read_tensor, external=external))
         graph = reader.graph(proto, inputs, _Frame(_opsets(model)))
     graph = graph._replace(stored={**graph.stored, **reader.shared})
-    return Network(name, graph, symbols, producer=model.producer_name, is_export=True)
+    graph, notes = annotate(model, graph)
+    return Network(name, graph, symbols, producer=model.producer_name, notes=notes, is_export=True)

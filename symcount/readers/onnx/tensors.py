@@ -7,14 +7,14 @@ from typing import Any
 
 from symcount.errors import SymcountError
 from symcount.graph import Stored, Tensor
-from symcount.graph.dtypes import from_code, is_float
+from symcount.graph.dtypes import BITS, from_code, is_float
 from symcount.readers.onnx.external import ExternalData
+from symcount.readers.onnx.value_patterns import SHORT, pattern_of
 
 MAX_READ_INTEGERS = 1024  # elements; shapes, pads and split sizes
 MAX_READ_FLOATS = 64  # scales and limits
 MAX_READ_BOOLEANS = 16_384  # masks
 MAX_ELEMENTS = 10**15
-_SAMPLE = 8
 _EXTERNAL = 1  # `TensorProto.EXTERNAL`
 
 # How `struct` reads one element of `raw_data`, and the typed field that may hold it instead.
@@ -80,8 +80,15 @@ def read_tensor(proto: Any, external: ExternalData) -> Stored:
         elements = _first_elements(proto, dtype, size, external)
         value = elements if len(elements) == size else None
     else:
-        elements, value = _first_elements(proto, dtype, _SAMPLE, external), None
-    return Stored(Tensor(shape, dtype, value), sample=elements[:_SAMPLE])
+        elements, value = _first_elements(proto, dtype, SHORT, external), None
+
+    def read(count: int) -> tuple[Any, ...]:
+        if min(count, size) <= len(elements) or not elements:
+            return elements[:count]
+        return _first_elements(proto, dtype, min(count, size), external)
+
+    pattern = pattern_of(read, shape, is_coarse=BITS[dtype] < 32) if is_float(dtype) else None
+    return Stored(Tensor(shape, dtype, value), sample=elements[:SHORT], pattern=pattern)
 
 
 def read_sparse_tensor(proto: Any, read: Callable[[Any], Stored]) -> Stored:
@@ -106,4 +113,4 @@ def constant(attribute: str, value: Any) -> Stored:
         return Stored(Tensor(shape, "string"))
     dtype = "float32" if "float" in attribute else "int64"
     kept = elements if len(elements) <= _most_read(dtype) else None
-    return Stored(Tensor(shape, dtype, kept), sample=elements[:_SAMPLE])
+    return Stored(Tensor(shape, dtype, kept), sample=elements[:SHORT])

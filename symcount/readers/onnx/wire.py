@@ -10,7 +10,7 @@ from typing import BinaryIO
 from symcount.errors import SymcountError
 
 KEPT_BYTES = 16_384  # a field up to this long is copied whole
-SAMPLE_BYTES = 64  # kept from the front of a longer payload
+SAMPLE_BYTES = 4096  # kept from the front of a longer payload
 MAX_BYTES = 2**31
 MAX_DEPTH = 96  # protobuf itself gives up at 100
 

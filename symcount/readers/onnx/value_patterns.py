@@ -1,0 +1,81 @@
+"""Telling a table that a formula made from one that training or a random generator made."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
+from math import isclose, isfinite
+
+from symcount.graph.roles import Pattern
+
+SHORT, LONG = 8, 1024  # elements; the long sample is read only if the short one is not noise
+_WINDOW = 24
+
+
+def _differences(values: Sequence[float]) -> list[float]:
+    return [b - a for a, b in pairwise(values)]
+
+
+def _are_equal(values: Sequence[float]) -> bool:
+    return all(isclose(value, values[0], rel_tol=2e-3) for value in values)
+
+
+def _series(values: Sequence[float]) -> Pattern | None:
+    """A constant step or ratio, or a curve whose third differences nearly vanish."""
+    if len(values) < 4:
+        return None
+    if _are_equal(steps := _differences(values)):
+        return Pattern.RAMP if len(values) >= SHORT else None
+    is_monotonic = min(steps) > 0 or max(steps) < 0
+    is_geometric = is_monotonic and all(values) and _are_equal([b / a for a, b in pairwise(values)])
+    third = _differences(_differences(steps))
+    is_smooth = len(values) >= SHORT and sum(map(abs, third)) < 0.1 * sum(map(abs, steps))
+    return Pattern.CURVE if is_geometric or is_smooth else None
+
+
+def _is_typed(value: float) -> bool:
+    """A multiple of a half, or a decimal of at most three digits."""
+    if not isfinite(value) or 2 * value % 1 == 0:
+        return True
+    return isclose(value, float(f"{value:.3g}"), rel_tol=1e-7)
+
+
+def _is_noise(values: Sequence[float]) -> bool:
+    """Distinct numbers that go up and down, with no zero or one among them."""
+    steps = _differences(values)
+    turns = sum(a * b < 0 for a, b in pairwise(steps))
+    return turns > 1 and len({*values, 0, 1}) == SHORT + 2 and not _is_typed(values[1])
+
+
+def _starts_with_sinusoids(values: Sequence[float], row: int) -> bool:
+    """Sines and cosines of zero fill the first row, in any order; later rows stay within ±1."""
+    first, rest = values[:row], values[row:]
+    is_balanced = row >= 4 and set(first) == {0, 1} and 2 * sum(first) == row
+    return is_balanced and max(map(abs, values)) <= 1 and not (rest and set(rest) <= {0, 1})
+
+
+def pattern_of(
+    read: Callable[[int], Sequence[float]], shape: Sequence[int], *, is_coarse: bool
+) -> Pattern | None:
+    """`read(n)` gives the first n elements. In a coarse type, trained numbers repeat too."""
+    if _is_noise(read(SHORT)) or not (values := read(LONG)):
+        return None
+    distinct = set(values)
+    if len(distinct) == 1 and (len(values) > 1 or _is_typed(values[0])):
+        return {0.0: Pattern.ZEROS, 1.0: Pattern.ONES}.get(values[0], Pattern.UNIFORM)
+    row = next((size for size in reversed(shape) if size != 1), 1)
+    if _starts_with_sinusoids(values, row):
+        return Pattern.SINUSOID
+    if distinct == {0, 1}:
+        return Pattern.BINARY
+    if not all(map(isfinite, distinct)) or all(2 * value % 1 == 0 for value in distinct):
+        return Pattern.ROUND
+    nonzero = [value for value in values if value]
+    if len(distinct) > SHORT and min(nonzero) > 0 and 2 * len(nonzero) <= len(values):
+        return Pattern.FILTER_BANK
+    for start in range(0, min(len(values), 3 * row), row):
+        changing = [value for value, _ in groupby(values[start : start + row])]
+        if series := _series(changing[:_WINDOW]) or _series(changing[:SHORT]):
+            return series
+    if all(map(_is_typed, distinct)):
+        return Pattern.FEW_DIGITS
+    is_repetitive = len(nonzero) >= SHORT and 2 * len(set(map(abs, nonzero))) <= len(nonzero)
+    return Pattern.FEW_DIGITS if is_repetitive and not is_coarse else None
