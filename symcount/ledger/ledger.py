@@ -9,12 +9,12 @@ from symcount.errors import SymcountError
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
 from symcount.graph.roles import PARAMETER_ROLES, Role
-from symcount.infer.queries import is_pointwise
 from symcount.infer import interpreter
+from symcount.infer.queries import is_pointwise
 from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
 from symcount.ledger.notes import caveats, on_names, on_open_sizes
 from symcount.ledger.selectors import matching
-from symcount.structure.parameters import Origin, Roles, Use, product_before
+from symcount.structure.parameters import PLAIN_RULES, Origin, Roles, Use, product_before
 
 
 class Cost(NamedTuple):
@@ -222,6 +222,14 @@ class Ledger:
             Decision(*key, [value.name for value in values], total(map(self.elements, values)))
             for key, values in groups.items()
         ]
+
+    def judged(self) -> dict[str, Dim]:
+        """The elements that each rule left out, where an operator or a spec did not settle it."""
+        sizes: dict[str, Dim] = {}
+        for rule, evidence, role, _, elements in self.decisions:
+            if role not in PARAMETER_ROLES and rule not in PLAIN_RULES and evidence != "request":
+                sizes[rule] = sizes.get(rule, 0) + elements
+        return sizes
 
     @cached_property
     def stored_bytes(self) -> dict[str, Dim]:

@@ -2,11 +2,11 @@
 
 import heapq
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from symcount.dims import Dim, as_number, substitute, total
+from symcount.dims import Dim, as_number, substitute, symbols_of, total
 from symcount.errors import unknown_name
 from symcount.graph import Node, Shape
 from symcount.ledger.ledger import FREE, Cost, Layer, Ledger, total_cost
@@ -28,11 +28,18 @@ class Row(NamedTuple):
     layers: Sequence[Layer]
 
 
-def typical(size: Dim, at: int = _TYPICAL_SIZE) -> int:
+def typical(size: Dim, at: Mapping[str, int] | None = None) -> int:
     """A number to rank sizes by, even where they have open symbols."""
     if isinstance(size, int):
         return size
-    return int(as_number(substitute(size, dict.fromkeys(size.symbols, at))) or 0)
+    sizes = {name: (at or {}).get(name, _TYPICAL_SIZE) for name in size.symbols}
+    return int(as_number(substitute(size, sizes)) or 0)
+
+
+def _valid_sizes(ledger: Ledger) -> Mapping[str, int] | None:
+    """Typical values of the open symbols, within the conditions: outside, a cost is negative."""
+    names = sorted(symbols_of(*ledger.totals))
+    return ledger.conditions.nearest(dict.fromkeys(names, _TYPICAL_SIZE)) if names else None
 
 
 def _is_costly(layer: Layer) -> bool:
@@ -153,7 +160,8 @@ def _is_one_layer(module: _Module, parts: list[_Module]) -> bool:
 def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
     """Open the dearest module first, for as long as the rows fit on a screen."""
     show_free = len(layers) <= _FEW_NODES and all(layer.step.region is None for layer in layers)
-    whole = [max(typical(size), 1) for size in (ledger.totals.params, ledger.totals.macs)]
+    at = _valid_sizes(ledger)
+    whole = [max(typical(size, at), 1) for size in (ledger.totals.params, ledger.totals.macs)]
     waiting: list[tuple[float, tuple[int, ...], _Module]] = [(0, (), _Module("", layers, 0, 1))]
     closed: list[tuple[tuple[int, ...], _Module]] = []
     while waiting:
@@ -166,7 +174,7 @@ def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
             continue
         for position, part in enumerate(parts):
             cost = total_cost(layer.cost for layer in part.layers)
-            share = typical(cost.params) / whole[0] + typical(cost.macs) / whole[1]
+            share = typical(cost.params, at) / whole[0] + typical(cost.macs, at) / whole[1]
             heapq.heappush(waiting, (-share, (*place, position), part))
     ordered = (module for _, module in sorted(closed) if module.layers)
     return [_row(module.name, module.layers, module.copies) for module in ordered]
@@ -206,7 +214,8 @@ def rows(ledger: Ledger, by: str = "module", sort: str | None = None) -> list[Ro
     if sort == "name":
         result.sort(key=lambda row: row.name)
     elif sort in SORT_KEYS:
-        result.sort(key=lambda row: -typical(getattr(row.cost, sort)))
+        at = _valid_sizes(ledger)
+        result.sort(key=lambda row: -typical(getattr(row.cost, sort), at))
     elif sort is not None:
         raise unknown_name("sort key", sort, SORT_KEYS)
     return result
@@ -229,4 +238,5 @@ def largest(ledger: Ledger, metric: str) -> tuple[Layer, Dim] | None:
         )
 
     amounts = [(one, amount(one)) for one in ledger.layers if getattr(one.cost, metric) != 0]
-    return max(amounts, key=lambda pair: typical(pair[1]), default=None)
+    at = _valid_sizes(ledger)
+    return max(amounts, key=lambda pair: typical(pair[1], at), default=None)

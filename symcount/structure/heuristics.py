@@ -83,11 +83,9 @@ def _marked_buffer(c: Candidate) -> str | None:
 
 
 def _written_in_code(c: Candidate) -> str | None:
-    """A frozen or quantized module's weights are exported as constants too, so those still count."""
+    """A frozen or quantized module's weights are exported as constants too, and still count."""
     if c.stored.provenance != Provenance.LITERAL or not is_real(c.value):
         return None
-    if is_open(c.use):
-        return c.use.role
     is_weight = c.is_in_layer and c.stored.pattern is None
     return (_role_by_values(c) or Role.CONSTANT) if c.use.is_parameter and not is_weight else None
 
@@ -111,14 +109,16 @@ def _in_state_dict(c: Candidate) -> str | None:
     """A gate, a temperature or an exponent: a constant there would be written in the code."""
     if c.stored.provenance != Provenance.STATE or c.use.role != Role.CONSTANT:
         return None
-    if c.use.meets != Origin.LEARNED and function_of(c.use.step) in ("sub", "div"):
-        return Role.STATISTIC
+    if c.use.meets != Origin.LEARNED:  # more often a limit or a statistic of the input
+        return None
     is_plain = not varying_axes(c.value) or c.stored.pattern in UNIFORM_PATTERNS
     return c.as_parameter if is_plain else None
 
 
 def _trained_values(c: Candidate) -> str | None:
     is_irregular = c.stored.pattern is None and varying_axes(c.value)
+    if c.stored.provenance == Provenance.LITERAL:
+        return None
     return c.as_parameter if is_open(c.use) and is_irregular else None
 
 

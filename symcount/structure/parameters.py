@@ -15,6 +15,7 @@ from symcount.ops.traits import Convert, Source
 from symcount.structure.heuristics import Export, decide
 from symcount.structure.patterns import (
     OPERATOR_INPUT,
+    SCALAR,
     Origin,
     Place,
     Use,
@@ -25,6 +26,9 @@ from symcount.structure.patterns import (
 )
 
 __all__ = ["PARAMETER_ROLES", "Origin", "Roles", "Use", "product_before"]
+
+_NEVER_MET = "never meets the data"
+PLAIN_RULES = ("declared", OPERATOR_INPUT, SCALAR, "integer arithmetic", _NEVER_MET)
 
 
 class Roles:
@@ -45,7 +49,7 @@ class Roles:
         for value in trace.stored:
             if value.stored and value.consumers and value not in self.uses:
                 role, evidence = value.stored.role, "source" if value.stored.role else "place"
-                rule = "declared" if role else "never meets the data"
+                rule = "declared" if role else _NEVER_MET
                 self.uses[value] = Use(
                     role or Role.CONSTANT, value.consumers[0], None, rule, evidence
                 )

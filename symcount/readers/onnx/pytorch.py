@@ -30,7 +30,8 @@ def _metadata(proto: Any, key: str) -> str:
 
 
 def _lost_its_bias(node: Any) -> bool:
-    return _metadata(node, _REWRITTEN_BY).startswith("RemoveOptionalBias")
+    is_removed = _metadata(node, _REWRITTEN_BY).startswith("RemoveOptionalBias")
+    return is_removed and bool(re.search(r"%p_\w*bias\b", _metadata(node, _FX_NODE)))
 
 
 def _is_untrained(graph: Graph) -> bool:
@@ -167,9 +168,10 @@ class _Dynamo:
         repeats = {}
         for name, one in graph.stored.items():
             sources = self._parameters_in(name)
-            if len(sources) == len(self.folded.get(name, ())) == 1:
-                if (kept := first.setdefault((sources, one.tensor, one.sample), name)) != name:
-                    repeats[name] = kept
+            is_one_weight = len(sources) == len(self.folded.get(name, ())) == 1
+            key = (sources, one.tensor, one.sample)
+            if is_one_weight and first.setdefault(key, name) != name:
+                repeats[name] = first[key]
         if not repeats:
             return graph
         copies = {name: graph.stored[name]._replace(role=Role.DERIVED) for name in repeats}
@@ -178,7 +180,7 @@ class _Dynamo:
         )
 
     def notes(self, graph: Graph) -> Iterator[str]:
-        """Rows looked up in a table, or a result of several parameters, have a size of their own."""
+        """Rows of a table, or a result of several parameters, have a size of their own."""
         lost = {
             source
             for name in self.folded
@@ -188,9 +190,9 @@ class _Dynamo:
         }
         if lost := lost - graph.stored.keys():
             yield (
-                f"The exporter replaced {len(lost)} of the parameters, such as {min(lost)}, by results "
-                "computed from them, and those are counted. For the model's own count, export "
-                "with optimize=False."
+                f"The exporter replaced {len(lost)} of the parameters, such as {min(lost)}, by "
+                "results computed from them, and those are counted. For the model's own count, "
+                "export with optimize=False."
             )
 
     def lacks_biases(self) -> bool:
@@ -222,7 +224,7 @@ class _Dynamo:
                     name, kept._replace(provenance=provenance, merged_into=inputs[slot])
                 )
                 inputs[slot] = name
-            if given and _lost_its_bias(proto):
+            if given and proto and _lost_its_bias(proto):
                 for name, bias in _dropped_bias(node, given, stored):
                     stored[name] = bias
                     inputs.append(name)

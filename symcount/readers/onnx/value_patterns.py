@@ -71,8 +71,8 @@ def pattern_of(
     nonzero = [value for value in values if value]
     if len(distinct) > SHORT and min(nonzero) > 0 and 2 * len(nonzero) <= len(values):
         return Pattern.FILTER_BANK
-    for start in range(0, min(len(values), 3 * row), row):
-        changing = [value for value, _ in groupby(values[start : start + row])]
+    for part in (values[:row], values[row : 2 * row], values[2 * row : 3 * row], values[:SHORT]):
+        changing = [value for value, _ in groupby(part)]
         if series := _series(changing[:_WINDOW]) or _series(changing[:SHORT]):
             return series
     if all(map(_is_typed, distinct)):

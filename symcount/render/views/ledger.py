@@ -148,6 +148,9 @@ class LedgerView(View):
         if ledger.excluded:
             reasons = ((f"{e.reason}: ", common.number(e.elements)) for e in ledger.excluded)
             yield "Not parameters", joined(reasons, "; ")
+        if judged := ledger.judged():
+            rules = ((f"{rule}: ", common.number(size)) for rule, size in judged.items())
+            yield "  by rule", joined(rules, "; ")
         for name, title in (("params", "Most parameters"), ("macs", "Most MACs")):
             if top := largest(ledger, name):
                 layer, size = top
@@ -197,6 +200,16 @@ class LedgerView(View):
             "excluded": [
                 {"reason": reason, "tensors": names, "elements": to_json(elements)}
                 for reason, names, elements in ledger.excluded
+            ],
+            "decisions": [
+                {
+                    "rule": rule,
+                    "evidence": evidence,
+                    "role": role,
+                    "tensors": names,
+                    "elements": to_json(elements),
+                }
+                for rule, evidence, role, names, elements in ledger.decisions
             ],
             "layers": row_records(ledger, shown, extra),
         }
