@@ -178,15 +178,3 @@ def interval(condition: Condition) -> Interval | None:
         return Interval(sole, low, None)
     past = first(lambda n: evaluate({name: n})[0] > 0, low)
     return Interval(sole, low, None if past is None else past - 1)
-
-
-def tidy(conditions: Iterable[Condition]) -> list[Condition]:
-    from symcount.dims.constraints import Constraints
-
-    return list(Constraints(conditions))
-
-
-def common_step(conditions: Iterable[Condition], size: Dim, value: int) -> int | None:
-    from symcount.dims.constraints import Constraints
-
-    return Constraints(conditions).safe_step(str(size), value)

@@ -122,6 +122,9 @@ def if_(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
         if len(possible) == 2:
             error = next(branch.error for branch in possible if branch.error)
             interpreter.notes.append(f"One branch of {step.node.name} (If) cannot run: {error}.")
+            if truth is not None:
+                taken = truth if running[0] is branches[0] else 1 - truth
+                require_at_least(taken, 1, lambda: str(error))
     elif truth is None:
         _total_the_dearer(interpreter, step, *branches)
     else:

@@ -269,7 +269,7 @@ class Ledger:
         return sum(over_runs(1, step.region) != 0 for step in without)
 
     @cached_property
-    def conditions(self) -> Any:
+    def conditions(self) -> Constraints:
         regions = {step.node.name: step.region for step in self.trace.steps if step.region}
         placed = self.trace.facts.conditions.items()
         needed = (end for c, place in placed for end in at_both_ends(c, regions.get(place)))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from symcount.dims import Condition, substitute, symbol, symbols_of
-from symcount.dims.conditions import common_step, tidy
+from symcount.dims import Condition, Constraints, substitute, symbol, symbols_of
 from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.substitution import coefficients
 from symcount.errors import SymcountError, UnknownNameError
@@ -32,9 +31,8 @@ def _checked(lifted: Network, plain: Ledger) -> Ledger:
             raise SymcountError(f"the result's {metric} differ from the export's")
     grown = {n: 2 * v for n, v in values.items() if lifted.symbols[n].role in ("width", "depth")}
     for point, where in ((values, "at the export's own size"), (values | grown, "when grown")):
-        for condition in ledger.conditions:
-            if condition.holds(point) is False:
-                raise SymcountError(f"the result needs {condition}, and so fails {where}")
+        if broken := ledger.conditions.broken(point):
+            raise SymcountError(f"the result needs {broken[0]}, and so fails {where}")
     for name in values:
         if lifted.symbols[name].role == "batch":
             line = coefficients(ledger.totals.macs, name)
@@ -59,14 +57,19 @@ def _rollings(folded: Folded, options: LiftOptions) -> Iterator[Rolled]:
         )
 
 
-def _with_plain_steps(lifted: Network, conditions: list[Condition]) -> Network:
-    """Say "112 divides H" for a static axis that must meet many intricate conditions."""
-    steps = []
-    for name, info in lifted.symbols.items():
-        if info.role in INPUT_ROLES and isinstance(info.value, int):
-            step = common_step(conditions, symbol(name), info.value) or 1
-            steps += [Condition(step, "divides", symbol(name))] * (step > 1)
-    return lifted._replace(conditions=tuple(tidy((*lifted.conditions, *steps))))
+def _with_conditions(lifted: Network, needed: Constraints, exported: Constraints) -> Network:
+    """Add what the export needs of its open axes in nodes that were folded or rewritten.
+
+    Also say "112 divides H" for a static axis that must meet many intricate conditions.
+    """
+    values = {name: s.value for name, s in lifted.symbols.items() if s.value is not None}
+    kept = set(Constraints(condition.at(values) for condition in needed.raw))
+    added = [condition for condition in exported if condition not in kept]
+    for name, value in values.items():
+        if lifted.symbols[name].role in INPUT_ROLES and isinstance(value, int):
+            step = needed.safe_step(name, value) or 1
+            added += [Condition(step, "divides", symbol(name))] * (step > 1)
+    return lifted._replace(conditions=(*lifted.conditions, *added))
 
 
 def _attempts(plain: Ledger, options: LiftOptions) -> Network:
@@ -78,7 +81,9 @@ def _attempts(plain: Ledger, options: LiftOptions) -> Network:
                 lifted = generalize(
                     plain.network, plain.trace.facts, folded.computed, rolled, options, reach
                 )
-                return _with_plain_steps(lifted, _checked(lifted, plain).conditions)
+                return _with_conditions(
+                    lifted, _checked(lifted, plain).conditions, plain.conditions
+                )
             except UnknownNameError:
                 raise
             except _UNLIFTABLE as error:

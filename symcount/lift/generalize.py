@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from symcount.dims import Condition, Dim, Expr, Facts, is_whole, substitute, symbol, symbols_of
-from symcount.dims.conditions import tidy, wholeness
+from symcount.dims.conditions import wholeness
 from symcount.dims.expr import content
 from symcount.graph import (
     Graph,
@@ -151,4 +151,4 @@ def generalize(
     )
     order = ("width", "depth", "batch", "resolution", "sequence", "data", "fixed")
     symbols = dict(sorted(naming.symbols.items(), key=lambda entry: order.index(entry[1].role)))
-    return Network(network.name, graph, symbols, tuple(tidy(conditions)), network.producer, assumed)
+    return Network(network.name, graph, symbols, tuple(conditions), network.producer, assumed)

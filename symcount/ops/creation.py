@@ -12,14 +12,13 @@ from symcount.dims import (
     from_number,
     larger_of,
     ratio,
-    require_at_least,
 )
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
 from symcount.graph.roles import Role
 from symcount.ops.common.elements import MAX_EVALUATED, broadcast_elements
 from symcount.ops.common.scalars import as_dim, before_rounding, on_either
-from symcount.ops.common.shapes import axis_in, only
+from symcount.ops.common.shapes import axis_in, only, require_sizes
 from symcount.ops.elementwise import combine
 from symcount.ops.registry import rule
 from symcount.ops.traits import SHAPE, Elementwise, Other, Source
@@ -38,8 +37,7 @@ def size_of(x: Tensor) -> Tensor:
 
 @rule("ConstantOfShape", operands={0: "shape"}, trait=Source("constant"))
 def constant_of_shape(*, shape: Shape, value: Stored | None = None) -> Tensor:
-    for size in shape:
-        require_at_least(size, 0, lambda: "a size in the shape is negative")
+    require_sizes(shape, "a size in the shape")
     element = value.tensor._replace(shape=()) if value else Tensor((), "float32", (0.0,))
     return Tensor(shape, element.dtype, broadcast_elements(element, shape))
 

@@ -142,7 +142,7 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 
 @rule("Mod", trait=Elementwise("mod"))
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    return combine(scalars.truncated_remainder if fmod else _either(operator.mod), a, b)
+    return combine(scalars.truncated_remainder if fmod else scalars.remainder, a, b)
 
 
 @rule("BitShift", trait=Elementwise("bitshift"))

@@ -11,7 +11,7 @@ from symcount.graph import Scalar, Shape, Tensor
 from symcount.graph.roles import Role
 from symcount.ops.common import scalars
 from symcount.ops.common.elements import select, small_shape
-from symcount.ops.common.shapes import axes_in, axis_in, only, with_size
+from symcount.ops.common.shapes import axes_in, axis_in, only, require_sizes, with_size
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Reduction, Softmax
 
@@ -67,6 +67,7 @@ def arg_extreme(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Tensor:
 @rule("TopK", operands={1: "k"}, trait=Reduction("topk"))
 def top_k(x: Tensor, *, k: Dim | Shape, axis: int = -1) -> Result:
     axis, kept = axis_in(x.rank, axis), only(k)
+    require_sizes([kept], "k")
     require_at_least(x.shape[axis], kept, lambda: f"cannot take {kept} of {x.shape[axis]}")
     shape = with_size(x.shape, axis, kept)
     return Result(shape, Tensor(shape, "int64"), trait=Reduction("topk", (axis,)))

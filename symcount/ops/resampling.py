@@ -6,8 +6,8 @@ from typing import Any
 
 from symcount.dims import Dim, floor, larger_of, ratio, smaller_of
 from symcount.graph import Scalar, Shape, Tensor
-from symcount.ops.common.scalars import as_dim, before_rounding, float32
-from symcount.ops.common.shapes import axes_in
+from symcount.ops.common.scalars import as_dim, before_rounding, float32, from_data
+from symcount.ops.common.shapes import axes_in, require_sizes
 from symcount.ops.common.window import Window
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Pool, Resize
@@ -70,6 +70,10 @@ def resize(
 ) -> Result:
     chosen = axes_in(x.rank, axes or range(x.rank))
     old = [x.shape[axis] for axis in chosen]
+    changed_sizes = (
+        n for pair in zip(old, sizes, strict=False) if pair[0] != pair[1] for n in pair
+    )
+    require_sizes((n for n in changed_sizes if not from_data(n)), "a resized axis", 1)
     if not sizes:
         new = [scaled(size, scale) for size, scale in zip(old, scales, strict=True)]
     elif keep_aspect_ratio_policy == "stretch":

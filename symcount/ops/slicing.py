@@ -18,7 +18,14 @@ from symcount.graph.dtypes import is_float
 from symcount.graph.roles import Role
 from symcount.ops.common.elements import select, small_shape, strides
 from symcount.ops.common.scalars import HUGE, is_negative
-from symcount.ops.common.shapes import axes_in, axis_in, known_ints, require_rank, with_size
+from symcount.ops.common.shapes import (
+    axes_in,
+    axis_in,
+    known_ints,
+    require_rank,
+    require_sizes,
+    with_size,
+)
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Copy, View
 
@@ -149,6 +156,7 @@ def crop(x: Tensor, *, border: Shape, scale: Shape = ()) -> Tensor:
 
 @rule("Tile", operands={1: "repeats"}, trait=Copy("tile"))
 def tile(x: Tensor, *, repeats: Shape) -> Tensor:
+    require_sizes(repeats, "a number of repeats")
     shape = tuple(size * times for size, times in zip(x.shape, repeats, strict=True))
     source, result = small_shape(x.shape), small_shape(shape)
     if source is None or result is None:

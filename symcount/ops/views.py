@@ -7,7 +7,7 @@ from symcount.errors import SizeError
 from symcount.graph import Shape, Tensor, show_shape
 from symcount.graph.roles import Role
 from symcount.ops.common.elements import broadcast_elements, pick, small_shape, strides
-from symcount.ops.common.shapes import axes_in, broadcast, require_rank
+from symcount.ops.common.shapes import axes_in, broadcast, require_rank, require_sizes
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Copy, View
 
@@ -42,6 +42,7 @@ def reshape(x: Tensor, *, shape: Shape, allowzero: int = 0) -> Tensor:
     sizes = [x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(shape)]
     if sizes.count(-1) > 1 or any(isinstance(n, int) and n < -1 for n in sizes):
         raise SizeError(f"{show_shape(shape)} is not a valid target shape")
+    require_sizes((size for size in sizes if size != -1), "a size in the target shape")
     have, wanted = _without_shared(x.shape, [size for size in sizes if size != -1])
     try:
         if -1 in sizes:
@@ -93,6 +94,7 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
 
 @rule("Expand", operands={1: "shape"}, trait=View("expand"))
 def expand(x: Tensor, *, shape: Shape) -> Tensor:
+    require_sizes(shape, "a size in the target shape")
     result = broadcast(x.shape, shape)
     return Tensor(result, x.dtype, broadcast_elements(x, result))
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from symcount.dims import (
-    Constraints,
     Dim,
     ceiling,
     ratio,
@@ -60,9 +59,7 @@ def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, 
     if symbols_of(needed) != {name}:
         return None
     evaluate = Evaluator([needed], [name])
-    return Constraints(flow.ledger.conditions).largest(
-        name, sizes, lambda n: evaluate({name: n})[0] <= room
-    )
+    return flow.ledger.conditions.largest(name, sizes, lambda n: evaluate({name: n})[0] <= room)
 
 
 def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim]) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """ONNX's arithmetic on one element, which may be a symbolic size. `None` is "not known"."""
 
 import math
+import operator
 import struct
 from collections.abc import Callable
 from fractions import Fraction
@@ -165,8 +166,15 @@ def choose(truth: Scalar, chosen: Scalar, otherwise: Scalar) -> Scalar | None:
     return None if from_data(truth) else as_dim(otherwise) + truth * gain
 
 
+def _nonzero(divisor: Dim) -> Dim:
+    if symbols_of(divisor) and not from_data(divisor):
+        magnitude = -divisor if is_negative(divisor, "a divisor") else divisor
+        require_at_least(magnitude, 1, lambda: "division by zero")
+    return divisor
+
+
 def _divide_whole(left: Dim, right: Dim) -> Dim:
-    return truncate(ratio(left, right))
+    return truncate(ratio(left, _nonzero(right)))
 
 
 def _truncated_remainder(left: Dim, right: Dim) -> Dim:
@@ -177,6 +185,7 @@ equal = on_either(lambda a, b: int(a == b), _sizes_equal)
 at_least = on_either(lambda a, b: int(a >= b), _at_least)
 divide = on_either(lambda a, b: a / b, ratio)
 divide_whole = on_either(lambda a, b: abs(a) // abs(b) * (1 if a * b > 0 else -1), _divide_whole)
+remainder = on_either(operator.mod, lambda a, b: a % _nonzero(b))
 truncated_remainder = on_either(
     lambda a, b: math.fmod(a, b) if isinstance(a, float) else _truncated_remainder(a, b),
     _truncated_remainder,

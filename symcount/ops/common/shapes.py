@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from symcount.dims import Dim, proves_equal, require_equal
+from symcount.dims import Dim, proves_equal, require_at_least, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
 from symcount.ops.registry import Result, UndeterminedError
@@ -43,6 +43,12 @@ def require_shape(x: Tensor | None, shape: Sequence[Dim], what: str) -> None:
     if x is not None:
         for actual, wanted in zip(require_rank(x, len(shape)), shape, strict=True):
             require_equal(wanted, actual, what)
+
+
+def require_sizes(sizes: Iterable[Dim], what: str, least: int = 0) -> None:
+    """State that these operands, which the graph may compute, are sizes."""
+    for size in sizes:
+        require_at_least(size, least, lambda: f"{what} must be at least {least}")
 
 
 def broadcast(*shapes: Shape) -> Shape:

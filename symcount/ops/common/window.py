@@ -73,6 +73,7 @@ class Window(NamedTuple):
         """The sizes that a transposed convolution makes."""
         result = []
         for axis, extra in zip(self.axes(size), output_padding or (0,) * len(size), strict=True):
+            require_at_least(axis.size, 1, lambda: "the input is empty")
             full = axis.stride * (axis.size - 1) + extra + axis.reach
             made = full - axis.before - axis.after
             if self.keeps_size:  # the runtime crops, but never pads
