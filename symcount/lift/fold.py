@@ -21,7 +21,7 @@ from symcount.graph import (
 from symcount.infer.queries import reads_elements
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
-from symcount.structure.masks import as_exported
+from symcount.structure.masks import Masks
 from symcount.structure.parameters import PARAMETER_ROLES, Origin
 
 
@@ -45,7 +45,8 @@ class _Folder:
         self.learned: set[str] = set()
         self.trunk: set[str] = set()
         self._roles = {id(value.stored): use.role for value, use in ledger.uses.items()}
-        self._masks = {id(value.stored): as_exported(value, ledger) for value in ledger.uses}
+        self._as_exported = Masks(ledger.trace, ledger.roles).as_exported
+        self._masks = {id(value.stored): self._as_exported(value) for value in ledger.uses}
         self._frozen = {id(value.stored) for value in ledger.frozen}
         self.computed: dict[str, Step] = {}
         self._aliases: dict[str, str] = {}
@@ -84,7 +85,7 @@ class _Folder:
         elif origin == Origin.FIXED and all(map(self._is_settled, step.outputs)):
             for value in step.outputs:
                 assert value.tensor is not None
-                mask = as_exported(value, self.ledger)
+                mask = self._as_exported(value)
                 self.stored[value.name] = Stored(value.tensor, "constant", mask=mask)
             if not sources or any(name in self.computed for name in step.node.inputs):
                 self.computed.update(dict.fromkeys(node.outputs, step))

@@ -1,29 +1,40 @@
 """The tensors that PyTorch's autograd keeps for the backward pass.
 
-A function that is spelled as several nodes, a `Chain`, keeps its input alone. Statistics with one
-element for a row, as a norm's mean, are left out.
+A spelled-out operator keeps what its fused form does, and a fused one what its parts do.
+Statistics with one element for a row, as a norm's mean, are left out.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Dim, ratio, total
+from symcount.dims import Dim, minimum, total
 from symcount.graph.dtypes import byte_size
-from symcount.infer.queries import given, reads_elements, tensor_of
+from symcount.infer.queries import given, input_at, is_view, operands_of, tensor_of, trait_of
 from symcount.infer.trace import Step, Value
 from symcount.metrics.training_flops import needing_gradients, require_blocks
-from symcount.metrics.workload import Flow, Share, Work, is_view
-from symcount.structure.attention import Attention
-from symcount.structure.composites import Chains
-from symcount.structure.dataflow import block_around
+from symcount.metrics.workload import Flow, Share, Work
+from symcount.ops.traits import (
+    Activation,
+    Contraction,
+    Convolution,
+    Elementwise,
+    Experts,
+    LinearAttention,
+    Lookup,
+    Norm,
+    Other,
+    Pool,
+    Recurrent,
+    Reduction,
+    Softmax,
+    Trait,
+)
+from symcount.structure.attention import AttentionBlock
+from symcount.structure.composites import find_composites
+from symcount.structure.dataflow import Body, block_around, producers
 from symcount.structure.parameters import product_before
 
-_KEEP_NOTHING = frozenset(
-    {"Add", "Sub", "Sum", "Mean", "Neg", "ReduceMean", "ReduceSum", "GlobalAveragePool"}
-    | {"Resize", "Upsample", "RotaryEmbedding", "CumSum", "TopK"}
-)
-_KEEP_OUTPUT = frozenset({"Relu", "Sigmoid", "Tanh", "Exp", "Softmax", "LogSoftmax", "Sqrt"})
-_RECURRENT_STATES = {"RNN": 1, "GRU": 6, "LSTM": 7}  # tensors like the output, gates among them
+_RECURRENT_STATES = {1: 1, 3: 6, 4: 7}  # by its gates: tensors like the output, gates among them
 
 
 class Kept(NamedTuple):
@@ -32,14 +43,34 @@ class Kept(NamedTuple):
     whole: bool = False  # whether tensor parallelism leaves all of it on every device
 
 
-def _is_rms_norm(step: Step) -> bool:
-    return step.node.op == "RMSNormalization" or "SimplifiedLayerNorm" in step.node.op
+class _Operation(NamedTuple):
+    """One operator as PyTorch would run it: a node, a part of a fused one, or several nodes."""
+
+    step: Step
+    trait: Trait
+    inputs: Sequence[Value]
+    is_inside: bool = False  # its input is made inside a fused node, and is as large as the output
+
+    @property
+    def result(self) -> Value:
+        return self.step.outputs[0]
 
 
-def _only_attends(attention: Attention) -> bool:
-    """False for a fused operator that also projects queries, keys and values."""
-    step = attention.last
-    return len(step.inputs) > 2 and step.outcome is not None and step.outcome.macs == attention.macs
+def _adds(trait: Trait) -> bool:
+    return isinstance(trait, Elementwise) and trait.function == "add"
+
+
+def _operations(flow: Flow) -> Iterator[_Operation]:
+    """All but attention."""
+    composites = find_composites(flow.ledger.trace)
+    for step, inputs, _, attention in flow.work:
+        if group := composites.get(step):
+            if step is group.steps[-1] and not attention:
+                yield _Operation(step, group.trait, [group.source, *group.constants])
+        elif step.trait and not attention:
+            main, *fused = step.traits
+            yield _Operation(step, main, operands_of(step), any(map(_adds, fused)))
+            yield from (_Operation(step, trait, inputs, is_inside=True) for trait in fused)
 
 
 class _Autograd:
@@ -47,28 +78,23 @@ class _Autograd:
         self.flow = flow
         self.needing = needing_gradients(flow)
         self.kept: dict[Hashable, Kept] = {}
-        self.chains = Chains(flow)
-        self.stream = self.chains.stream
+        operations = list(_operations(flow))
+        self.stream = {  # what enters and leaves a norm over the whole width
+            flow.base(value)
+            for norm in operations
+            if isinstance(norm.trait, Norm) and norm.trait.kind in ("layer", "rms")
+            for value in flow.data([*norm.inputs, norm.result])
+            if tensor_of(value).rank <= 3
+        }
+        for operation in operations:
+            if not self.needing.isdisjoint(operation.step.outputs):
+                self._visit(operation)
         for work in flow.work:
-            if work.step.rule and not self.needing.isdisjoint(work.outputs):
-                self._visit(work)
-
-    def count_handovers_once(self) -> None:
-        """One block's output is the next one's input, and the last one's is the repeat's."""
-        twice = []
-        for body in self.flow.links.bodies.values():
-            for position, result in body.outputs.items():
-                handed = body.inputs.get(position)
-                if handed is None or not body.region.counter or body.region.times == 0:
-                    continue
-                if self.flow.base(result) in self.kept:
-                    twice += [handed, *body.leaving(position)]
-                    if handed in self.kept:
-                        self.keep(body.control, *body.entering(position))
-                elif handed in self.kept:
-                    twice += map(self.flow.base, body.entering(position))
-        for value in twice:
-            self.kept.pop(value, None)
+            if not self.needing.isdisjoint(work.outputs):
+                if work.attention:
+                    self._attention(work.attention)
+                elif flow.setup.dropout and self._joins_a_branch(work):
+                    self.add(work.step, tensor_of(work.outputs[0]).size, whole=True)
 
     def keep(self, step: Step, *values: Value) -> None:
         for value in map(self.flow.base, self.flow.data(list(values))):
@@ -80,91 +106,79 @@ class _Autograd:
 
     def add(self, step: Step, size: Dim, *, whole: bool = False) -> None:
         """A tensor that the graph does not show."""
-        self.kept[len(self.kept)] = Kept(step, size, whole)
+        self.kept[object()] = Kept(step, size, whole)
 
-    def _keep_in_float32(self, step: Step, value: Value) -> None:
-        base, size = self.flow.base(value), byte_size(tensor_of(value).size, "float32")
-        self.kept[base] = Kept(step, size, base in self.stream)
-
-    def _visit(self, work: Work) -> None:
-        step, op, result = work.step, work.step.node.op, work.outputs[0]
-        if self._is_unfused_gelu(step):
-            self.add(step, 3 * self.flow.bytes(result))  # x/2, the tanh, and 1 plus that
-        if work.attention:
-            self._attention(work.attention)
-        elif op in _KEEP_NOTHING:
-            if op == "Add" and self.flow.setup.dropout and self._joins_a_branch(work):
-                self.add(step, tensor_of(result).size, whole=True)
-        elif step.rule and step.rule.kind == "view":
-            if op.startswith("Gather") and not is_view(step):
-                self.keep(step, work.inputs[1])
-        elif result in self.chains:
-            self._link_of_a_chain(work)
-        elif op in _RECURRENT_STATES:
-            self.keep(step, *work.inputs)
-            self.add(step, _RECURRENT_STATES[op] * self.flow.bytes(result))
-        elif op in ("Mul", "MatMul", "Gemm", "Einsum") and len(work.inputs) > 1:
-            self._product(step, *work.inputs[:2])
-        elif _is_rms_norm(step):  # as transformers computes it: in float32, then scaled
-            self._keep_in_float32(step, work.inputs[0])
-            if any(v in self.needing and not self.flow.is_data(v) for v in work.inputs):
+    def _visit(self, operation: _Operation) -> None:
+        step, trait, inputs, is_inside = operation
+        result, setup = operation.result, self.flow.setup
+        match trait:
+            case Elementwise(saves="nothing") | Pool("average", None):
+                pass
+            case Reduction("sum" | "mean" | "cumsum" | "topk"):
+                pass
+            case Elementwise(saves="output") | Activation(saves="output") | Softmax():
+                self.keep(step, result)
+            case Elementwise(saves="condition"):
+                self.keep(step, inputs[0])
+            case Elementwise(saves="factors") | Elementwise("div") | Contraction():
+                self._keep_factors(step, inputs)
+            case Lookup() if not is_view(step):
+                self.keep(step, *given([input_at(step, trait.indices)]))
+            case Norm("rms"):
+                self._rms_norm(operation)
+            case Norm() | Activation(gated=False) if is_inside:
                 self.add(step, self.flow.bytes(result), whole=result in self.stream)
-        elif op in _KEEP_OUTPUT:
-            self.keep(step, result)
-        else:
-            self.keep(step, *work.inputs[: 1 if op == "Where" else None])
-            if op == "MaxPool":
+            case Convolution() | Recurrent() | Experts() | LinearAttention() | Pool():
+                self.keep(step, *inputs)
+            case Norm() | Activation() | Elementwise() | Reduction() | Other():
+                self.keep(step, *inputs)
+        match trait:  # what it keeps of its own steps
+            case Activation(gated=True):
+                self.add(step, self.flow.bytes(result))
+            case Activation(unfused=True) if setup.convention != "megatron":
+                self.add(step, 3 * self.flow.bytes(result))  # x/2, the tanh, and 1 plus that
+            case Recurrent(gates):
+                self.add(step, _RECURRENT_STATES[gates] * self.flow.bytes(result))
+            case Pool("max", window) if window:
                 self.add(step, byte_size(tensor_of(result).size, "int64"))
+            case Experts(_, active, tokens, inner, gated):
+                each = tokens * inner * (4 if gated else 2) + tensor_of(result).size
+                self.add(step, setup.bytes(tensor_of(result), active * each))
 
-    def _is_unfused_gelu(self, step: Step) -> bool:
-        """The "gelu_new" of transformers, which is written in Python one operation at a time."""
-        is_spelled = step.node.op == "Tanh" and "Pow" in self.chains.of(step.outputs[0]).ops
-        is_unfused = is_spelled or "_unfused" in step.node.attrs
-        return is_unfused and self.flow.setup.convention != "megatron"
+    def _keep_factors(self, step: Step, factors: Sequence[Value]) -> None:
+        """Each factor is needed for the gradients of the others."""
+        needs = [value in self.needing for value in (*factors, *(v for _, v in step.held))]
+        self.keep(step, *(v for v, own in zip(factors, needs, strict=False) if sum(needs) > own))
+
+    def _rms_norm(self, norm: _Operation) -> None:
+        """As transformers computes it: in float32, then scaled."""
+        step, source = norm.step, self.flow.base(norm.inputs[0])
+        size = byte_size(tensor_of(norm.inputs[0]).size, "float32")
+        self.kept[object() if norm.is_inside else source] = Kept(step, size, source in self.stream)
+        if any(value in self.needing and not self.flow.is_data(value) for value in norm.inputs):
+            self.add(step, self.flow.bytes(norm.result), whole=norm.result in self.stream)
 
     def _joins_a_branch(self, work: Work) -> bool:
         """Whether this adds a learned branch, or positions, to a transformer's residual stream."""
-        has_two_streams = len(self.flow.data(work.inputs)) == 2
-        producers = [value.producer for value in work.inputs if value.producer]
-        return has_two_streams and any(map(product_before, (work.step, *producers)))
+        if not any(map(_adds, work.step.traits)) or len(self.flow.data(work.inputs)) != 2:
+            return False
+        return any(map(product_before, (work.step, *producers(work.inputs))))
 
-    def _product(self, step: Step, left: Value, right: Value) -> None:
-        """Each factor is needed for the gradient of the other."""
-        for factor, other in ((left, right), (right, left)):
-            chain = self.chains.of(factor)
-            is_layer_norm = chain.is_norm and "Sub" in chain.ops and step.node.op == "Mul"
-            if other in self.needing and not is_layer_norm:
-                self.keep(step, factor)
-
-    def _link_of_a_chain(self, work: Work) -> None:
-        step, result = work.step, work.outputs[0]
-        chain = self.chains.of(result)
-        if step.node.op in ("Mul", "Div") and len(self.flow.data(work.inputs)) == 1:
-            return
-        consumers = filter(reads_elements, result.consumers)
-        goes_on = any(
-            consumer.outputs[0] in self.chains and len(self.flow.data(given(consumer.inputs))) > 1
-            for consumer in consumers
-        )
-        if chain.is_norm and "Sub" not in chain.ops:
-            self._keep_in_float32(step, chain.source)
-        elif step.node.op in _KEEP_OUTPUT and len(chain.ops) == 1 and not goes_on:
-            self.keep(step, result)
-        else:
-            self.keep(step, chain.source)
-
-    def _attention(self, attention: Attention) -> None:
-        setup, step, output = self.flow.setup, attention.last, tensor_of(attention.output)
-        if not self.flow.is_eager(attention) or setup.recompute == "selective":
-            self.keep(step, *attention.operands, attention.output)
-            if len(attention.operands) == 1 and not _only_attends(attention):
-                self.add(step, 3 * setup.bytes(output))
+    def _attention(self, block: AttentionBlock) -> None:
+        setup, step, output = self.flow.setup, block.last, tensor_of(block.output)
+        attention, projects = block.trait, trait_of(step, Contraction) and block.is_fused
+        rows = attention.batch * attention.heads
+        queries = rows * attention.queries * attention.head
+        keys_and_values = attention.keys * (attention.head + attention.value_head)
+        if projects:
+            self._keep_factors(step, given(step.inputs[:2]))
+        if not self.flow.is_eager(block) or setup.recompute == "selective":
+            self.keep(step, *() if projects else block.operands, block.output)
+            if projects:
+                self.add(step, setup.bytes(output, queries + rows * keys_and_values))
             return
         # The products copy queries, keys and values, with a key and a value for every head.
-        rows = ratio(attention.scores, attention.keys)
-        copies = rows * attention.head_sizes - output.size
-        copies += ratio(attention.macs, attention.queries)
-        self.add(step, setup.bytes(output, copies))
+        self.add(step, setup.bytes(output, queries + rows * keys_and_values))
         probabilities = setup.bytes(output, attention.scores)
         in_float32 = byte_size(attention.scores, "float32")
         softmax = probabilities if setup.convention == "megatron" else in_float32
@@ -174,9 +188,38 @@ class _Autograd:
         elif softmax != probabilities:
             self.add(step, probabilities)
 
+    def count_handovers_once(self) -> None:
+        """One block's output is the next one's input, and the last one's is the repeat's."""
+        twice = [
+            value
+            for body in self.flow.links.bodies.values()
+            for position in body.outputs.keys() & body.inputs.keys()
+            if body.region.counter
+            for value in self._kept_twice(body, position)
+        ]
+        for value in twice:
+            self.kept.pop(value, None)
+
+    def _kept_twice(self, body: Body, position: int) -> list[Value]:
+        handed, base = body.inputs[position], self.flow.base
+        entering, leaving = body.entering(position), body.leaving(position)
+        before, first, last, after = (
+            any(base(value) in self.kept for value in values)
+            for values in (entering, [handed], [body.outputs[position]], leaving)
+        )
+        if body.region.phase == 0:  # with no block at all, what enters is what leaves
+            counted = (before or first) + (after or last) - (first or last)
+            skipped = 1 - minimum(body.region.times, 1)
+            size = ((before or after) - counted) * skipped * total(map(self.flow.bytes, entering))
+            self.add(body.control, size, whole=handed in self.stream)
+        if last and first:
+            self.keep(body.control, *entering)
+        return [handed, *leaving] if last else list(map(base, entering)) if first else []
+
 
 def kept_tensors(flow: Flow) -> tuple[list[Kept], list[Kept]]:
     """What is kept until the backward pass, and what is made again for one block at a time."""
+    flow.require_traits()
     require_blocks(flow)
     autograd = _Autograd(flow)
     if flow.setup.recompute != "full":

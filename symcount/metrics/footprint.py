@@ -10,7 +10,7 @@ from symcount.infer.queries import first_of, tensor_of
 from symcount.infer.trace import Step, over_copies
 from symcount.ledger.ledger import Layer
 from symcount.metrics.autograd import Kept, kept_tensors
-from symcount.metrics.kv_cache import cache_share, cached_attention
+from symcount.metrics.kv_cache import caches
 from symcount.metrics.liveness import greatest, in_extreme_blocks, peak
 from symcount.metrics.options import one_of
 from symcount.metrics.traffic import weight_bytes
@@ -71,7 +71,7 @@ def real_type(flow: Flow) -> str:
 
 
 def require_even_heads(flow: Flow, plan: Plan) -> None:
-    for heads in (attention.heads for attention in flow.attention):
+    for heads in (block.trait.heads for block in flow.attention if block.shows_heads):
         if isinstance(heads, int) and heads % plan.tensor_parallel:
             raise SymcountError(
                 f"--tensor-parallel {plan.tensor_parallel} cannot split {heads} attention heads "
@@ -108,10 +108,8 @@ def _held(flow: Flow, plan: Plan) -> dict[str, Dim]:
 
 
 def serving(flow: Flow, plan: Plan) -> dict[str, Dim]:
-    cache = total(
-        ratio(cache_share(flow, attention).size, minimum(plan.tensor_parallel, attention.kv_heads))
-        for attention in cached_attention(flow)
-    )
+    devices = plan.tensor_parallel
+    cache = total(ratio(c.share.size, minimum(devices, c.heads or devices)) for c in caches(flow))
     return {
         **_held(flow, plan),
         "kv_cache": ratio(cache, plan.pipeline_parallel),

@@ -1,47 +1,102 @@
-"""The key-value cache, and the cost of decoding one more token with it."""
+"""What a decoder keeps from token to token, and the cost of decoding one more token with it.
 
-from collections.abc import Iterator
+That is the keys and values of attention, and the state of recurrent layers.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from symcount.dims import Dim, minimum, ratio, symbols_of
 from symcount.graph.dtypes import byte_size
-from symcount.infer.queries import given, is_product, tensor_of
-from symcount.infer.trace import Value
+from symcount.graph.roles import Role
+from symcount.infer.queries import given, is_product, is_view, tensor_of, trait_of
+from symcount.infer.trace import Step, Value, over_runs
 from symcount.metrics.traffic import weights_read
-from symcount.metrics.workload import Flow, Share, Work
-from symcount.structure.attention import Attention
-from symcount.structure.dataflow import upstream
+from symcount.metrics.workload import Flow, Share, Work, unknown_at
+from symcount.ops.traits import Convolution, Copy, LinearAttention, Lookup, Recurrent
+from symcount.structure.attention import AttentionBlock
+from symcount.structure.dataflow import producers, source_of, upstream
 
 
-def cached_attention(flow: Flow) -> list[Attention]:
+class Cache(NamedTuple):
+    """Of one layer."""
+
+    share: Share  # in bytes
+    heads: Dim | None  # the most devices that can split it, if there is a limit
+
+
+class _Stateful(NamedTuple):
+    step: Step
+    state: Dim  # elements
+    tokens: Dim
+    dtype: str | None = None
+
+
+def _stateful(flow: Flow) -> Iterator[_Stateful]:
+    for step in flow.steps:
+        match step.trait:
+            case LinearAttention(state, tokens, _, dtype):
+                yield _Stateful(step, state, tokens, dtype)
+            case Recurrent(directions=1) as layer:
+                yield _Stateful(step, layer.state, layer.steps)
+            case Convolution(state=state, channels_last=is_last) if state != 0:
+                yield _Stateful(step, state, tensor_of(step.inputs[0]).shape[1 if is_last else 2])
+
+
+def cached_attention(flow: Flow) -> list[AttentionBlock]:
     """A decoder's attention to its own past, and to what an encoder made."""
-    decoded = flow.links.downstream(a.output for a in flow.attention if a.causal)
+    decoded = flow.links.downstream(a.output for a in flow.attention if a.decodes)
     return [
         attention
         for attention in flow.attention
-        if attention.causal
+        if attention.decodes
         or (attention.operands[0] in decoded and attention.operands[-1] not in decoded)
     ]
 
 
 def cache_notes(flow: Flow) -> list[str]:
-    if not any(attention.stored_mask and not attention.window for attention in flow.attention):
+    if not any(block.stored_mask and not block.trait.window for block in flow.attention):
         return []
     return [
         "Attention's masks are constants in this file. Where they show no window, none was taken."
     ]
 
 
-def _positions(attention: Attention) -> Dim:
-    return minimum(attention.keys, attention.window) if attention.window else attention.keys
+def _require_known_caches(flow: Flow) -> None:
+    flow.require_traits()
+    if flow.first_causal is None and (given_mask := [a for a in flow.attention if a.input_mask]):
+        problem = "takes its whole mask from an input, so the graph does not say if it is causal"
+        raise unknown_at(given_mask[0].last, problem)
 
 
-def cache_share(flow: Flow, attention: Attention) -> Share:
-    dtype = flow.setup.cache_dtype or tensor_of(attention.output).dtype
-    return flow.share(attention.last, byte_size(attention.cached * _positions(attention), dtype))
+def _positions(block: AttentionBlock) -> Dim:
+    keys, window = block.trait.keys, block.trait.window
+    return minimum(keys, window) if window else keys
+
+
+def _is_whole_view(step: Step) -> bool:
+    return is_view(step) and tensor_of(step.inputs[0]).size == tensor_of(step.outputs[0]).size
+
+
+def caches(flow: Flow) -> Iterator[Cache]:
+    _require_known_caches(flow)
+    counted: set[Hashable] = set()
+    for block in cached_attention(flow):
+        trait, step = block.trait, block.last
+        sources = tuple(source_of(value, _is_whole_view) for value in block.operands[-2:])
+        if (sources, trait.window) not in counted:  # layers may share their keys and values
+            counted.add((sources, trait.window))
+            dtype = trait.cache_dtype or flow.setup.cache_dtype or tensor_of(block.output).dtype
+            positions = trait.capacity or trait.batch * _positions(block)
+            size = over_runs(byte_size(trait.cached * positions, dtype), sources[-1].region)
+            yield Cache(Share(flow.layers[step], size), 1 if trait.latent else trait.kv_heads)
+    for step, state, _, own_dtype in _stateful(flow):
+        dtype = own_dtype or flow.setup.dtype or tensor_of(step.outputs[0]).dtype
+        yield Cache(flow.share(step, byte_size(state, dtype)), None)
 
 
 def kv_cache(flow: Flow) -> Iterator[Share]:
-    return (cache_share(flow, attention) for attention in cached_attention(flow))
+    return (cache.share for cache in caches(flow))
 
 
 def cache_tensors(flow: Flow) -> set[Value]:
@@ -54,20 +109,30 @@ def cache_tensors(flow: Flow) -> set[Value]:
         returned.update(value for position, value in body.outputs.items() if position >= carried)
         found.update(body.control.outputs[carried:])
     for attention in cached_attention(flow):
-        producers = [value.producer for value in attention.operands[1:] if value.producer]
-        for step in (*attention.steps, *(m for m in producers if m.node.op == "Concat")):
+        joins = (step for step in producers(attention.operands[1:]) if isinstance(step.trait, Copy))
+        for step in (*attention.steps, *joins):
             found.update(v for v in given(step.inputs) if v in inputs and tensor_of(v).rank > 3)
             found.update(v for v in step.outputs if v in returned and v is not attention.output)
         found.update(value for value in attention.operands[1:] if value in returned)
+    for step, *_ in _stateful(flow):
+        roles = step.rule.roles if step.rule else {}
+        states = (v for slot, v in enumerate(step.inputs) if roles.get(slot) == Role.INITIAL_STATE)
+        found.update(inputs.intersection(states), step.outputs[1:])
     return {flow.base(value) for value in found}
 
 
 def _for_each_token(flow: Flow) -> Iterator[tuple[Work, Dim]]:
     """The work that a new token causes, with the number of tokens that the graph does it for."""
-    if first := flow.first_causal:
-        inputs = set(flow.ledger.trace.inputs.values())
-        decoding = flow.links.downstream(inputs.intersection(upstream(first.operands[:1])))
-        yield from ((w, first.queries) for w in flow.work if not decoding.isdisjoint(w.inputs))
+    _require_known_caches(flow)
+    if attention := flow.first_causal:
+        first, tokens = attention.operands[0], attention.trait.queries
+    elif layer := next(_stateful(flow), None):
+        first, tokens = given(layer.step.inputs)[0], layer.tokens
+    else:
+        return
+    inputs = set(flow.ledger.trace.inputs.values())
+    decoding = flow.links.downstream(inputs.intersection(upstream([first])))
+    yield from ((work, tokens) for work in flow.work if not decoding.isdisjoint(work.inputs))
 
 
 def _for_one(macs: Dim, tokens: Dim) -> Dim:
@@ -80,19 +145,19 @@ def _for_one(macs: Dim, tokens: Dim) -> Dim:
 def decode_macs(flow: Flow) -> Iterator[Share]:
     for work, tokens in _for_each_token(flow):
         if attention := work.attention:
-            square = attention.queries * attention.keys
-            yield flow.share(work.step, ratio(attention.macs, square) * _positions(attention))
+            one_token = attention.trait._replace(queries=1, keys=_positions(attention))
+            yield flow.share(work.step, one_token.macs)
         if is_product(work.step) and work.step.outcome:
             macs = work.step.outcome.macs
             if attention:  # some fused operators hold the projections too
-                macs = macs - attention.macs if len(attention.steps) == 1 else 0
+                macs = macs - attention.macs if attention.is_fused else 0
             yield flow.share(work.step, _for_one(macs, tokens))
 
 
 def decode_bytes(flow: Flow) -> Iterator[Share]:
     """The weights and the cache, each read once. One token's activations are left out."""
     for work, tokens in _for_each_token(flow):
-        learns = is_product(work.step) or flow.layers[work.step].parameters
-        if learns and not work.attention and not work.step.node.op.startswith("Gather"):
+        learns = flow.layers[work.step].parameters or (is_product(work.step) and not work.attention)
+        if learns and not trait_of(work.step, Lookup):
             yield flow.share(work.step, weights_read(flow, work.step, tokens))
     yield from kv_cache(flow)

@@ -89,7 +89,7 @@ def _scores(flow: Flow, work: Work) -> Dim:
         return 0
     own = flow.setup.bytes(tensor_of(work.outputs[0]), 1)
     assert isinstance(own, int)
-    return work.attention.scores * (own + 2 * 4 if own < 4 else 2 * own)
+    return work.attention.trait.scores * (own + 2 * 4 if own < 4 else 2 * own)
 
 
 def _in_use(flow: Flow) -> Iterator[Dim]:
@@ -109,6 +109,7 @@ def _in_use(flow: Flow) -> Iterator[Dim]:
 
 
 def peak(flow: Flow) -> Dim:
+    flow.require_shapes()
     return greatest(_in_use(flow))
 
 

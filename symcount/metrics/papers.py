@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from symcount.dims import prod, ratio
-from symcount.infer.queries import given, is_product, tensor_of
+from symcount.infer.queries import given, input_at, is_product, tensor_of
 from symcount.infer.trace import Step
 from symcount.ledger.ledger import Layer
 from symcount.metrics.compute import SOFTMAX
 from symcount.metrics.training_flops import training_flops
 from symcount.metrics.workload import Flow, Share
+from symcount.ops.traits import Lookup
 
 Counter = Callable[[Flow], Iterator[Share]]
 
@@ -62,7 +62,7 @@ def _kaplan_flops(flow: Flow) -> Iterator[Share]:
 def _chinchilla_blocks(flow: Flow) -> Iterator[Share]:
     yield from _matrix_flops(flow)
     for attention in flow.attention:
-        yield flow.share(attention.last, 2 * attention.macs + SOFTMAX * attention.scores)
+        yield flow.share(attention.last, 2 * attention.macs + SOFTMAX * attention.trait.scores)
 
 
 def _chinchilla_flops(flow: Flow) -> Iterator[Share]:
@@ -72,10 +72,12 @@ def _chinchilla_flops(flow: Flow) -> Iterator[Share]:
     inputs = flow.ledger.trace.inputs.values()
     tokens = flow.links.downstream(list(inputs)[:1])
     for step in flow.steps:  # the first lookup of the tokens, as a product with one-hot rows
-        table = step.inputs[0] if step.node.op == "Gather" else None
-        if table is not None and not flow.is_data(table) and step.inputs[1] in tokens:
-            lookups = ratio(tensor_of(step.outputs[0]).size, prod(tensor_of(table).shape[1:]))
-            yield flow.share(step, 2 * lookups * tensor_of(table).size)
+        if not isinstance(lookup := step.trait, Lookup):
+            continue
+        table, indices = input_at(step, lookup.table), input_at(step, lookup.indices)
+        if table is not None and not flow.is_data(table) and indices in tokens:
+            rows = tensor_of(table).shape[lookup.axis]
+            yield flow.share(step, 2 * tensor_of(step.outputs[0]).size * rows)
             return
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Dim, ceil_div, ceiling, maximum, proves_at_least, ratio, total
+from symcount.dims import Dim, ceil_div, ceiling, maximum, ratio, total
 from symcount.dims.sums import sum_over
 from symcount.infer.queries import given, tensor_of
 from symcount.infer.trace import Step, Value
 from symcount.metrics.workload import Flow, Share
+from symcount.ops.common.window import Window
+from symcount.ops.traits import Convolution, Copy, Pool, Resize
 from symcount.structure.dataflow import Body, is_handed_in
-
-_RESAMPLING = ("Resize", "Upsample", "DepthToSpace", "SpaceToDepth")
 
 
 class Field(NamedTuple):
@@ -20,38 +20,50 @@ class Field(NamedTuple):
     stride: Dim = 1
 
 
-def _kernel(step: Step) -> Sequence[Dim]:
-    if "Conv" in step.node.op:
-        slot = 3 if step.node.op == "QLinearConv" else 1
-        return tensor_of(step.inputs[slot]).shape[2:]
-    is_global = all(size == 1 for size in tensor_of(step.outputs[0]).shape[2:])
-    return () if is_global else step.node.attrs.get("kernel_shape", ())
+def _window(flow: Flow, step: Step) -> Window | None:
+    match step.trait:
+        # An exporter writes global pooling as a window of the size at which it traced.
+        case Pool("average", Window(kernel), is_last) if flow.ledger.network.is_export:
+            image = tensor_of(step.inputs[0]).shape
+            if kernel == (image[1:-1] if is_last else image[2:]):
+                return None
+    return step.trait.window if isinstance(step.trait, Convolution | Pool) else None
 
 
-def _pools_to_a_size(step: Step, before: Dim, after: Dim) -> bool:
+def _through_window(window: Window, field: Field, axis: int, *, transposed: bool) -> Field:
+    ones = (1,) * len(window.kernel)
+    stride = (window.strides or ones)[axis]
+    reach = (window.dilations or ones)[axis] * (window.kernel[axis] - 1)
+    if transposed:
+        taps = ceil_div(reach + 1, stride)
+        return Field(field.size + (taps - 1) * field.stride, ratio(field.stride, stride))
+    return Field(field.size + reach * field.stride, field.stride * stride)
+
+
+def _pools_to_a_size(resize: Resize, before: Dim, after: Dim) -> bool:
     """Adaptive pooling, which ONNX can only spell as resizing to a fixed size."""
-    is_fixed = isinstance(after, int) and len(step.inputs) > 3
-    return is_fixed and (not isinstance(before, int) or proves_at_least(before, after))
+    if not (resize.to_size and isinstance(after, int)):
+        return False
+    return resize.antialias or not isinstance(before, int) or before >= after
 
 
-def _through(step: Step, field: Field, axis: int) -> Field:
+def _through(flow: Flow, step: Step, field: Field, axis: int) -> Field:
     """`axis` counts from the last spatial axis, which is −1."""
-    attrs, kernel = step.node.attrs, _kernel(step)
-    if len(kernel) >= -axis:
-        stride = (attrs.get("strides") or (1,) * len(kernel))[axis]
-        reach = (attrs.get("dilations") or (1,) * len(kernel))[axis] * (kernel[axis] - 1)
-        if step.node.op == "ConvTranspose":
-            taps = ceil_div(reach + 1, stride)
-            return Field(field.size + (taps - 1) * field.stride, ratio(field.stride, stride))
-        return Field(field.size + reach * field.stride, field.stride * stride)
-    if step.node.op in _RESAMPLING and tensor_of(step.inputs[0]).rank >= 2 - axis:
-        before, after = (tensor_of(v).shape[axis] for v in (step.inputs[0], step.outputs[0]))
-        if _pools_to_a_size(step, before, after):
-            return field
-        taps = {"linear": 2, "cubic": 4}.get(attrs.get("mode", ""), attrs.get("blocksize", 1))
-        taps = 1 if step.node.op == "DepthToSpace" else taps
-        return Field(field.size + (taps - 1) * field.stride, ratio(field.stride * before, after))
-    return field
+    trait, window = step.trait, _window(flow, step)
+    if window and len(window.kernel) >= -axis:
+        transposed = isinstance(trait, Convolution) and trait.transposed
+        return _through_window(window, field, axis, transposed=transposed)
+    resamples = isinstance(trait, Resize) or (isinstance(trait, Copy) and trait.kind == "blocks")
+    if not resamples or tensor_of(step.inputs[0]).rank < 2 - axis:
+        return field
+    before, after = (tensor_of(value).shape[axis] for value in (step.inputs[0], step.outputs[0]))
+    if not isinstance(trait, Resize):  # positions become channels, or channels positions
+        taps = ceiling(ratio(before, after))
+    elif _pools_to_a_size(trait, before, after):
+        return field
+    else:
+        taps = {"linear": 2, "cubic": 4}.get(trait.mode, 1)
+    return Field(field.size + (taps - 1) * field.stride, ratio(field.stride * before, after))
 
 
 def _widest(fields: Sequence[Field]) -> Field:
@@ -68,7 +80,7 @@ class _Fields:
                 for position, value in enumerate(step.outputs):
                     self.known[value] = self._after(step, bodies, position)
             else:
-                field = _through(step, self.over(given(step.inputs)), axis)
+                field = _through(flow, step, self.over(given(step.inputs)), axis)
                 self.known |= dict.fromkeys(step.outputs, field)
 
     def of(self, value: Value) -> Field:
@@ -95,7 +107,9 @@ class _Fields:
 
 def _field(flow: Flow) -> Field:
     """Of the outputs, along the axis on which it is widest."""
-    axes = max((len(_kernel(step)) for step in flow.steps), default=0) or 1
+    flow.require_traits()
+    windows = filter(None, (_window(flow, step) for step in flow.steps))
+    axes = max((len(window.kernel) for window in windows), default=1)
     outputs = list(flow.ledger.trace.outputs.values())
     return _widest([_Fields(flow, -axis).over(outputs) for axis in range(1, axes + 1)])
 

@@ -1,6 +1,7 @@
 """Every metric by name, and the `Meter` that takes them from a ledger."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from symcount.dims import Dim, ratio, total
@@ -21,7 +22,7 @@ from symcount.metrics import (
 )
 from symcount.metrics.options import Setup
 from symcount.metrics.papers import PAPERS
-from symcount.metrics.workload import Flow, Share
+from symcount.metrics.workload import Flow, Share, UnknownMetricError
 
 
 class Metric(NamedTuple):
@@ -42,8 +43,13 @@ def _sum(shares: Iterable[Share]) -> Dim:
     return total(share.size for share in shares)
 
 
+def _bytes_moved(flow: Flow) -> Iterator[Share]:
+    flow.require_shapes()
+    return traffic.bytes_moved(flow)
+
+
 def _intensity(flow: Flow) -> Iterator[Share]:
-    moved = _sum(traffic.bytes_moved(flow))
+    moved = _sum(_bytes_moved(flow))
     yield Share(None, ratio(2 * flow.ledger.totals.macs, moved) if moved != 0 else 0)
 
 
@@ -69,7 +75,7 @@ METRICS = {
         Metric("elementwise", "elementwise ops", "count", compute.elementwise),
         Metric("activations", "activations", "count", compute.activations),
         Metric("weight_bytes", "weight bytes", "bytes", traffic.weight_bytes),
-        Metric("bytes_moved", "bytes moved", "bytes", traffic.bytes_moved),
+        Metric("bytes_moved", "bytes moved", "bytes", _bytes_moved),
         Metric("intensity", "FLOPs per byte", "ratio", _intensity, False),
         Metric("peak_activations", "peak activations", "bytes", liveness.peak_activations, False),
         Metric("peak_memory", "peak memory", "bytes", _peak_memory, False),
@@ -85,6 +91,11 @@ METRICS = {
     )
 }
 _WITH_CACHE = ("kv_cache", "decode_macs", "decode_bytes", "peak_memory")
+# These rest on how a framework or a runtime works, and not on the graph alone.
+_ESTIMATES = (
+    "bytes_moved", "intensity", "peak_activations", "peak_memory", "saved_activations",
+    "training_memory",
+)  # fmt: skip
 _ALIASES = {"parameters": "params", "memory": "peak_memory", "cache": "kv_cache"}
 
 
@@ -97,6 +108,10 @@ def metric_named(name: str) -> Metric:
     return METRICS[key]
 
 
+def _unknown(name: str, reason: str) -> str:
+    return f"{name} is unknown, because {reason}"
+
+
 class Meter:
     """Measures one ledger, concrete or symbolic. Each metric is worked out once."""
 
@@ -106,6 +121,7 @@ class Meter:
         self._own_dtype = "" if setup.dtype else ledger.network.dtype
         self.flow = Flow(ledger, setup._replace(dtype=setup.dtype or self._own_dtype or None))
         self._shares: dict[str, list[Share]] = {}
+        self.unknowns: dict[str, str] = {}  # why, for each metric that was asked for in vain
 
     @property
     def notes(self) -> list[str]:
@@ -113,6 +129,7 @@ class Meter:
         notes = [PAPERS[convention].leaves_out] if convention else []
         if self._own_dtype and any(METRICS[name].unit == "bytes" for name in self._shares):
             notes.append(f"Memory is for the config's {self._own_dtype}; --dtype changes it.")
+        notes += (f"{_unknown(name, reason)}." for name, reason in self.unknowns.items())
         has_cache = not self._shares.keys().isdisjoint(_WITH_CACHE)
         return notes + (kv_cache.cache_notes(self.flow) if has_cache else [])
 
@@ -121,9 +138,26 @@ class Meter:
         metric, convention = metric_named(name), self.flow.setup.convention
         if metric.name not in self._shares:
             count = PAPERS[convention].counters.get(metric.name) if convention else None
-            shares = (count or metric.shares)(self.flow)
+            try:
+                shares = list((count or metric.shares)(self.flow))
+            except UnknownMetricError as reason:
+                self.unknowns[metric.name] = str(reason)
+                raise UnknownMetricError(_unknown(metric.name, str(reason))) from None
             self._shares[metric.name] = [share for share in shares if share.size != 0]
         return self._shares[metric.name]
+
+    def unknown(self, name: str) -> str:
+        """Why this metric cannot be determined, or ""."""
+        with suppress(UnknownMetricError):
+            self.shares(name)
+        return self.unknowns.get(metric_named(name).name, "")
+
+    def known(self, names: Iterable[str]) -> list[str]:
+        """Those that can be determined. The notes say why the others cannot."""
+        return [name for name in names if not self.unknown(name)]
+
+    def is_exact(self, name: str) -> bool:
+        return metric_named(name).name not in _ESTIMATES and not self.ledger.uncounted
 
     def size(self, name: str) -> Dim:
         return _sum(self.shares(name))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from symcount.dims import Dim, minimum, ratio, total
+from symcount.dims import Dim, ceil_div, minimum, ratio, total
 from symcount.graph.dtypes import byte_size, is_float
-from symcount.infer.queries import given, tensor_of
+from symcount.infer.queries import given, input_at, is_view, tensor_of
 from symcount.infer.trace import Step, Value, over_copies
-from symcount.metrics.workload import Flow, Share, Work, all_experts, is_view
+from symcount.metrics.workload import Flow, Share, Work
+from symcount.ops.traits import Experts, Lookup
+from symcount.structure.experts import routed_weights
 
 _SCORE_PASSES = 4  # eager attention writes and reads the scores, then the probabilities
 
@@ -27,14 +29,29 @@ def _stored_bytes(flow: Flow, value: Value, elements: Dim | None = None) -> Dim:
     return byte_size(tensor.size if elements is None else elements, dtype or tensor.dtype)
 
 
+def _elements_read(step: Step, value: Value, tokens: Dim) -> Dim:
+    """A lookup reads the rows that it picks. In a mixture each token may pick other experts."""
+    size = tensor_of(value).size
+    if routed := routed_weights(value):
+        return minimum(ratio(size, tokens), tensor_of(routed.stack).size)
+    for trait in step.traits:
+        if isinstance(trait, Lookup) and value is input_at(step, trait.table) and step.outcome:
+            picked, unpacked = (
+                tensor_of(step.outputs[0]).size,
+                step.outcome.unpacked.get(trait.table),
+            )
+            return ceil_div(picked * size, unpacked) if unpacked else picked
+        if isinstance(trait, Experts) and value not in step.inputs[:2]:
+            visited = minimum(trait.active * ratio(trait.tokens, tokens), trait.experts)
+            return ratio(size * visited, trait.experts)
+    return size
+
+
 def _read(flow: Flow, step: Step, value: Value, tokens: Dim = 1) -> Dim:
-    looks_up = step.node.op.startswith("Gather") and value is step.inputs[0]
-    elements = tensor_of(step.outputs[0]).size if looks_up else None
+    tensor, elements = tensor_of(value), _elements_read(step, value, tokens)
     if flow.is_data(value):
-        return flow.setup.bytes(tensor_of(value), elements)
-    if experts := all_experts(value):  # at most, each token picks other experts
-        elements = minimum(ratio(tensor_of(value).size, tokens), tensor_of(experts).size)
-    is_setting = tensor_of(value).size == 1 or tensor_of(value).dtype == "int64"
+        return flow.setup.bytes(tensor, elements)
+    is_setting = tensor.size == 1 or tensor.dtype == "int64"
     return 0 if is_setting else _stored_bytes(flow, value, elements)
 
 
@@ -49,7 +66,7 @@ def _moved(flow: Flow, work: Work) -> Dim:
     size = total(_read(flow, work.step, value) for value in dict.fromkeys(work.inputs))
     size += total(map(flow.bytes, work.outputs))
     if work.attention and flow.is_eager(work.attention):
-        scores = flow.setup.bytes(tensor_of(work.outputs[0]), work.attention.scores)
+        scores = flow.setup.bytes(tensor_of(work.outputs[0]), work.attention.trait.scores)
         size += _SCORE_PASSES * scores
     return size
 

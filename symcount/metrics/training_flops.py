@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 
 from symcount.dims import Dim, minimum, substitute
 from symcount.errors import SymcountError
-from symcount.infer.queries import is_product, regions_around
+from symcount.infer.queries import given, is_product, operands_of, regions_around
 from symcount.infer.trace import Step, Value
 from symcount.metrics.workload import Flow, Share
+from symcount.ops.traits import Attention, Contraction, Convolution, Experts, Recurrent
 from symcount.structure.dataflow import block_around, ever_runs
 
 
@@ -24,19 +25,33 @@ def require_blocks(flow: Flow) -> None:
         )
 
 
-def _is_recomputed(flow: Flow, step: Step) -> bool:
-    if flow.setup.recompute == "selective":
-        return step in flow.attending
-    return flow.setup.recompute == "full" and block_around(step.region) is not None
+def _recomputed(flow: Flow, step: Step, macs: Dim) -> Dim:
+    if flow.setup.recompute == "selective" and (attention := flow.attending.get(step)):
+        return attention.macs if attention.is_fused else macs
+    return macs if flow.setup.recompute == "full" and block_around(step.region) else 0
 
 
-def _passes(flow: Flow, step: Step, needing: Collection[Value]) -> int:
-    """How many times training pays for a product: once forward, and once for each gradient."""
+def _backward(flow: Flow, step: Step, macs: Dim, needing: Collection[Value]) -> Dim:
+    """A product is paid for once more for each operand that needs a gradient."""
+    needs = [value in needing for value in (*operands_of(step), *(v for _, v in step.held))]
+    trains = any(value in needing and not flow.is_data(value) for value in given(step.inputs))
+    match step.trait:
+        case Contraction() | Convolution():
+            return min(sum(needs), 2) * macs
+        case Attention() as own if len(needs) == 3:
+            q, k, v = needs
+            return own.scores * ((q + k) * own.head + ((q or k) + v) * own.value_head)
+        case Attention() as own:  # packed, and maybe with its projection
+            return 2 * own.macs + (needs[0] + trains) * (macs - own.macs)
+        case Recurrent() | Experts():
+            return (1 + trains) * macs
+    return 2 * macs
+
+
+def _training_macs(flow: Flow, step: Step, macs: Dim, needing: Collection[Value]) -> Dim:
     if not any(value in needing for value in step.outputs):
-        return 1
-    has_two_operands = len(step.inputs) <= 2 or step.node.op in ("Conv", "ConvTranspose", "Gemm")
-    gradients = sum(value in needing for value in step.inputs[:2]) if has_two_operands else 2
-    return 1 + gradients + _is_recomputed(flow, step)
+        return macs
+    return macs + _backward(flow, step, macs, needing) + _recomputed(flow, step, macs)
 
 
 def _in_first_block(size: Dim, step: Step) -> Dim:
@@ -46,14 +61,13 @@ def _in_first_block(size: Dim, step: Step) -> Dim:
 
 
 def training_flops(flow: Flow) -> Iterator[Share]:
+    flow.require_traits()
     require_blocks(flow)
     usual, at_first = needing_gradients(flow), needing_gradients(flow, first_block=True)
-    for layer in flow.ledger.layers:
-        step = layer.step
+    for step in flow.ledger.trace.steps:
         if is_product(step) and step.outcome:
-            passes = _passes(flow, step, usual)
-            macs = passes * layer.cost.macs
+            macs = _training_macs(flow, step, step.outcome.macs, usual)
             # Where nothing before a repeat is trained, its first block needs no input gradient.
-            if spared := passes - _passes(flow, step, at_first):
-                macs -= spared * _in_first_block(step.outcome.macs, step)
-            yield Share(layer, 2 * macs)
+            spared = macs - _training_macs(flow, step, step.outcome.macs, at_first)
+            layer, size = flow.share(step, macs)
+            yield Share(layer, 2 * (size - _in_first_block(spared, step)))

@@ -4,19 +4,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from symcount.dims import Dim
-from symcount.infer.queries import given, reads_elements, tensor_of
+from symcount.errors import SymcountError
+from symcount.graph.roles import PARAMETER_ROLES
+from symcount.infer.queries import given, is_view, reads_elements, tensor_of
 from symcount.infer.trace import Step, Value, over_runs
 from symcount.ledger.ledger import Layer, Ledger
 from symcount.metrics.options import Setup
-from symcount.structure.attention import Attention, find_attention
+from symcount.ops.traits import View
+from symcount.structure.attention import AttentionBlock, find_attention
 from symcount.structure.dataflow import Links
-from symcount.structure.parameters import PARAMETER_ROLES, Origin
-
-# Operators whose result is another way to index their input, as in PyTorch.
-_VIEWS = frozenset(
-    {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Dropout"}
-    | {"Slice", "Split", "Expand"}
-)
+from symcount.structure.experts import routed_weights
+from symcount.structure.parameters import Origin
 
 
 class Share(NamedTuple):
@@ -32,52 +30,63 @@ class Work(NamedTuple):
     step: Step
     inputs: list[Value]
     outputs: list[Value]
-    attention: Attention | None = None
+    attention: AttentionBlock | None = None
 
 
-def all_experts(value: Value) -> Value | None:
-    """The stored weights of a mixture, if this is each token's pick of them."""
-    producer = value.producer
-    return producer.inputs[0] if producer and "_experts" in producer.node.attrs else None
+class UnknownMetricError(SymcountError):
+    """A metric that the model does not determine."""
 
 
-def is_view(step: Step) -> bool:
-    if step.node.op in ("Cast", "CastLike"):
-        return tensor_of(step.inputs[0]).dtype == tensor_of(step.outputs[0]).dtype
-    if step.node.op == "Gather":
-        return tensor_of(step.inputs[1]).rank == 0
-    return step.node.op in _VIEWS
+def unknown_at(step: Step, problem: str) -> UnknownMetricError:
+    return UnknownMetricError(f"{step.node.name} ({step.node.op}) {problem}")
+
+
+def _view_kind(step: Step | None) -> str:
+    return step.trait.kind if step and isinstance(step.trait, View) else ""
 
 
 def _copies(view: Step, source: Value) -> bool:
     """An expanded tensor cannot be reshaped in place."""
-    return view.node.op == "Reshape" and bool(
-        source.producer and source.producer.node.op == "Expand"
-    )
+    is_merged = tensor_of(view.outputs[0]).rank < tensor_of(source).rank
+    return is_merged and _view_kind(view) == "reshape" and _view_kind(source.producer) == "expand"
 
 
 class Flow:
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
         self.ledger = ledger
         self.setup = (setup or Setup()).checked()
+        self._bytes: dict[Value, Dim] = {}
+
+    def require_shapes(self) -> None:
+        """A metric that follows tensors is unknown if counting stopped at a node."""
+        if step := next((step for step in self.ledger.trace.steps if step.problem), None):
+            raise unknown_at(step, f"is not counted: {step.problem}")
+
+    def require_traits(self) -> None:
+        """A metric that asks what each node is, is unknown if a rule does not say."""
+        self.require_shapes()
+        if step := next((step for step in self.steps if step.rule and not step.trait), None):
+            raise unknown_at(step, "has a rule that gives no trait")
 
     def is_data(self, value: Value) -> bool:
         """Whether it is an activation: neither stored nor computed from stored tensors alone."""
-        return self.ledger.roles.origin(value) != Origin.FIXED and not all_experts(value)
+        return self.ledger.roles.origin(value) != Origin.FIXED and not routed_weights(value)
 
     def data(self, values: list[Value]) -> list[Value]:
         return [value for value in values if self.is_data(value)]
 
     def bytes(self, value: Value) -> Dim:
-        return self.setup.bytes(tensor_of(value))
+        if value not in self._bytes:
+            self._bytes[value] = self.setup.bytes(tensor_of(value))
+        return self._bytes[value]
 
     def share(self, step: Step, size: Dim) -> Share:
         """A layer's share, from what one run of it costs."""
         return Share(self.layers[step], over_runs(size, step.region))
 
-    def is_eager(self, attention: Attention) -> bool:
+    def is_eager(self, attention: AttentionBlock) -> bool:
         chosen = self.setup.attention
-        return len(attention.steps) > 1 if chosen is None else chosen == "eager"
+        return not attention.is_fused if chosen is None else chosen == "eager"
 
     @cached_property
     def layers(self) -> dict[Step, Layer]:
@@ -88,15 +97,15 @@ class Flow:
         return Links(self.ledger.trace)
 
     @cached_property
-    def attention(self) -> list[Attention]:
-        return list(find_attention(self.ledger))
+    def attention(self) -> list[AttentionBlock]:
+        return list(find_attention(self.ledger.trace, self.ledger.roles))
 
     @property
-    def first_causal(self) -> Attention | None:
-        return next((attention for attention in self.attention if attention.causal), None)
+    def first_causal(self) -> AttentionBlock | None:
+        return next((attention for attention in self.attention if attention.decodes), None)
 
     @cached_property
-    def attending(self) -> dict[Step, Attention]:
+    def attending(self) -> dict[Step, AttentionBlock]:
         """For each step that is part of an attention, which one."""
         return {step: attention for attention in self.attention for step in attention.steps}
 
@@ -119,10 +128,10 @@ class Flow:
         for step in self.steps:
             attention = self.attending.get(step)
             if attention is None:
-                pieces.append(Work(step, given(step.inputs), step.outputs))
+                outputs = [value for value in step.outputs if value.name]
+                pieces.append(Work(step, given(step.inputs), outputs or step.outputs))
             elif step is attention.last:
-                is_fused = len(attention.steps) == 1
-                inputs = given(step.inputs) if is_fused else list(attention.operands)
+                inputs = given(step.inputs) if attention.is_fused else list(attention.operands)
                 pieces.append(Work(step, inputs, step.outputs[:1], attention))
         return pieces
 

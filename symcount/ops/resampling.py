@@ -67,6 +67,7 @@ def resize(
     axes: Shape = (),
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
+    antialias: int = 0,
 ) -> Result:
     chosen = axes_in(x.rank, axes or range(x.rank))
     old = [x.shape[axis] for axis in chosen]
@@ -82,7 +83,7 @@ def resize(
         new = _fitted(old, sizes, keep_aspect_ratio_policy)
     changed = dict(zip(chosen, new, strict=True))
     shape = tuple(changed.get(axis, size) for axis, size in enumerate(x.shape))
-    return Result(shape, trait=Resize(mode, to_size=bool(sizes)))
+    return Result(shape, trait=Resize(mode, bool(sizes), bool(antialias)))
 
 
 @rule("Upsample", "Resize", operands={1: "scales"}, trait=Resize())

@@ -81,7 +81,8 @@ class Attention(NamedTuple):
     @property
     def cached(self) -> Dim:
         """Elements for each position of one sequence."""
-        return self.latent or self.kv_heads * (self.head + self.value_head)
+        own = self.kv_heads * (self.head + self.value_head)
+        return own if self.latent is None else self.latent
 
 
 class LinearAttention(NamedTuple):
@@ -148,6 +149,7 @@ class Pool(NamedTuple):
 class Resize(NamedTuple):
     mode: str = "nearest"
     to_size: bool = False  # it is given sizes, not scales
+    antialias: bool = False  # it averages over all that an output covers, as adaptive pooling does
 
 
 class Lookup(NamedTuple):

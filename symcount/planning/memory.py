@@ -35,10 +35,10 @@ def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
     values: dict[str, Dim] = {name: 0 for name in lengths if name not in known}
     if caches and (attention := flow.first_causal):
         past = known.get(lengths[0], 0) if lengths else 0
-        taken = {*known, *values, *symbols_of(attention.queries)}
+        taken = {*known, *values, *symbols_of(attention.trait.queries)}
         for name, info in flow.ledger.symbols.items():
             if info.role == "sequence" and name not in taken:
-                values[name] = attention.queries + past
+                values[name] = attention.trait.queries + past
     return values
 
 

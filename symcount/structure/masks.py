@@ -1,41 +1,81 @@
-"""What an attention mask hides, read from the way that it is built or from its elements."""
+"""What an attention mask hides, read from the way that it is built or from its elements.
+
+A comparison of positions, or a triangle, draws one line through the square of scores: between the
+keys that are less than some distance behind their query, and the others. At a distance of 0 or 1
+it makes the mask causal, and at a greater one it is a sliding window.
+"""
 
 from collections.abc import Sequence
 
 from symcount.dims import Dim, prod
 from symcount.graph import Scalar, Tensor
+from symcount.graph.roles import Role
 from symcount.graph.tensor import Mask
-from symcount.infer.queries import first_of, is_product, tensor_of
-from symcount.infer.trace import Step, Value
-from symcount.ledger.ledger import Ledger
+from symcount.infer.queries import first_of, function_of, given, is_product, tensor_of
+from symcount.infer.trace import Step, Trace, Value
+from symcount.ops.traits import Convert, Copy, View
 from symcount.structure.dataflow import upstream
+from symcount.structure.parameters import Origin, Roles
 
-_ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-
-
-def _compares_positions(step: Step) -> bool:
-    """Whether each query's position is set against each key's."""
-    if step.node.op not in _ORDERINGS:
-        return False
-    left, right = (tensor_of(value) for value in step.inputs)
-    return left.rank > 0 and right.rank > 0 and max(left.rank, right.rank) > 1
-
-
-def _compared_window(comparison: Step) -> Dim | None:
-    """The w of key > query − w."""
-    is_strict = not comparison.node.op.endswith("OrEqual")
-    smaller = comparison.inputs[comparison.node.op.startswith("Greater")]
-    shift = smaller.producer if smaller else None
-    if shift is None or shift.node.op != "Sub":
-        return None
-    match tensor_of(shift.inputs[1]).value:
-        case (int(width),) if width > 0:
-            return width if is_strict else width + 1
-    return None
+# For each comparison, the sign and the constant c that make it sign·(left − right) ≥ c.
+_ORDERINGS = {"greaterorequal": (1, 0), "greater": (1, 1), "lessorequal": (-1, 0), "less": (-1, 1)}
+_MASK_ROLES = (Role.MASK, Role.CONSTANT, Role.BUFFER)
 
 
 def _is_square(tensor: Tensor) -> bool:
     return tensor.rank >= 2 and tensor.shape[-2] == tensor.shape[-1] != 1
+
+
+def _difference(comparison: Step) -> tuple[list[tuple[int, Tensor]], int]:
+    """Left minus right, as the tensors of positions with their signs, and a constant."""
+    positions: list[tuple[int, Tensor]] = []
+    constant = 0
+    is_square = _is_square(tensor_of(comparison.outputs[0]))
+    pending = [(sign, v, tensor_of(v)) for sign, v in zip((1, -1), comparison.inputs, strict=True)]
+    while pending and len(positions) <= 2:
+        sign, value, laid_out = pending.pop()
+        tensor, step = tensor_of(value), value.producer if value else None
+        if tensor.rank == 0 or (tensor.size == 1 and value and value.stored):
+            match tensor.value:
+                case (int(number) | float(number),) if abs(number) < 2**31:
+                    constant += sign * int(number)
+        elif step and isinstance(step.trait, View | Convert) and _keeps_order(step.trait):
+            is_expanded = isinstance(step.trait, View) and step.trait.kind == "expand"
+            pending.append((sign, step.inputs[0], step.tensors[0] or tensor if is_expanded else laid_out))
+        # Beside a cache, what is added to positions is its length.
+        elif step and (function_of(step) == "sub" or (function_of(step) == "add" and is_square)):
+            signs = (sign, -sign if function_of(step) == "sub" else sign)
+            for own, term in zip(signs, step.inputs, strict=False):
+                is_whole = tensor_of(term).shape == tensor.shape
+                pending.append((own, term, laid_out if is_whole else tensor_of(term)))
+        else:
+            positions.append((sign, laid_out))
+    return positions, constant
+
+
+def _keeps_order(trait: View | Convert) -> bool:
+    return trait.kind not in ("slice", "transpose")
+
+
+def _compared_distance(comparison: Step) -> int | None:
+    """The t of query − key ≥ t, or of its negation; None if it compares other things."""
+    sign, least = _ORDERINGS[function_of(comparison)]
+    positions, constant = _difference(comparison)
+    if len(positions) != 2 or positions[0][0] == positions[1][0]:
+        return None
+    keys = [own for own, tensor in positions if tensor.shape[-1] != 1]
+    if len(keys) != 1:
+        return 0
+    least -= sign * constant
+    return least if sign != keys[0] else 1 - least
+
+
+def _triangle_distance(step: Step) -> int:
+    diagonal = tensor_of(step.inputs[1]).value if any(step.inputs[1:]) else (0,)
+    if not (diagonal and isinstance(diagonal[0], int) and _is_square(tensor_of(step.outputs[0]))):
+        return 0
+    upper: int = step.node.attrs.get("upper", 1)
+    return upper - diagonal[0]
 
 
 def _from_elements(elements: Sequence[Scalar], side: Dim) -> Mask:
@@ -49,41 +89,63 @@ def _from_elements(elements: Sequence[Scalar], side: Dim) -> Mask:
     return Mask(True, seen) if 0 < seen < side else Mask(causal=True, stored=True)
 
 
-def _stored_mask(value: Value, ledger: Ledger) -> Mask:
-    use, tensor = ledger.uses.get(value), tensor_of(value)
-    if value.stored is None or use is None or use.role not in ("mask", "constant"):
-        return Mask()
-    if value.stored.mask is not None:
-        return value.stored.mask
-    if not _is_square(tensor):
-        return Mask()
-    if len(elements := tensor.value or value.stored.sample) > 1:
-        return _from_elements(elements, tensor.shape[-1])
-    # The file lacks its elements. One for each window of an image is not causal; others mostly are.
-    is_causal = prod(tensor.shape[:-2]) in (1, *first_of(ledger.trace.inputs).shape[:1])
-    return Mask(is_causal, stored=is_causal)
+class Masks:
+    """Reads the masks of one trace, each once."""
 
+    def __init__(self, trace: Trace, roles: Roles) -> None:
+        self._trace, self._roles = trace, roles
+        self._batch = first_of(trace.inputs).shape[:1]
+        self._read: dict[Value, Mask] = {}
 
-def _own_part(value: Value, ledger: Ledger) -> Mask:
-    if value.producer is None:
-        return _stored_mask(value, ledger)
-    if _compares_positions(value.producer):
-        return Mask(True, _compared_window(value.producer))
-    return Mask(causal=value.producer.node.op == "Trilu")
+    def read(self, mask: Value) -> Mask:
+        if mask not in self._read:
+            parts = self._parts(mask)
+            stored = [self._stored(value) for value in parts if value.stored]
+            lines = [line for value in parts if (line := self._distance(value)) is not None]
+            windows = [*(line for line in lines if line > 1), *(m.window for m in stored if m.window)]
+            is_causal = bool(lines) and (min(lines) >= 0 or 0 in lines)
+            self._read[mask] = Mask(
+                is_causal or any(part.causal for part in stored),
+                next(iter(windows), None),
+                any(part.stored for part in stored),
+            )
+        return self._read[mask]
 
+    def is_input(self, mask: Value) -> bool:
+        """Whether the model is handed all of it, so that it may or may not be causal."""
+        inputs = set(self._trace.inputs.values()).intersection(self._parts(mask))
+        return any(_is_square(tensor := tensor_of(v)) and tensor.rank > 2 for v in inputs)
 
-def read_mask(mask: Value, ledger: Ledger) -> Mask:
-    parts = [_own_part(value, ledger) for value in upstream([mask], lambda s: not is_product(s))]
-    return Mask(
-        any(part.causal for part in parts),
-        next((part.window for part in parts if part.window), None),
-        any(part.stored for part in parts),
-    )
+    def as_exported(self, value: Value) -> Mask | None:
+        """What a fixed tensor would hide as a mask, to keep once it is folded or resized."""
+        if not _is_square(tensor_of(value)):
+            return None
+        mask = self.read(value)
+        return mask._replace(stored=mask.causal and not mask.window)
 
+    def _parts(self, mask: Value) -> list[Value]:
+        return list(upstream([mask], lambda step: not is_product(step)))
 
-def as_exported(value: Value, ledger: Ledger) -> Mask | None:
-    """What a fixed tensor would hide as a mask, to keep once it is folded or resized."""
-    if not _is_square(tensor_of(value)):
-        return None
-    mask = read_mask(value, ledger)
-    return mask._replace(stored=mask.causal and not mask.window)
+    def _distance(self, value: Value) -> int | None:
+        step, shape = value.producer, tensor_of(value).shape
+        if step and isinstance(step.trait, Copy) and step.trait.kind == "triangle":
+            return _triangle_distance(step)
+        if step is None or function_of(step) not in _ORDERINGS or len(shape) < 2:
+            return None
+        is_data = any(self._roles.origin(v) != Origin.FIXED for v in given(step.inputs))
+        is_padding = is_data and not _is_square(tensor_of(value)) and shape[-2:-1] in (self._batch, (1,))
+        return None if is_padding else _compared_distance(step)
+
+    def _stored(self, value: Value) -> Mask:
+        use, tensor = self._roles.uses.get(value), tensor_of(value)
+        if value.stored is None or use is None or use.role not in _MASK_ROLES:
+            return Mask()
+        if value.stored.mask is not None:
+            return value.stored.mask
+        if not _is_square(tensor):
+            return Mask()
+        if len(elements := tensor.value or value.stored.sample) > 1:
+            return _from_elements(elements, tensor.shape[-1])
+        # The file lacks its elements. One for each window of an image is not causal; most others are.
+        is_causal = prod(tensor.shape[:-2]) in (1, *self._batch)
+        return Mask(is_causal, stored=is_causal)

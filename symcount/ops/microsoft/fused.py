@@ -161,7 +161,7 @@ def bias_softmax(x: Tensor, bias: Tensor) -> Result:
     domain=MICROSOFT,
     biases=1,
     others={3: Role.CONSTANT, 4: Role.CONSTANT},
-    trait=ADD,
+    trait=ADD._replace(operands=(0, 1, 2)),
 )
 def bias_dropout(x: Tensor, bias: Tensor, skip: Tensor | None = None, *rest: Any) -> Result:
     shape = broadcast(x.shape, bias.shape, skip.shape if skip else ())

@@ -53,6 +53,12 @@ def _declared(name: str, tensor: Tensor | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, NAMES.index(tensor.dtype), shape)
 
 
+def _is_declared(node: Node, key: str) -> bool:
+    """False for what a spec tells a rule about an operator, and ONNX has no attribute for."""
+    is_standard = not node.domain and onnx.defs.has(node.op, node.opset)
+    return not is_standard or key in onnx.defs.get_schema(node.op, node.opset).attributes
+
+
 def _attribute_type(node: Node, key: str) -> Any:
     """What ONNX wants, since 1 may be a float and an empty list has no type."""
     if not onnx.defs.has(node.op, node.opset, node.domain):
@@ -83,7 +89,7 @@ class _Writer:
             made = helper.make_node(node.op, node.inputs, node.outputs, name, domain=node.domain)
             proto.node.append(made)
             for key, value in node.attrs.items():
-                if not key.startswith("_"):
+                if _is_declared(node, key):
                     self._attribute(proto.node[-1], node, key, value)
 
     def _attribute(self, proto: onnx.NodeProto, node: Node, key: str, value: Any) -> None:

@@ -18,7 +18,7 @@ _register("elu", "Elu")
 _register("selu", "Selu")
 _register("gelu", "Gelu")
 _register("gelu_tanh", "Gelu", approximate="tanh")
-_register("gelu_new", "Gelu", approximate="tanh", _unfused=1)  # it keeps more for backward
+_register("gelu_new", "Gelu", approximate="tanh", unfused=1)  # it keeps more for backward
 _register("mish", "Mish")
 _register("sigmoid", "Sigmoid")
 _register("tanh", "Tanh")

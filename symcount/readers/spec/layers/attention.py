@@ -1,7 +1,5 @@
 """The parts that attention blocks are made of. The projections are in `specs/blocks`."""
 
-from typing import Any
-
 from symcount.dims import Dim
 from symcount.graph.dtypes import NAMES
 from symcount.readers.spec.builder import Ref
@@ -27,9 +25,11 @@ def attend(
     """Scaled dot-product attention, with the input as queries. `window` and `cache` (elements
     kept for each token, if not its key and value) bear on the cache, not on the MACs."""
     inputs = [as_sequence(part) for part in (x, keys, values)]
-    facts: dict[str, Any] = {"_window": window, "_cache": cache}
     attrs = {"q_num_heads": heads, "kv_num_heads": kv_heads or heads, "is_causal": int(causal)}
-    attrs |= {name: size for name, size in facts.items() if size is not None}
+    if window is not None:
+        attrs["left_window_size"] = window - 1
+    if cache is not None:
+        attrs["latent_size"] = cache
     return at.main("Attention", *inputs, *([score_bias] if score_bias else []), **attrs)
 
 

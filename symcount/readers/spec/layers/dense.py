@@ -20,7 +20,7 @@ def _routed(at: Site, name: str, shape: Shape) -> Ref:
         return at.store(name, shape, name)
     matrix = (1, *shape)[-2:]
     stacked = at.store_share(name, (at.routing.experts, *matrix), name, at.routing.share)
-    return at.emit("Gather", stacked, at.routing.chosen, _experts=1)
+    return at.emit("Gather", stacked, at.routing.chosen)
 
 
 @layer("linear")

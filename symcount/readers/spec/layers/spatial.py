@@ -132,16 +132,17 @@ _register_global_pool(
 )
 
 
-def _resized(at: Site, x: Ref, size: Ref, mode: str) -> Ref:
+def _resized(at: Site, x: Ref, size: Ref, mode: str, **attrs: int) -> Ref:
     sizes = at.emit("Concat", at.sizes(x, 0, 2), size, axis=0)
-    return at.main("Resize", x, None, None, sizes, mode=mode)
+    return at.main("Resize", x, None, None, sizes, mode=mode, **attrs)
 
 
 @layer("adaptive_avg_pool")
 def adaptive_avg_pool(at: Site, x: Ref, *, size: Sizes) -> Ref:
     """Pool to a fixed size. ONNX has no such operator, so a built model interpolates."""
     y = image(at, x)
-    return like(at, _resized(at, y, at.graph.integers(*per_axis(size, y, "size")), "linear"), x)
+    sizes = at.graph.integers(*per_axis(size, y, "size"))
+    return like(at, _resized(at, y, sizes, "linear", antialias=1), x)
 
 
 @layer("upsample")
