@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from symcount.dims import Dim, Expr, maximum, substitute, symbols_of, total
+from symcount.dims import Dim, Expr, maximum, minimum, prod, substitute, symbols_of, total
 from symcount.dims.expr import terms_of
 from symcount.infer.queries import regions_around, tensor_of
 from symcount.infer.trace import Region, Value
@@ -12,17 +12,23 @@ from symcount.structure.dataflow import ever_runs
 
 
 def _covers(larger: Dim, smaller: Dim) -> bool:
-    return all(factor >= 0 for factor in terms_of(larger - smaller).values())
+    """Whether each coefficient is at least as large."""
+    above, below = terms_of(larger), terms_of(smaller)
+    return all(above.get(term, 0) >= below.get(term, 0) for term in (*below, *above))
 
 
-def greatest(sizes: Iterable[Dim]) -> Dim:
-    """The maximum of many sizes. Comparing coefficients first spares most of the proofs."""
+def _undominated(sizes: Iterable[Dim]) -> list[Dim]:
     distinct = dict.fromkeys(sizes)
     kept: list[Dim] = [max((size for size in distinct if isinstance(size, int)), default=0)]
     for size in distinct:
         if isinstance(size, Expr) and not any(_covers(old, size) for old in kept):
             kept = [*(old for old in kept if not _covers(size, old)), size]
-    return maximum(*kept)
+    return kept
+
+
+def greatest(sizes: Iterable[Dim]) -> Dim:
+    """The maximum of many sizes. Comparing coefficients first spares most of the proofs."""
+    return maximum(*_undominated(sizes))
 
 
 def in_extreme_blocks(size: Dim, region: Region | None) -> list[Dim]:
@@ -92,7 +98,7 @@ def _scores(flow: Flow, work: Work) -> Dim:
     return work.attention.trait.scores * (own + 2 * 4 if own < 4 else 2 * own)
 
 
-def _in_use(flow: Flow) -> Iterator[Dim]:
+def _in_use(flow: Flow) -> Iterator[tuple[Region | None, Dim]]:
     timeline = _Timeline(flow)
     cache = cache_tensors(flow)
     changes: dict[int, list[Dim]] = {}
@@ -105,12 +111,34 @@ def _in_use(flow: Flow) -> Iterator[Dim]:
     for position, work in enumerate(flow.work):
         live = total((live, *changes.get(position, ())))
         if ever_runs(work.step.region):
-            yield from in_extreme_blocks(live + _scores(flow, work), work.step.region)
+            yield work.step.region, live + _scores(flow, work)
+
+
+def _runs(region: Region | None) -> Dim:
+    """1 if the block is there, and 0 at a depth that leaves it out."""
+    blocks = (around for around in regions_around(region) if around.counter)
+    return prod(minimum(maximum(around.times - around.phase, 0), 1) for around in blocks)
 
 
 def peak(flow: Flow) -> Dim:
     flow.require_shapes()
-    return greatest(_in_use(flow))
+    if flow.peak is None:
+        by_region: dict[Region | None, dict[Dim, None]] = {}
+        for region, size in _in_use(flow):
+            by_region.setdefault(region, {})[size] = None
+        by_runs: dict[Dim, list[Dim]] = {1: []}
+        for region, sizes in by_region.items():
+            ends = (end for size in _undominated(sizes) for end in in_extreme_blocks(size, region))
+            by_runs.setdefault(_runs(region), []).extend(ends)
+        always = _undominated(by_runs.pop(1))
+        sometimes = (
+            runs * size
+            for runs, sizes in by_runs.items()
+            for size in _undominated(sizes)
+            if not any(_covers(sure, size) for sure in always)
+        )
+        flow.peak = maximum(*always, *sometimes)
+    return flow.peak
 
 
 def peak_activations(flow: Flow) -> Iterator[Share]:

@@ -33,11 +33,11 @@ def _recomputed(flow: Flow, step: Step, macs: Dim) -> Dim:
 
 def _backward(flow: Flow, step: Step, macs: Dim, needing: Collection[Value]) -> Dim:
     """A product is paid for once more for each operand that needs a gradient."""
-    needs = [value in needing for value in (*operands_of(step), *(v for _, v in step.held))]
+    needs = [value in needing for value in operands_of(step)]
     trains = any(value in needing and not flow.is_data(value) for value in given(step.inputs))
     match step.trait:
         case Contraction() | Convolution():
-            return min(sum(needs), 2) * macs
+            return min(sum(needs) + any(value in needing for _, value in step.held), 2) * macs
         case Attention() as own if len(needs) == 3:
             q, k, v = needs
             return own.scores * ((q + k) * own.head + ((q or k) + v) * own.value_head)

@@ -55,6 +55,7 @@ class Flow:
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
         self.ledger = ledger
         self.setup = (setup or Setup()).checked()
+        self.peak: Dim | None = None  # of the activations, once it is known
         self._bytes: dict[Value, Dim] = {}
 
     def require_shapes(self) -> None:

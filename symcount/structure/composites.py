@@ -14,7 +14,6 @@ from symcount.infer.queries import (
     given,
     is_pointwise,
     is_view,
-    only_moves,
     operands_of,
     reads_elements,
     tensor_of,
@@ -125,6 +124,8 @@ def rotation(step: Step) -> Composite | None:
 
 def _activation(steps: Sequence[Step]) -> Activation | None:
     functions = frozenset(map(_function, steps)) - {""}
+    if functions == {"softplus", "greater", "where"}:  # linear past a threshold
+        return Activation("softplus")
     function = _GATES.get(functions - _ARITHMETIC)
     if function is None or function_of(steps[-1]) != "mul":
         return None
@@ -189,7 +190,7 @@ class _Finder:
         return (front.pop(), steps[::-1]) if front and len(steps) > 1 else None
 
     def _of_one_tensor(self, joint: Step) -> Composite | None:
-        paths = self._paths(joint) if function_of(joint) in ("mul", "div") else None
+        paths = self._paths(joint) if function_of(joint) in ("mul", "div", "where") else None
         if paths is None:
             return None
         source, steps = paths

@@ -5,16 +5,23 @@ keys that are less than some distance behind their query, and the others. At a d
 it makes the mask causal, and at a greater one it is a sliding window.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from symcount.dims import Dim, prod
 from symcount.graph import Scalar, Tensor
 from symcount.graph.roles import Role
 from symcount.graph.tensor import Mask
-from symcount.infer.queries import first_of, function_of, given, is_product, tensor_of
+from symcount.infer.queries import (
+    first_of,
+    function_of,
+    given,
+    is_product,
+    reachable,
+    reads_elements,
+    tensor_of,
+)
 from symcount.infer.trace import Step, Trace, Value
-from symcount.ops.traits import Convert, Copy, View
-from symcount.structure.dataflow import upstream
+from symcount.ops.traits import Convert, Copy, Lookup, View
 from symcount.structure.parameters import Origin, Roles
 
 # For each comparison, the sign and the constant c that make it sign·(left − right) ≥ c.
@@ -41,7 +48,9 @@ def _difference(comparison: Step) -> tuple[list[tuple[int, Tensor]], int]:
                     constant += sign * int(number)
         elif step and isinstance(step.trait, View | Convert) and _keeps_order(step.trait):
             is_expanded = isinstance(step.trait, View) and step.trait.kind == "expand"
-            pending.append((sign, step.inputs[0], step.tensors[0] or tensor if is_expanded else laid_out))
+            pending.append(
+                (sign, step.inputs[0], step.tensors[0] or tensor if is_expanded else laid_out)
+            )
         # Beside a cache, what is added to positions is its length.
         elif step and (function_of(step) == "sub" or (function_of(step) == "add" and is_square)):
             signs = (sign, -sign if function_of(step) == "sub" else sign)
@@ -102,7 +111,10 @@ class Masks:
             parts = self._parts(mask)
             stored = [self._stored(value) for value in parts if value.stored]
             lines = [line for value in parts if (line := self._distance(value)) is not None]
-            windows = [*(line for line in lines if line > 1), *(m.window for m in stored if m.window)]
+            windows = [
+                *(line for line in lines if line > 1),
+                *(m.window for m in stored if m.window),
+            ]
             is_causal = bool(lines) and (min(lines) >= 0 or 0 in lines)
             self._read[mask] = Mask(
                 is_causal or any(part.causal for part in stored),
@@ -124,7 +136,14 @@ class Masks:
         return mask._replace(stored=mask.causal and not mask.window)
 
     def _parts(self, mask: Value) -> list[Value]:
-        return list(upstream([mask], lambda step: not is_product(step)))
+        """What it is made from, less indices: those of a position bias compare positions too."""
+
+        def inputs(value: Value) -> Iterator[Value]:
+            yield from value.sources
+            if (step := value.producer) and reads_elements(step) and not is_product(step):
+                yield from given(step.inputs[:1] if isinstance(step.trait, Lookup) else step.inputs)
+
+        return list(reachable([mask], inputs))
 
     def _distance(self, value: Value) -> int | None:
         step, shape = value.producer, tensor_of(value).shape
@@ -133,7 +152,9 @@ class Masks:
         if step is None or function_of(step) not in _ORDERINGS or len(shape) < 2:
             return None
         is_data = any(self._roles.origin(v) != Origin.FIXED for v in given(step.inputs))
-        is_padding = is_data and not _is_square(tensor_of(value)) and shape[-2:-1] in (self._batch, (1,))
+        is_padding = (
+            is_data and not _is_square(tensor_of(value)) and shape[-2:-1] in (self._batch, (1,))
+        )
         return None if is_padding else _compared_distance(step)
 
     def _stored(self, value: Value) -> Mask:
@@ -146,6 +167,6 @@ class Masks:
             return Mask()
         if len(elements := tensor.value or value.stored.sample) > 1:
             return _from_elements(elements, tensor.shape[-1])
-        # The file lacks its elements. One for each window of an image is not causal; most others are.
+        # The file lacks its elements. Most are causal, but not one for each window of an image.
         is_causal = prod(tensor.shape[:-2]) in (1, *self._batch)
         return Mask(is_causal, stored=is_causal)
