@@ -217,7 +217,7 @@ class Bench:
         import symcount
         from symcount.infer.interpreter import trace
 
-        networks = {str(path): symcount.load(path).network for path in self.corpus}
+        networks = {str(path): symcount.load(path)._analysis.network for path in self.corpus}
         dynamic = [path for path, network in networks.items() if network.symbols]
         if dynamic:
             theirs = json.loads(self.peer("today", "infer", *dynamic, repeats=1).output)

@@ -1,29 +1,64 @@
-"""Parameters, MACs and memory of a neural network, as exact closed forms."""
+"""Parameters, MACs and memory of a neural network, as exact closed forms.
+
+>>> import symcount
+>>> symcount.load("gpt2").count(L=24, d=1024).params
+354823168
+"""
 
 from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would slow `--help`
 if TYPE_CHECKING:
-    from symcount.api import Model, built_in_specs, load
+    from symcount import dims
+    from symcount.api import options
+    from symcount.api.model import Model, built_in_specs, compute_optimal, load
+    from symcount.api.results import (
+        Answer,
+        Built,
+        Comparison,
+        Condition,
+        Count,
+        Difference,
+        Formulas,
+        Initializer,
+        Law,
+        Layer,
+        Memory,
+        Metrics,
+        Solved,
+        Sweep,
+        Timing,
+        Totals,
+        Verdict,
+    )  # fmt: skip
     from symcount.errors import SymcountError
     from symcount.graph import Tensor
     from symcount.ops import Result, rule
 
 __version__ = "0.1.0"
-__all__ = ["Model", "Result", "SymcountError", "Tensor", "built_in_specs", "load", "rule"]
+__all__ = [
+    "Answer", "Built", "Comparison", "Condition", "Count", "Difference", "Formulas", "Initializer",
+    "Law", "Layer", "Memory", "Metrics", "Model", "Result", "Solved", "Sweep", "SymcountError",
+    "Tensor", "Timing", "Totals", "Verdict", "built_in_specs", "compute_optimal", "dims", "load",
+    "options", "rule",
+]  # fmt: skip
 
+_MODULES = {"dims": "dims", "options": "api.options"}
 _HOMES = {
-    "Model": "api",
-    "load": "api",
-    "built_in_specs": "api",
+    **dict.fromkeys(("Model", "built_in_specs", "compute_optimal", "load"), "api.model"),
+    **dict.fromkeys(("Result", "rule"), "ops"),
     "SymcountError": "errors",
     "Tensor": "graph",
-    "Result": "ops",
-    "rule": "ops",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'symcount' has no attribute {name!r}")
-    return getattr(import_module(f"symcount.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"symcount.{_MODULES[name]}")
+    return getattr(import_module(f"symcount.{_HOMES.get(name, 'api.results')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

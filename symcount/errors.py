@@ -1,14 +1,25 @@
 """The one error that users see, and help in wording it."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 
 class SymcountError(Exception):
-    """Bad input. The message names the place and the fix."""
+    """Bad input. The message names the place and the fix.
+
+    Write a message with the command's flags. The Python API rewords them as keywords.
+    """
+
+    status = 2  # with which the command exits
+
+    @cached_property
+    def message(self) -> str:
+        """As it was raised, and as the command prints it."""
+        return str(self)
 
     def at(self, place: str) -> "SymcountError":
         """The same error, with one more level of place in front."""
-        return type(self)(f"{place}: {self}")
+        return type(self)(f"{place}: {self.message}")
 
 
 class SizeError(SymcountError):

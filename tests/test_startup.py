@@ -51,5 +51,5 @@ def test_ctrl_c_ends_quietly(command, monkeypatch):
     def interrupt(source):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("symcount.api.load", interrupt)
+    monkeypatch.setattr("symcount.api.model.load", interrupt)
     assert command("count", "gpt2") == (130, "", "")

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, cast
 
-from symcount.api.metering import Names, as_list
+from symcount.analysis import Analysis
+from symcount.api.keywords import as_names, as_setting
+from symcount.api.options import Grid
 from symcount.errors import SymcountError
+from symcount.graph.binding import symbol_named
 
 if TYPE_CHECKING:
-    from symcount.planning.ranges import Values
+    from symcount.planning.ranges import Axis, Values
 
 
-def named_values(given: Names | Mapping[str, Values | None]) -> dict[str, Values | None]:
-    """From "d,L", or "d=256:1024:64,L=2,4,8"."""
+def _values(name: str, given: object) -> Values | None:
+    if given is None or isinstance(given, str | range):
+        return cast("Values | None", given)
+    return [as_setting(name, size) for size in (given if isinstance(given, Iterable) else [given])]
+
+
+def named_values(given: Grid) -> dict[str, Values | None]:
+    """From a dict, or from "d,L" or "d=256:1024:64,L=2,4,8"."""
     if isinstance(given, Mapping):
-        return dict(given)
+        return {str(name): _values(str(name), values) for name, values in given.items()}
     found: dict[str, Values | None] = {}
-    for entry in filter(None, re.split(r"[,\s]\s*(?=[A-Za-z_])", ",".join(as_list(given)))):
+    for entry in filter(None, re.split(r"[,\s]\s*(?=[A-Za-z_])", ",".join(as_names(given)))):
         name, equals, values = entry.partition("=")
         name = name.strip(" ,")
         if name in found:
@@ -27,9 +36,21 @@ def named_values(given: Names | Mapping[str, Values | None]) -> dict[str, Values
     return found
 
 
-def grid_of(given: Names | Mapping[str, Values]) -> dict[str, Values]:
+def grid_of(given: Grid) -> dict[str, Values]:
     """The values of each symbol of a sweep."""
     grid = named_values(given)
     if bare := [name for name, values in grid.items() if values is None]:
         raise SymcountError(f"give {bare[0]} its values, as in {bare[0]}=64:1024:64")
     return {name: values for name, values in grid.items() if values is not None}
+
+
+def axes_of(model: Analysis, given: Mapping[str, Values | None]) -> dict[str, Axis | None]:
+    """The values of each symbol that is to vary, under its own name."""
+    from symcount.planning.ranges import read_axis
+
+    symbols = model.with_new_symbols().symbols
+    values = {symbol_named(name, symbols): own for name, own in given.items()}
+    for name in values:
+        if not model.settings.sizes.keys().isdisjoint((name, symbols[name].alias)):
+            raise SymcountError(f"{name} is to vary, but is also set; drop --set {name}=…")
+    return {n: None if own is None else read_axis(n, own, symbols) for n, own in values.items()}

@@ -7,7 +7,8 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from symcount.errors import SymcountError, unknown_name
+from symcount.errors import SymcountError
+from symcount.ledger.formulas import Formulas
 from symcount.ledger.rows import rows, typical
 from symcount.metrics.footprint import Plan
 from symcount.metrics.options import Setup
@@ -15,7 +16,7 @@ from symcount.planning.parameter_space import ParameterSpace, example_values
 from symcount.render.plots.footnotes import at_sizes
 
 if TYPE_CHECKING:
-    from symcount.api import Model
+    from symcount.api.model import Model
     from symcount.render.plots.picture import Picture
 
 _NO_MATPLOTLIB = (
@@ -35,26 +36,27 @@ def require_matplotlib() -> None:
         raise SymcountError(_NO_MATPLOTLIB)
 
 
-def _names(vary: str | Sequence[str]) -> list[str]:
-    return vary.replace(",", " ").split() if isinstance(vary, str) else list(vary)
+def _names(vary: Sequence[str]) -> list[str]:
+    return " ".join(vary).replace(",", " ").split()
 
 
 class Illustrator:
     """A picture needs numbers, so a size that is open takes an example value, and says so."""
 
     def __init__(self, model: Model) -> None:
-        ledger = model.count()
+        ledger = model._analysis.ledger()
         self.examples = example_values(ledger)
         self.model = model.at(self.examples)
-        self.ledger = self.model.count() if self.examples else ledger
+        self.analysis = self.model._analysis
+        self.ledger = self.analysis.ledger() if self.examples else ledger
         self.footnote = at_sizes(self.ledger.symbols, self.examples)
 
     @cached_property
     def space(self) -> ParameterSpace:
-        free, values = self.model.released()
-        return ParameterSpace(free.formula(), values, self.examples)
+        formulas = Formulas(self.analysis.unbound_ledger())
+        return ParameterSpace(formulas, self.analysis.operating_point(), self.examples)
 
-    def draw(self, kind: str, **options: Any) -> Picture:
+    def draw(self, kind: str, options: Mapping[str, object]) -> Picture:
         kinds: Mapping[str, tuple[Callable[..., Picture], Sequence[str]]] = {
             "ledger": (self._ledger, ["by"]),
             "scaling": (self._scaling, ["vary"]),
@@ -62,12 +64,10 @@ class Illustrator:
             "memory": (self._memory, ["train", "device", "reserve", *Plan._fields, *Setup._fields]),
             "roofline": (self._roofline, ["device", "measure", "threads", "provider", "dtype"]),
         }
-        if kind not in kinds:
-            raise unknown_name("kind of plot", kind, kinds)
         drawer, known = kinds[kind]
         if unknown := [name.replace("_", "-") for name in options if name not in known]:
             raise SymcountError(f"the {kind} plot takes no --{unknown[0]}; drop it or add --kind")
-        with self.model.naming_errors():
+        with self.analysis.naming_errors():
             if max(map(typical, self.ledger.totals)) > _LARGEST_TOTAL:
                 raise SymcountError("the totals are too large to draw; lower the sizes")
             return drawer(**options)
@@ -78,9 +78,9 @@ class Illustrator:
         for kind, description in _IN_REPORT.items():
             try:
                 require_matplotlib()
-                pictures[description] = self.draw(kind).encoded("svg")
+                pictures[description] = self.draw(kind, {}).encoded("svg")
             except SymcountError as error:
-                reason = str(error).removeprefix(f"{self.ledger.network.name}: ")
+                reason = error.message.removeprefix(f"{self.ledger.network.name}: ")
                 notes.append(f"A plot is left out: {reason}.")
         return pictures, list(dict.fromkeys(notes))
 
@@ -89,12 +89,12 @@ class Illustrator:
 
         return draw(self.ledger, rows(self.ledger, by), self.footnote)
 
-    def _scaling(self, vary: str | Sequence[str] = ()) -> Picture:
+    def _scaling(self, vary: Sequence[str] = ()) -> Picture:
         from symcount.render.plots.growth import scaling
 
         return scaling(self.space, _names(vary))
 
-    def _contours(self, vary: str | Sequence[str] = ()) -> Picture:
+    def _contours(self, vary: Sequence[str] = ()) -> Picture:
         from symcount.render.plots.growth import contours
 
         return contours(self.space, _names(vary))
@@ -108,7 +108,7 @@ class Illustrator:
             if name in options
         ]
         how = f" With {', '.join(setup)}." if setup else ""
-        return draw(self.model.memory(**options), self.footnote + how)
+        return draw(self.model.memory(**options)._data, self.footnote + how)
 
     def _roofline(
         self,
@@ -132,7 +132,7 @@ class Illustrator:
             )
         if dtype:
             raise SymcountError("layers are timed in the model's own type; drop --dtype")
-        timed = self.model.time(profile=True, **timing)
+        timed = self.model.time(profile=True, **timing)._data
         assert timed.profile is not None
         provider, threads, _, version = timed.conditions
         how = f"Measured in ONNX Runtime {version} ({provider}, threads: {threads})."

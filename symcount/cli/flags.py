@@ -1,82 +1,99 @@
-"""The flags that mean the same in every subcommand."""
+"""Flags made from the option classes, and models loaded as the flags say."""
 
 from __future__ import annotations
 
 import argparse
-import json
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
+from symcount.api.options import (
+    Grid,
+    LiftingOptions,
+    ModelOptions,
+    Names,
+    Option,
+    RunOptions,
+    options_of,
+)
+from symcount.cli.parser import Parser, choice
 from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
-    from symcount.api import Model
-    from symcount.ledger.ledger import Ledger
+    from symcount.api.model import Model
 
-FAILED_CHECK, INCOMPLETE = 1, 3
 MODEL_HELP = (
     "an ONNX file, a JSON spec, a Hugging Face config, its folder or hf:ORG/NAME, "
     "or a name from `symcount specs`"
 )
-_LIFTING_SWITCHES = {
-    "--separate-widths": "give each independent width its own symbol",
-    "--free-sizes": "give symbols to classes, vocabulary, kernels and patches too",
-    "--fixed-heads": "grow the head size, not the number of heads",
-    "--grow-groups": "give grouped convolutions more groups, not wider ones",
-}
-_LIFTING_PATTERNS = {
-    "--keep-width": "these layers keep their output width",
-    "--grow-width": "these layers' output width grows, though no layer consumes it",
-    "--not-repeated": "these layers belong to no stage",
-}
-
-
 _NEXT_ASSIGNMENT = re.compile(r"[,;]\s*(?=\w+\s*=)")
+_EXAMPLES = {"--input": "image=1x3x224x224", "--rename": "d=d_model"}
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s MODEL [options]"
+def _is_assignment(option: Option) -> bool:
+    """Whether its values are typed as NAME=VALUE and passed on as a dict."""
+    kinds = map(get_origin, (option.type, *get_args(option.type)))
+    return option.type != Grid and Mapping in kinds
+
+
+def _argument(option: Option) -> dict[str, Any]:
+    flag = option.flag
+    if option.type is bool:
+        return {"action": "store_const", "const": not option.flag_name.startswith("--no-")}
+    if flag.choices:
+        return choice(f"value of {option.flag_name}", flag.choices)
+    if option.type in (Names, Grid) or _is_assignment(option):
+        return {"metavar": flag.value, "action": "append"}
+    bare = {"nargs": "?", "const": flag.bare} if flag.bare else {}
+    return {
+        "metavar": flag.value,
+        "type": option.type if option.type in (int, float) else str,
+        **bare,
+    }
+
+
+def add(parser: Parser, *classes: type) -> None:
+    """A flag for each option, under its class's heading."""
+    for group in classes:
+        for option in options_of(group).values():
+            parser.group(group.__doc__ or "").add_argument(
+                option.flag_name, dest=option.keyword, help=option.flag.help, **_argument(option)
+            )
+            if option.flag.formerly:
+                parser.renamed[option.flag.formerly] = option.flag_name
+
+
+def given(typed: argparse.Namespace, *classes: type) -> dict[str, Any]:
+    """The keywords for those of these classes' flags that were typed."""
+    return {
+        keyword: assignments(option.flag_name, value) if _is_assignment(option) else value
+        for keyword, option in options_of(*classes).items()
+        if (value := getattr(typed, keyword)) is not None
+    }
+
+
+def add_model(parser: Parser, *, several: bool = False) -> None:
+    """Call it last, so that a subcommand's own flags come first in its help."""
+    parser.usage = f"%(prog)s MODEL{' [MODEL ...]' if several else ''} [options]"
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    if several:
+        text = "more, for one table of all"
+        parser.add_argument("others", metavar="MODEL", nargs="*", default=[], help=text)
     add_sizes(parser)
 
 
-def add_sizes(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("sizes and parameters (each may be repeated)")
-    for flag, metavar, text in (
-        ("--set", "SYMBOL=VALUE", "set a symbol, to a number or an expression: d=96, W=H"),
-        ("--input", "NAME=SHAPE", "size an input: image=1x3x224x224"),
-        ("--freeze", "PATTERN", "mark layers as frozen: layer1, 'encoder.*'"),
-        ("--as-parameter", "PATTERN", "count these stored tensors as parameters"),
-        ("--as-constant", "PATTERN", "do not count these stored tensors as parameters"),
-    ):
-        group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
-    group = parser.add_argument_group("lifting an export to other widths and depths")
-    for flag, text in _LIFTING_SWITCHES.items():
-        group.add_argument(flag, action="store_true", help=text)
-    for flag, text in _LIFTING_PATTERNS.items():
-        group.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
-
-
-def add_provider(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--provider", help="ONNX Runtime's execution provider (default: cpu)")
-
-
-def add_threads(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", metavar="N", type=int, help="default: one a physical core")
-
-
-def add_sweep(parser: argparse.ArgumentParser, text: str) -> None:
-    parser.add_argument(
-        "--sweep",
-        metavar="SYMBOL=VALUES",
+def add_sizes(parser: Parser) -> None:
+    parser.group(ModelOptions.__doc__ or "").add_argument(
+        "--set",
+        metavar="SYMBOL=VALUE",
         action="append",
         default=[],
-        help=f"{text}: L=2,4,8 or d=64:1024:64 or S=128:8192:x2 (may be repeated)",
+        help="set a symbol, to a number or an expression: d=96, W=H",
     )
+    add(parser, ModelOptions, LiftingOptions)
 
 
-def assignments(flag: str, words: Sequence[str], example: str) -> dict[str, str]:
+def assignments(flag: str, words: Sequence[str]) -> dict[str, str]:
     """NAME=VALUE pairs, also as H=W=224 and d=96,L=2. A name must have one value."""
     found: dict[str, str] = {}
     if flag not in ("--input", "--rename"):
@@ -87,7 +104,7 @@ def assignments(flag: str, words: Sequence[str], example: str) -> dict[str, str]
         *names, value = map(str.strip, parts.get(flag, word.split("=")))
         names = names or [""]  # a model's only input needs no name
         if not value or ("" in names and flag != "--input"):
-            raise SymcountError(f"{flag} {word}: write it as {flag} {example}")
+            raise SymcountError(f"{flag} {word}: write it as {flag} {_EXAMPLES.get(flag, 'd=96')}")
         for name in names:
             if found.setdefault(name, value) != value:
                 raise SymcountError(
@@ -97,43 +114,35 @@ def assignments(flag: str, words: Sequence[str], example: str) -> dict[str, str]
     return found
 
 
-def load_models(options: argparse.Namespace, *sources: str) -> list[Model]:
+def load_each(typed: argparse.Namespace, *sources: str) -> list[Model]:
     """With the flags of `add_sizes` applied."""
-    from symcount.api import load
+    from symcount.api.model import load
 
-    sizes = assignments("--set", options.set, "d=96")
-    inputs = assignments("--input", options.input, "image=1x3x224x224")
-    names = (flag[2:].replace("-", "_") for flag in (*_LIFTING_SWITCHES, *_LIFTING_PATTERNS))
-    lifting = {name: getattr(options, name) for name in names}
+    sizes, choices = assignments("--set", typed.set), given(typed, ModelOptions, LiftingOptions)
     models = list(map(load, sources))
-    for_exports = [name for name, own in lifting.items() if own and name != "separate_widths"]
-    if for_exports and not any(model.network.is_export for model in models):
+    for_exports = [name for name in given(typed, LiftingOptions) if name != "separate_widths"]
+    if for_exports and not any(model.is_export for model in models):
         raise SymcountError(
             f"{sources[0]}: --{for_exports[0].replace('_', '-')} is for ONNX files; "
             "a spec or a config has symbols of its own, so use --set"
         )
-    return [
-        model.at(sizes, inputs=inputs)
-        .freeze(*options.freeze)
-        .lifting(**lifting)
-        .reclassify(parameters=options.as_parameter, constants=options.as_constant)
-        for model in models
-    ]
+    return [model.at(sizes, **choices) for model in models]
 
 
-def load_model(options: argparse.Namespace) -> Model:
-    return load_models(options, options.model)[0]
+def load_model(typed: argparse.Namespace) -> Model:
+    return load_each(typed, typed.model)[0]
 
 
-def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Those of these flags that were typed, so that each default stands once, in the API."""
-    flags = {name: getattr(options, name) for name in names}
-    return {name: own for name, own in flags.items() if own is not None and own is not False}
+def load_models(typed: argparse.Namespace) -> list[Model]:
+    """Those of `add_model(several=True)`. A size is set in each model that has the symbol."""
+    from symcount.api.model import side_by_side
+
+    models = load_each(typed, typed.model, *typed.others)
+    return side_by_side(models) if typed.others else models
 
 
-def print_json(record: object) -> None:
-    print(json.dumps(record, indent=2))
-
-
-def status_of(*ledgers: Ledger) -> int:
-    return INCOMPLETE if any(ledger.uncounted for ledger in ledgers) else 0
+def require_metric(typed: argparse.Namespace) -> None:
+    """Refuse a flag that would change nothing that is shown."""
+    if (names := given(typed, RunOptions)) and not (typed.metrics or typed.convention):
+        flag = options_of(RunOptions)[next(iter(names))].flag_name
+        raise SymcountError(f"{flag} changes neither parameters nor MACs; add a --metric")

@@ -7,10 +7,45 @@ from typing import Any, NoReturn
 from symcount.errors import SymcountError, unknown_name
 
 
+class _Once(argparse.Action):
+    """argparse lets a second value replace the first without a word."""
+
+    is_given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        if flag and self.is_given and (first := getattr(namespace, self.dest)) != value:
+            raise SymcountError(f"{flag} is given twice, as {first} and {value}; keep one")
+        self.is_given = True
+        setattr(namespace, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, prog: str, description: str, epilog: str) -> None:
         layout = argparse.RawDescriptionHelpFormatter
-        super().__init__(formatter_class=layout, allow_abbrev=False, **settings)
+        super().__init__(
+            prog,
+            None,
+            description,
+            epilog,
+            formatter_class=layout,
+            allow_abbrev=False,
+            add_help=False,
+        )
+        self.register("action", None, _Once)
+        self.renamed: dict[str, str] = {}  # flags of earlier versions, with their new names
+        self._groups: dict[str, argparse._ArgumentGroup] = {}
+
+    def group(self, heading: str) -> argparse._ArgumentGroup:
+        """Groups are listed in the order in which they are first asked for."""
+        if heading not in self._groups:
+            self._groups[heading] = self.add_argument_group(heading)
+        return self._groups[heading]
 
     def error(self, message: str) -> NoReturn:
         message = message.replace("the following arguments are required:", "missing")
@@ -18,6 +53,7 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
         """Flags and models may come in any order."""
+        self.group("help").add_argument("-h", "--help", action="help", help="show this and exit")
         self._check_flags(words)
         options, extra = self.parse_known_intermixed_args(words)
         if extra:
@@ -30,6 +66,10 @@ class Parser(argparse.ArgumentParser):
             flag = word.partition("=")[0]
             if not flag.startswith("--") or flag in known:
                 continue
+            if flag in self.renamed:
+                raise SymcountError(
+                    f"{flag} is now {self.renamed[flag]} in {self.prog}; write that"
+                )
             if "--format" in known and flag[2:] in (known["--format"].choices or ()):
                 raise SymcountError(f"unknown flag {flag!r}; write --format {flag[2:]}")
             from difflib import get_close_matches

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symcount.dims import Condition, Dim, as_number, substitute, symbols_of, total
 from symcount.dims.asymptotics import leading, smooth
@@ -22,11 +22,6 @@ class Formula(NamedTuple):
     form: Form  # the same, as it is written
 
 
-class Totals(NamedTuple):
-    params: Number
-    macs: Number
-
-
 def part_of(layer: Layer, size: Dim) -> Part:
     """A layer's share of a total, with the sizes around the layer as likely factors."""
     values = (*layer.step.outputs, *layer.step.inputs)
@@ -34,7 +29,7 @@ def part_of(layer: Layer, size: Dim) -> Part:
 
 
 class Formulas:
-    """`params` and `macs` are SymPy expressions; `at` gives their values without SymPy."""
+    """`formulas` has one for each metric, and `at` gives their values."""
 
     def __init__(self, ledger: Ledger, form: str = "exact") -> None:
         if form not in FORMS:
@@ -46,7 +41,10 @@ class Formulas:
         self.conditions = ledger.conditions
         self.assumptions = ledger.network.assumptions
         self.values = {n: s.value for n, s in self.symbols.items() if s.value is not None}
-        self.formulas = {metric: self._of_layers(metric) for metric in Totals._fields}
+        self.formulas = {metric: self._of_layers(metric) for metric in ("params", "macs")}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def _of_layers(self, metric: str) -> Formula:
         sizes = ((layer, getattr(layer.cost, metric)) for layer in self.ledger.layers)
@@ -69,19 +67,6 @@ class Formulas:
         depths = [name for name, role in self.roles.items() if role == "depth"]
         return without_exact_roundings(without_first_phase(size, depths), self.conditions)
 
-    def _sympy(self, metric: str) -> Any:
-        from symcount.dims.to_sympy import to_sympy
-
-        return to_sympy(self.formulas[metric].form)
-
-    @property
-    def params(self) -> Any:
-        return self._sympy("params")
-
-    @property
-    def macs(self) -> Any:
-        return self._sympy("macs")
-
     @cached_property
     def declared(self) -> dict[str, Dim]:
         """Each total at the symbols' own values, with an open batch as 1."""
@@ -98,11 +83,11 @@ class Formulas:
         defaults |= {n: v for n, size in self.values.items() if (v := as_number(size)) is not None}
         return Evaluator(sizes, sorted(symbols_of(*sizes))), defaults, conditions
 
-    def at(self, sizes: Mapping[str, Setting] | None = None, /, **named: Setting) -> Totals:
+    def at(self, sizes: Mapping[str, Setting]) -> dict[str, Number]:
         """The totals at these sizes. A symbol that is not given keeps its own value."""
         evaluate, defaults, conditions = self._prepared
         values = dict(defaults)
-        for name, given in {**(sizes or {}), **named}.items():
+        for name, given in sizes.items():
             if type(given) is not int or given < 1 or name not in self.symbols:
                 name = symbol_named(name, self.symbols)
                 number = as_number(as_size(name, given, self.symbols))
@@ -112,10 +97,11 @@ class Formulas:
             else:
                 values[name] = given
         try:
-            params, macs, *sides = evaluate(values)
+            numbers = evaluate(values)
         except KeyError as missing:
             raise SymcountError(f"the symbol {missing} has no value; give it one") from None
+        sides = numbers[len(self.formulas) :]
         for condition, left, right in zip(conditions, sides[::2], sides[1::2], strict=True):
             if not condition.relates(left, right):
                 self.conditions.require(values)
-        return Totals(params, macs)
+        return dict(zip(self.formulas, numbers, strict=False))

@@ -21,7 +21,7 @@ from symcount.runtime.execute.memory_limit import require_memory
 from symcount.runtime.execute.onnx_file import Export
 
 if TYPE_CHECKING:
-    from symcount.api.core import ModelCore
+    from symcount.analysis import Analysis
 
 
 class Subject(NamedTuple):
@@ -43,7 +43,7 @@ def open_axes(network: Network) -> list[str]:
     ]
 
 
-def folder_of(model: ModelCore) -> Path | None:
+def folder_of(model: Analysis) -> Path | None:
     """The folder of ONNX files that the model was named by, if it was."""
     if not isinstance(model.source, str | os.PathLike):
         return None
@@ -51,7 +51,7 @@ def folder_of(model: ModelCore) -> Path | None:
     return path if path.is_dir() and onnx_files(path) else None
 
 
-def _settings_of_part(model: ModelCore, part: Network, parts: Sequence[Network]) -> Settings:
+def _settings_of_part(model: Analysis, part: Network, parts: Sequence[Network]) -> Settings:
     """Those that concern it. One that concerns no part goes to all, to lift them or be refused."""
 
     def axes(network: Network) -> set[str]:
@@ -72,7 +72,7 @@ def _settings_of_part(model: ModelCore, part: Network, parts: Sequence[Network])
     return Settings(own(sizes, axes), own(inputs, lambda network: network.graph.inputs))
 
 
-def parts_of(model: ModelCore) -> list[ModelCore]:
+def parts_of(model: Analysis) -> list[Analysis]:
     """A model for each ONNX file of a folder; else just the model."""
     if not (folder := folder_of(model)):
         return [model]
@@ -85,7 +85,7 @@ def parts_of(model: ModelCore) -> list[ModelCore]:
     return parts
 
 
-def only_part(model: ModelCore) -> ModelCore:
+def only_part(model: Analysis) -> Analysis:
     first, *others = parts = parts_of(model)
     if others:
         names = ", ".join(part.network.name for part in parts)
@@ -93,7 +93,7 @@ def only_part(model: ModelCore) -> ModelCore:
     return first
 
 
-def export_of(model: ModelCore) -> Export | None:
+def export_of(model: Analysis) -> Export | None:
     """The ONNX file or message that the model was read from, if it was."""
     if not model.network.is_export:
         return None
@@ -101,7 +101,7 @@ def export_of(model: ModelCore) -> Export | None:
     return Export(locate(source) if isinstance(source, str | os.PathLike) else source)
 
 
-def _fits_as_read(model: ModelCore) -> bool:
+def _fits_as_read(model: Analysis) -> bool:
     try:
         apply(model.network, model.settings, fill=False)
     except (UnknownNameError, StaticAxisError):
@@ -129,8 +129,8 @@ def blueprint(
     return Blueprint(sized.network, values, overrides, original)
 
 
-def blueprint_of(model: ModelCore) -> Blueprint:
-    network = model.network if _fits_as_read(model) else model.general()
+def blueprint_of(model: Analysis) -> Blueprint:
+    network = model.network if _fits_as_read(model) else model.lifted()
     original = export_of(model)
     return blueprint(network, model.settings, open_axes(model.network), model.overrides, original)
 
@@ -141,7 +141,7 @@ def built_subject(builder: Builder, path: Path, overrides: Overrides) -> Subject
     return Subject(Export(path), builder.ledger.network, Settings({}, {}), overrides, builder)
 
 
-def subject_of(model: ModelCore, scratch: Path) -> Subject:
+def subject_of(model: Analysis, scratch: Path) -> Subject:
     overrides = model.overrides._replace(freeze=())
     export = export_of(model) if _fits_as_read(model) else None
     if export is None:

@@ -42,7 +42,7 @@ def in_empty_folder(tmp_path, monkeypatch):
         ("build mlp -o out.json", "must end in .onnx"),
         ("time mlp --top -1", "--top must be 0 or more"),
         ("time mlp --sweep B", "give B its values"),
-        ("memory mlp -o out.tex", "the formats are text, json"),
+        ("verify mlp -o out.csv", "the formats are text, json"),
         ("count mlp --set d=0 -o out.csv", "must be positive"),
         ("count mlp -o missing/out.csv", "cannot write missing/out.csv"),
     ],
@@ -70,7 +70,9 @@ def test_no_solution_keeps_the_old_file(command):
 
 def test_time_reads_a_sweep_as_scale_does(command):
     flags = ["mlp", "--sweep", "B=1,2,d=4,8", "--format", "json"]
-    timed = json.loads(command("time", *flags, "--runs", "1", "--top", "0").out)["measurements"]
+    timed = json.loads(command("time", *flags, "--iterations", "1", "--top", "0").out)[
+        "measurements"
+    ]
     assert [one["macs"] for one in timed] == [120, 240, 240, 480]  # B·d·(20 + 10)
 
 

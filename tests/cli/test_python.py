@@ -3,7 +3,7 @@
 import json
 
 import symcount
-from symcount.api import built_in_specs
+from symcount import built_in_specs
 
 
 def printed(command, line):

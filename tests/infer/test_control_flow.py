@@ -170,7 +170,7 @@ def test_a_loop_that_carries_only_a_token_has_parameters():
 def test_sizes_from_data_never_take_the_symbol_of_an_axis():
     nodes = "S = ArgMax<keepdims = 0>(x) r = Range(zero, S, one) y = Concat<axis = 0>(r, r)"
     ledger = count(model(nodes, "float[seq] x"), x=(5,))
-    assert str(ledger.outputs["y"]) == "(2·S_value,)"
+    assert str(ledger.outputs["y"]) == "(2*S_value,)"
 
 
 def test_a_first_state_is_no_parameter_when_the_loop_is_followed_run_by_run():

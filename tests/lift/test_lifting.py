@@ -62,7 +62,7 @@ def test_a_depth_counts_a_first_block_that_differs():
 def test_fixed_heads():
     model = symcount.load(decoder()[0]).lifting(fixed_heads=True)
     assert_predicts(model, {"d": 64}, decoder(d=64, heads=4))
-    scores = [step for step in model.count(d=64).trace.steps if step.node.op == "Softmax"]
+    scores = [step for step in model.count(d=64)._data.trace.steps if step.node.op == "Softmax"]
     assert scores[0].outputs[0].tensor.shape[1] == 4
 
 

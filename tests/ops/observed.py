@@ -26,7 +26,7 @@ def check(model, *, params=None, macs=None, **inputs):
     assert params is None or ledger.params == params
     assert macs is None or ledger.macs == macs
 
-    network = symcount.load(model).network
+    network = symcount.load(model)._analysis.network
     general = Ledger(network, trace(network.graph))
     values = {
         str(size): given

@@ -49,7 +49,9 @@ def test_dynamic_quantization_keeps_its_scales_apart_from_its_bias(columns):
     product = net.Cast(net.MatMulInteger(x, codes(6, columns), zero, ZERO), to=1)
     y = net.Add(net.Mul(product, net.Mul(scale, scales(columns))), net.weight(columns))
     ledger = check(net.model(y), x=(2, 6), params=7 * columns, macs=12 * columns)
-    assert [layer.step.node.op for layer in ledger.layers if layer.parameters] == ["MatMulInteger"]
+    assert [layer.step.node.op for layer in ledger._data.layers if layer.parameters] == [
+        "MatMulInteger"
+    ]
 
 
 def test_an_integer_product_may_get_its_bias_first_and_its_two_scales_in_turn():

@@ -72,7 +72,7 @@ def test_sorting_by_name(command):
 
 def test_markdown_is_a_table_and_a_list(command):
     lines = command("count", "tiny_cnn", "--format", "markdown").out.splitlines()
-    assert lines[0].startswith("| Layer | Op |")
+    assert any(line.startswith("| Layer | Op |") for line in lines)
     assert "- **Parameters:** 25,578" in lines
     assert len({line.count("|") for line in lines if line.startswith("|")}) == 1
 

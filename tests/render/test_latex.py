@@ -142,9 +142,9 @@ def test_a_very_long_symbol_is_given_a_letter(tmp_path):
 
 
 def test_repeated_blocks_are_folded(latex):
-    assert r"\textit{layers} ${\times}12$" in latex("count", "gpt2")
+    assert r"\itshape layers ${\times}12$" in latex("count", "gpt2")
     symbolic = latex("formula", "gpt2", "--layers")
-    assert r"\textit{layers} ${\times}L$" in symbolic
+    assert r"\itshape layers ${\times}L$" in symbolic
     assert r"$4\,d^2 + 4\,d$" in symbolic
     assert "those of one block" in symbolic
 

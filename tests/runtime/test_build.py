@@ -147,7 +147,7 @@ FEWER = {"V": 100, "E": 4, "k": 2, "Ld": 1}  # vocabulary, experts, and dense bl
 def reduced(name):
     """The spec at its smallest widths and depths that are valid."""
     model = symcount.load(name)
-    symbols = {n: s for n, s in model.network.symbols.items() if isinstance(s.value, int)}
+    symbols = {n: s for n, s in model._analysis.network.symbols.items() if isinstance(s.value, int)}
     shallow = {n: min(s.value, 2) for n, s in symbols.items() if s.role == "depth"}
     shallow |= {n: min(symbols[n].value, most) for n, most in FEWER.items() if n in symbols}
     for divisor in (32, 25, 16, 8, 4, 2, 1):

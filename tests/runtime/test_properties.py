@@ -32,8 +32,8 @@ def test_the_closed_forms_hold_in_onnx_runtime(specs, data, batch):
         if "does not fit" not in str(error):
             raise
         reject()
-    closed = model.symbolic_ledger().totals
-    builder = Builder(blueprint_of(model))
+    closed = model._analysis.symbolic_ledger().totals
+    builder = Builder(blueprint_of(model._analysis))
     built = builder.model()
     ran = observed.every_shape(built, **inputs)
 
@@ -54,7 +54,7 @@ def test_lifting_a_built_file_predicts_its_spec_at_other_sizes(spec, factor, mor
     lifted = symcount.load(model.to_onnx())
     scaled = {
         name: info.value * factor if info.role == "width" else info.value + more
-        for name, info in lifted.symbolic_ledger().symbols.items()
+        for name, info in lifted._analysis.symbolic_ledger().symbols.items()
         if info.role in ("width", "depth")
     }
     axis = "S" if "S" in sizes else "H"

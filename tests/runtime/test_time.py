@@ -15,7 +15,7 @@ from symcount.runtime.timing import latency
 from symcount.runtime.timing.fit import fit_latency
 from symcount.runtime.timing.timer import _provider_notes, conditions
 
-QUICK = ("--runs", 2, "--warmup", 0, "--threads", 1)
+QUICK = ("--iterations", 2, "--warmup", 0, "--threads", 1)
 
 
 def test_latency_leaves_out_the_warm_up(monkeypatch):
@@ -126,6 +126,6 @@ def test_the_runtime_keeps_no_telemetry(tmp_path):
     """With telemetry on, it leaves a session file and a device identifier."""
     folders = dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), str(tmp_path))
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("ORT_")}
-    words = [sys.executable, "-m", "symcount", "time", "mlp", "--runs", "1"]
+    words = [sys.executable, "-m", "symcount", "time", "mlp", "--iterations", "1"]
     subprocess.run(words, env=inherited | folders, check=True, capture_output=True)
     assert not list(tmp_path.iterdir())

@@ -7,42 +7,27 @@ example:
 """
 
 import argparse
+import sys
 
+from symcount.api.options import BuildOptions, WeightOptions, WriteOptions
 from symcount.cli import flags, output
-from symcount.cli.parser import choice
+from symcount.cli.parser import Parser, choice
+
+_OPTIONS = (WeightOptions, BuildOptions)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    flags.add_model(parser)
+def configure(parser: Parser) -> None:
+    flags.add(parser, *_OPTIONS)
     output.add_file(parser, "the .onnx file to write")
-    parser.add_argument("--format", **choice("format", ["text", "json"]), help="of the summary")
-    parser.add_argument(
-        "--init",
-        metavar="SCHEME",
-        default="auto",
-        help="xavier, kaiming, kaiming-out, lecun or orthogonal "
-        "(default: the one that suits each layer's activation)",
+    formats = choice("format", ["text", "json"])
+    parser.group("output").add_argument(
+        "--format", **formats, default="text", help="of the summary"
     )
-    parser.add_argument("--seed", type=int, default=0, help="of the weights (default: 0)")
-    parser.add_argument(
-        "--external", action="store_true", help="put the weights in FILE.data, as past 2 GiB"
-    )
+    flags.add_model(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    from symcount.files import require_free
-    from symcount.render import building as views
-
-    require_free(options.output, options.force)
-    built = flags.load_model(options).build(
-        options.output,
-        init=options.init,
-        seed=options.seed,
-        external=options.external,
-        force=options.force,
-    )
-    if options.format == "json":
-        flags.print_json(views.built_record(built))
-    else:
-        print(views.built_text(built))
-    return flags.status_of(built.ledger)
+def run(typed: argparse.Namespace) -> int:
+    options = flags.given(typed, *_OPTIONS, WriteOptions)
+    built = flags.load_model(typed).build(typed.output, **options)
+    built.write(sys.stdout, typed.format)
+    return output.status_of(built)

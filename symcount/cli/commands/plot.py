@@ -10,39 +10,30 @@ example:
 
 import argparse
 
+from symcount.api.options import (
+    DeviceOptions,
+    PlotOptions,
+    ProviderOptions,
+    RunOptions,
+    ThreadOptions,
+    TrainingOptions,
+    WriteOptions,
+)
 from symcount.cli import flags, output
-from symcount.cli.commands import memory
-from symcount.cli.parser import choice
+from symcount.cli.parser import Parser
 
-_OWN = ("by", "vary", "measure", "threads", "provider")
+_OPTIONS = (PlotOptions, DeviceOptions, TrainingOptions, RunOptions, ProviderOptions, ThreadOptions)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    flags.add_model(parser)
+def configure(parser: Parser) -> None:
+    flags.add(parser, PlotOptions)
     output.add_file(parser, "the .png, .svg or .pdf to write")
-    parser.add_argument(
-        "--kind",
-        **choice("kind of plot", ["ledger", "scaling", "contours", "memory", "roofline"]),
-        default="ledger",
-        help="default: %(default)s",
-    )
-    parser.add_argument(
-        "--by", **choice("kind of row", ["module", "layer", "node", "op"]), help="ledger: its rows"
-    )
-    parser.add_argument(
-        "--vary", metavar="SIZES", help="scaling, contours: symbols or roles, as d,L or width,depth"
-    )
-    parser.add_argument(
-        "--measure", action="store_true", help="roofline: time the layers, even with a --device"
-    )
-    flags.add_threads(parser)
-    flags.add_provider(parser)
-    memory.add_plan(parser)
+    flags.add(parser, *_OPTIONS[1:])
+    flags.add_model(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    given = flags.given(options, *_OWN) | memory.plan_of(options)
-    model = flags.load_model(options)
-    model.plot(options.kind, options.output, force=options.force, **given)
-    output.announce(options.output)
-    return flags.status_of(model.count())
+def run(typed: argparse.Namespace) -> int:
+    model = flags.load_model(typed)
+    model.plot(path=typed.output, **flags.given(typed, *_OPTIONS, WriteOptions))
+    output.announce(typed.output)
+    return output.status_of(model.count())

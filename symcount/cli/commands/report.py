@@ -7,17 +7,19 @@ example:
 
 import argparse
 
+from symcount.api.options import ReportOptions, WriteOptions
 from symcount.cli import flags, output
+from symcount.cli.parser import Parser
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    flags.add_model(parser)
+def configure(parser: Parser) -> None:
+    flags.add(parser, ReportOptions)
     output.add_file(parser, "the .html page to write")
-    parser.add_argument("--no-plots", action="store_true", help="leave out the plots")
+    flags.add_model(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    model = flags.load_model(options)
-    model.report(options.output, force=options.force, plots=not options.no_plots)
-    output.announce(options.output)
-    return flags.status_of(model.count())
+def run(typed: argparse.Namespace) -> int:
+    model = flags.load_model(typed)
+    model.report(typed.output, **flags.given(typed, ReportOptions, WriteOptions))
+    output.announce(typed.output)
+    return output.status_of(model.count())

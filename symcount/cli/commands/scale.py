@@ -6,68 +6,42 @@ example:
   symcount scale gpt2 --sweep d=256:2048:64 --sweep S=128:1024:x2 -o sweep.csv
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 
-from symcount.cli import flags, latex_flags, metric_flags, output
+from symcount.api.options import MetricOptions, RunOptions, ScaleOptions, SweepOptions
+from symcount.cli import flags, output
+from symcount.cli.parser import Parser
 from symcount.errors import SymcountError
 
+_METRICS = (MetricOptions, RunOptions)
 
-def configure(parser: argparse.ArgumentParser) -> None:
+
+def configure(parser: Parser) -> None:
+    flags.add(parser, ScaleOptions, SweepOptions, *_METRICS)
+    output.add_format(parser, "csv")
     flags.add_model(parser)
-    output.add_format(parser, "csv", "latex")
-    parser.add_argument(
-        "--at",
-        metavar="SYMBOL=VALUE",
-        action="append",
-        default=[],
-        help="take the exponents at this size, and keep the symbol",
-    )
-    flags.add_sweep(parser, "write CSV over a grid")
-    metric_flags.add_metrics(parser)
-    latex_flags.add_flags(parser)
 
 
-def _sweep(options: argparse.Namespace) -> int:
-    import json
-
-    from symcount.render.law_records import sweep_record
-    from symcount.render.ledger import remarks
-    from symcount.render.scaling import write_csv
+def _sweep(typed: argparse.Namespace) -> int:
     from symcount.render.text import printable
 
-    if options.format == "latex":
-        raise SymcountError("a sweep is written as CSV or JSON; drop --format latex")
-    if options.at:
+    if typed.at:
         raise SymcountError("--at has no effect on a sweep; fix sizes with --set")
-    model = flags.load_model(options)
-    sweep = model.sweep(options.sweep, options.metric, **metric_flags.setup_of(options))
-    if options.format == "json":
-        print(json.dumps(sweep_record(sweep)))
-    else:
-        write_csv(sweep, sys.stdout)
-    for note in (*sweep.notes, *remarks(sweep.ledger)):
+    sweep = flags.load_model(typed).sweep(typed.sweep, **flags.given(typed, *_METRICS))
+    if typed.format == "text":
+        typed.format = "csv"
+    status = output.show(sweep, typed)
+    for note in sweep.notes if typed.format in ("csv", "json") else ():
         print(printable(note), file=sys.stderr)
-    return flags.status_of(sweep.ledger)
+    return status
 
 
-def run(options: argparse.Namespace) -> int:
-    from symcount.render.law_records import law_record
-
-    latex_flags.check_flags(options)
-    metric_flags.check_flags(options)
-    if options.sweep:
-        return _sweep(options)
-    if options.format == "csv":
+def run(typed: argparse.Namespace) -> int:
+    flags.require_metric(typed)
+    if typed.sweep:
+        return _sweep(typed)
+    if typed.format == "csv":
         raise SymcountError("CSV is for a sweep; add one, as in --sweep d=64:1024:64")
-    at = flags.assignments("--at", options.at, "S=4096")
-    law = flags.load_model(options).scale(options.metric, at=at, **metric_flags.setup_of(options))
-    if options.format == "json":
-        flags.print_json(law_record(law))
-    elif options.format == "latex":
-        print(law.latex(**latex_flags.page_of(options)))
-    else:
-        print(law)
-    return flags.status_of(law.ledger)
+    law = flags.load_model(typed).scale(**flags.given(typed, ScaleOptions, *_METRICS))
+    return output.show(law, typed)

@@ -12,20 +12,20 @@ from symcount.errors import SymcountError
 from symcount.graph.binding import symbol_named
 
 if TYPE_CHECKING:
-    from symcount.api.core import ModelCore
+    from symcount.analysis import Analysis
     from symcount.planning.ranges import Values
 
 MAX_SIZES = 200
 
 
-def sweep_points(model: ModelCore, grid: Mapping[str, Values]) -> list[dict[str, Dim]]:
+def sweep_points(model: Analysis, grid: Mapping[str, Values]) -> list[dict[str, Dim]]:
     if not grid:
         return []
     from symcount.planning.ranges import read_axis
 
     symbols = model.network.symbols
     if not grid.keys() <= {*symbols, *(info.alias for info in symbols.values())}:
-        symbols = model.general().symbols
+        symbols = model.lifted().symbols
     named = {symbol_named(name, symbols): values for name, values in grid.items()}
     if both := [name for name in (*named, *grid) if name in model.settings.sizes]:
         raise SymcountError(f"{both[0]} is swept, but is also set; drop --set {both[0]}=…")

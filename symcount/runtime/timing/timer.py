@@ -36,7 +36,7 @@ from symcount.runtime.timing.fit import FEWEST_SIZES, fit_latency
 from symcount.runtime.timing.latency import measure
 
 if TYPE_CHECKING:
-    from symcount.api.core import ModelCore
+    from symcount.analysis import Analysis
 
 _PROFILED_RUNS, _PROFILED_EVENTS = 20, 100_000  # the most of each
 _MOST_THREADS_A_CPU = 4
@@ -78,8 +78,8 @@ def _runtime_errors() -> Iterator[None]:
 
 
 class _Timer:
-    def __init__(self, model: ModelCore, plan: Plan, scratch: Path) -> None:
-        counted = model.count()
+    def __init__(self, model: Analysis, plan: Plan, scratch: Path) -> None:
+        counted = model.ledger()
         shapes_at(counted.trace.inputs, {})  # an open size is refused before anything is built
         require_memory(2 * run_bytes(counted, {}))  # the runtime repacks the weights
         plan.progress("loading")
@@ -162,14 +162,14 @@ def _provider_notes(profile: Profile, provider: str) -> list[str]:
 
 
 def time_model(
-    model: ModelCore, plan: Plan, sweep: Sequence[Mapping[str, Dim]], layers: bool
+    model: Analysis, plan: Plan, sweep: Sequence[Mapping[str, Dim]], layers: bool
 ) -> Timing:
     """Layers are profiled at the last size."""
     measurements, profile = [], None
     notes: list[str] = []
     points = [(point, model.at(point)) for point in sweep or [{}]]
     for _, sized in points:
-        sized.count()  # a size that does not fit is refused before any is timed
+        sized.ledger()  # a size that does not fit is refused before any is timed
     for index, (point, sized) in enumerate(points, 1):
         own = plan.prefixed(f"size {index} of {len(points)}: ") if sweep else plan
         with TemporaryDirectory() as folder, model.naming_errors():

@@ -29,12 +29,12 @@ from symcount.runtime.verify.trial import Bench, Trial
 from symcount.runtime.verify.weights import Scan, check_weights
 
 if TYPE_CHECKING:
-    from symcount.api.core import ModelCore
+    from symcount.analysis import Analysis
 
 Progress = Callable[[str], None]
 
 
-def _other_inventory(other: ModelCore | Path, first_input: Sequence[tuple[int, ...]]) -> Inventory:
+def _other_inventory(other: Analysis | Path, first_input: Sequence[tuple[int, ...]]) -> Inventory:
     """A spec takes the model's input size where it can, since its weights may depend on that."""
     if isinstance(other, Path):
         return read_checkpoint(other)
@@ -54,7 +54,7 @@ def _other_inventory(other: ModelCore | Path, first_input: Sequence[tuple[int, .
 def _check_against(
     verdict: Verdict,
     trial: Trial,
-    other: ModelCore | Path,
+    other: Analysis | Path,
     scan: Scan,
     runs: Sequence[Run],
     tolerance: float | None,
@@ -81,12 +81,12 @@ def _check_against(
             verdict.skipped.append(f"values against {theirs.name}: it has other weights, or none")
 
 
-def _check_formulas(verdict: Verdict, trial: Trial, model: ModelCore, run: Run) -> None:
+def _check_formulas(verdict: Verdict, trial: Trial, model: Analysis, run: Run) -> None:
     if builder := trial.subject.builder:
         check_totals(verdict, trial, ledger_of(builder.rolled), {}, run)
     elif not trial.rejection and not trial.ledger.uncounted:
         try:
-            check_lifted(verdict, trial, model.general(), run)
+            check_lifted(verdict, trial, model.lifted(), run)
         except SymcountError as error:
             verdict.skipped.append(f"the lifted formula: {error}")
 
@@ -120,7 +120,7 @@ def _check_reference(
     raise SymcountError(f"{why}, so it cannot equal {path}; verify the whole exported model")
 
 
-def verify(model: ModelCore, runner: Runner, **options: Any) -> Verdict:
+def verify(model: Analysis, runner: Runner, **options: Any) -> Verdict:
     """Each file of a folder in turn."""
     whole = Verdict(model.network.name)
     for part in parts_of(model):
@@ -134,10 +134,10 @@ def verify(model: ModelCore, runner: Runner, **options: Any) -> Verdict:
 
 
 def _verify_file(
-    model: ModelCore,
+    model: Analysis,
     runner: Runner,
     *,
-    against: ModelCore | Path | None,
+    against: Analysis | Path | None,
     reference: Path | None,
     tolerance: float | None,
     timeout: float | None,

@@ -19,7 +19,7 @@ SIZES = {"B": 2, "S": 9, "T": 5, "H": 16, "W": 16}
 
 def loaded(row):
     model = symcount.load(row["config"])
-    return model, {name: n for name, n in SIZES.items() if name in model.network.symbols}
+    return model, {name: n for name, n in SIZES.items() if name in model._analysis.network.symbols}
 
 
 def each(rows):
@@ -57,5 +57,5 @@ def test_the_built_model_runs(row):
 )
 def test_the_context_is_known_and_a_count_may_exceed_it(keys, limit):
     model = symcount.load({"model_type": "llama"} | keys)
-    assert model.network.symbols["S"].limit == limit
+    assert model._analysis.network.symbols["S"].limit == limit
     assert model.count(S=10**5).macs > 0

@@ -200,7 +200,9 @@ def test_a_constant_that_squares_at_each_node_is_left_unevaluated():
 )
 def test_axis_names(axes, shape):
     net = Builder()
-    inputs = symcount.load(net.model(net.Relu(net.input("x", *axes)))).network.graph.inputs
+    inputs = symcount.load(
+        net.model(net.Relu(net.input("x", *axes)))
+    )._analysis.network.graph.inputs
     assert [sorted(str(size).split(" + ")) for size in inputs["x"].shape] == [
         sorted(size.split("+")) for size in shape.split()
     ]
@@ -209,7 +211,9 @@ def test_axis_names(axes, shape):
 def test_a_cache_is_no_image():
     net = Builder()
     model = net.model(net.Relu(net.input("past.0.key", "batch", 2, None, "kv_dim")))
-    roles = {name: info.role for name, info in symcount.load(model).network.symbols.items()}
+    roles = {
+        name: info.role for name, info in symcount.load(model)._analysis.network.symbols.items()
+    }
     assert roles == {"B": "batch", "S": "sequence", "kv_dim": "fixed"}
 
 

@@ -175,7 +175,9 @@ NAMES = [config["architectures"][0] for config, *_ in CASES]
 
 
 def input_sizes(model):
-    return {name: n for name, n in {"B": 2, "S": 9}.items() if name in model.network.symbols}
+    return {
+        name: n for name, n in {"B": 2, "S": 9}.items() if name in model._analysis.network.symbols
+    }
 
 
 @pytest.mark.parametrize(("config", "params", "macs"), CASES, ids=NAMES)

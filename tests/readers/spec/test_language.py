@@ -24,7 +24,7 @@ def test_the_smallest_version_1_spec_keeps_its_meaning():
     d, depth = sympy.symbols("d L")
     by_hand = 148 * d + depth * (8 * d**2 + 5 * d) + 1000 * (d + 1)
     assert sympy.expand(model.formula().params - by_hand) == 0
-    assert model.network.symbols["B"].role == "batch"
+    assert model._analysis.network.symbols["B"].role == "batch"
 
 
 def concat(*layers):

@@ -111,7 +111,7 @@ def test_depth_is_never_unrolled():
 
 @pytest.mark.parametrize("name", built_in())
 def test_every_spec_has_a_width_and_a_depth(name):
-    roles = {info.role for info in symcount.load(name).network.symbols.values()}
+    roles = {info.role for info in symcount.load(name)._analysis.network.symbols.values()}
     assert {"batch", "width", "depth"} <= roles
 
 
@@ -153,7 +153,9 @@ def test_built_models_run_at_other_input_sizes(name):
     model = symcount.load(name).at(SMALL[name])
     dynamic = {"B": 2, "H": 67, "W": 85, "S": 7}.items()
     sizes = {
-        key: n for key, n in dynamic if key in model.network.symbols and key not in SMALL[name]
+        key: n
+        for key, n in dynamic
+        if key in model._analysis.network.symbols and key not in SMALL[name]
     }
     check_in_runtime(model, **sizes)
 

@@ -1,0 +1,232 @@
+"""A network with the user's choices, and the ledgers that follow from them.
+
+Every question about a model starts here. An export is lifted only when a question needs symbols
+that the file lacks, and then once for all the copies that `at` makes.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from symcount.dims import Dim, substitute, symbols_of
+from symcount.dims.forms import INPUT_ROLES
+from symcount.errors import SizeError, SymcountError, UnknownNameError
+from symcount.graph import Network, SymbolInfo
+from symcount.graph.binding import (
+    Setting,
+    Settings,
+    ShapeSetting,
+    Sized,
+    StaticAxisError,
+    apply,
+    as_size,
+    input_shapes,
+    symbol_named,
+)
+from symcount.infer.interpreter import trace
+from symcount.ledger.ledger import Ledger, Overrides
+from symcount.lift.options import LiftOptions
+
+_Given = TypeVar("_Given")
+
+
+def symbol_names(network: Network) -> set[str]:
+    """Every name by which a symbol can be set."""
+    return {*network.symbols, *(info.alias for info in network.symbols.values() if info.alias)}
+
+
+class Analysis:
+    """Not changed once it is in use: `at` gives a copy."""
+
+    def __init__(
+        self, network: Network, source: object = None, files: Collection[Path] = ()
+    ) -> None:
+        self.network = network  # as it was read
+        self.source = source  # what `load` was given
+        self.files = frozenset(files)  # that it was read from
+        self.settings = Settings({}, {})
+        self.overrides = Overrides()
+        self.lift_options = LiftOptions()
+        self._lifts: dict[Hashable, Network] = {}  # shared by the copies
+
+    def at(
+        self, sizes: Mapping[str, Setting], inputs: Mapping[str, ShapeSetting] | None = None
+    ) -> Analysis:
+        own = self.settings
+        return self._with(Settings({**own.sizes, **sizes}, {**own.inputs, **(inputs or {})}))
+
+    def _with(self, settings: Settings) -> Analysis:
+        changed = copy.copy(self)
+        changed.settings = settings
+        return changed
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Put the model's name in front of any error that lacks it."""
+        try:
+            yield
+        except SymcountError as error:
+            if error.message.startswith(f"{self.network.name}: "):
+                raise
+            raise error.at(self.network.name) from error.__cause__
+
+    def lifted(self) -> Network:
+        """The network with all the symbols that it can have."""
+        if not self.network.is_export:
+            return self.network
+        from symcount.lift.driver import lift
+
+        declared = self.network.graph.inputs
+        with self.naming_errors():
+            shapes = input_shapes(self.network, self.settings.inputs)
+            undeclared = {name: shape for name, shape in shapes.items() if declared[name] is None}
+            key = (self.lift_options, self.overrides, *undeclared.items())
+            if key not in self._lifts:
+                network = apply(self.network, Settings({}, undeclared), fill=False).network
+                plain = Ledger(network, trace(network.graph), self.overrides)
+                self._lifts[key] = lift(plain, self.lift_options)
+        return self._lifts[key]
+
+    def with_new_symbols(self) -> Network:
+        """The lifted network, and any symbol that the user brought in, as r in H=W=r."""
+        from symcount.graph.symbol_aliases import with_new_symbols
+
+        return with_new_symbols(self.lifted(), self.settings.sizes)
+
+    def bound(self) -> Sized:
+        """The network that `count` counts: as it was read, unless the sizes ask for another."""
+        try:
+            return self._apply(self.network, fill=True)
+        except (UnknownNameError, StaticAxisError):
+            if not self.network.is_export:
+                raise
+        lifted = self.lifted()
+        bound = self._apply(lifted, fill=True)
+        changes = [
+            f"{name} {info.value} → {bound.values[name]}"
+            for name, info in lifted.symbols.items()
+            if info.value is not None and info.value != bound.values[name]
+        ]
+        note = f"Resized from the export: {', '.join(changes)}. `formula` lists what that assumes."
+        return bound._replace(notes=[note, *bound.notes]) if changes else bound
+
+    def operating_point(self, moved: Mapping[str, Setting] | None = None) -> Mapping[str, Dim]:
+        """The value of every symbol of the lifted network that has one, or is `moved` to one."""
+        with self.naming_errors():
+            return self.at(moved or {})._apply(self.with_new_symbols(), fill=True).values
+
+    def ledger(self) -> Ledger:
+        """Symbols that are not set take their own value, and an open batch is 1."""
+        with self.naming_errors():
+            return self._ledger(self.bound())
+
+    def lifted_ledger(self) -> Ledger:
+        """The same totals as `ledger`, with an export's identical blocks as one repeat."""
+        with self.naming_errors():
+            return self._ledger(self._apply(self.lifted(), fill=True))
+
+    def symbolic_ledger(self) -> Ledger:
+        """With only what the user set put in."""
+        with self.naming_errors():
+            return self._ledger(self._apply(self.with_new_symbols(), fill=False))
+
+    def ledger_open_in(self, names: Collection[str]) -> Ledger:
+        """At the operating point, but symbolic in these symbols and in what follows them."""
+        from symcount.planning.operating_point import leaving_open
+
+        point = self.operating_point()
+        with self.naming_errors():
+            network, settings = leaving_open(self.with_new_symbols(), self.settings, point, names)
+            opened = self._with(settings)
+            return opened._ledger(opened._apply(network, fill=False))
+
+    def unbound_ledger(self) -> Ledger:
+        """Symbolic also in what was set to a number, and equal to `ledger` at the operating point.
+
+        So a derived symbol that was given its own number, as f in f=2048, no longer follows d.
+        """
+        with self.naming_errors():
+            network = self.with_new_symbols()
+            bound = self._apply(network, fill=True)
+            symbols, point = bound.network.symbols, bound.values
+            chosen = {symbol_named(name, symbols): own for name, own in self.settings.sizes.items()}
+            ties = {n: own for n, own in chosen.items() if symbols_of(as_size(n, own, symbols))}
+            detached = {
+                name: info._replace(value=point[name])
+                for name, info in network.symbols.items()
+                if info.value is not None and symbols_of(info.value) and name not in ties
+                if name in chosen or substitute(info.value, point) != point[name]
+            }
+            is_declared = None not in self.network.graph.inputs.values()
+            unbound = self._with(Settings(ties, {} if is_declared else self.settings.inputs))
+            network = network._replace(symbols={**network.symbols, **detached})
+            return unbound._ledger(unbound._apply(network, fill=False))
+
+    def with_inputs_of(self, other: Analysis) -> Analysis:
+        """With the other's value for each input size that is open here, so that totals compare."""
+        own, theirs = self.ledger().symbols, other.ledger().symbols
+        shared = {
+            name: theirs[name].value
+            for name, info in own.items()
+            if info.role in INPUT_ROLES and info.value is None and name in theirs
+        }
+        return self.at({name: value for name, value in shared.items() if isinstance(value, int)})
+
+    def _apply(self, network: Network, *, fill: bool) -> Sized:
+        if not symbol_names(network).issuperset(self.settings.sizes):
+            network = self._with_data_sizes(network)
+        return apply(
+            network, self.settings, fill=fill, keep_derived=self.lift_options.separate_widths
+        )
+
+    def _with_data_sizes(self, network: Network) -> Network:
+        """The network with a symbol for each size that depends on data, found by a trial run."""
+        trial = apply(network, self.settings._replace(sizes={}), fill=True).network
+        found = Ledger(trial, trace(trial.graph)).symbols
+        extra: dict[str, SymbolInfo] = {n: s for n, s in found.items() if n not in network.symbols}
+        return network._replace(symbols={**network.symbols, **extra})
+
+    def _ledger(self, sized: Sized) -> Ledger:
+        try:
+            traced = trace(sized.network.graph, sized.values)
+        except SizeError as error:
+            raise SizeError(f"{error}{self._broken_conditions(sized)}") from None
+        is_lifted = self.network.is_export and not sized.network.is_export
+        overrides = Overrides() if is_lifted else self.overrides  # lifting has applied them
+        return Ledger(sized.network, traced, overrides, sized.notes)
+
+    def _broken_conditions(self, sized: Sized) -> str:
+        """The end of an error message, which tells how to fix the sizes."""
+        try:
+            lifted = apply(self.lifted(), Settings({}, {}), fill=False).network
+            conditions = Ledger(lifted, trace(lifted.graph)).conditions
+        except SymcountError:
+            return ""
+        broken = list(map(str, conditions.broken(sized.values)))
+        return f"; this model needs {' and '.join(broken)}" if broken else ""
+
+
+def _without_others(
+    given: Mapping[str, _Given], own: set[str], known: Sequence[set[str]]
+) -> dict[str, _Given]:
+    others = set().union(*known) - own  # a name that no model has stays, and is refused
+    return {name: value for name, value in given.items() if name not in others}
+
+
+def with_own_settings(models: Sequence[Analysis]) -> list[Analysis]:
+    """Each model without the settings that are for another's symbols or inputs."""
+    symbols = [symbol_names(model.lifted()) for model in models]
+    inputs = [set(model.network.graph.inputs) for model in models]
+    return [
+        model._with(
+            Settings(
+                _without_others(model.settings.sizes, own_symbols, symbols),
+                _without_others(model.settings.inputs, own_inputs, inputs),
+            )
+        )
+        for model, own_symbols, own_inputs in zip(models, symbols, inputs, strict=True)
+    ]

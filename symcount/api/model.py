@@ -1,0 +1,628 @@
+"""`load`, and the `Model` whose methods are the subcommands. Each imports its work when called."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from symcount.analysis import Analysis, symbol_names, with_own_settings
+from symcount.api import options as groups
+from symcount.api import results
+from symcount.api.keywords import as_settings, checked, conforms, pick, wrong_type
+from symcount.api.options import File, Grid, Keyword, Names, Size, options_of
+from symcount.api.results import Options, meter_of, metric_list, naming_keywords, public
+from symcount.errors import SymcountError, unknown_name
+from symcount.files import guarding_inputs, new_file, note_input, require_free
+from symcount.readers import read
+from symcount.readers.spec.library import built_in
+
+if TYPE_CHECKING:
+    import onnx
+
+    from symcount.api.results import Amount
+    from symcount.graph import SymbolInfo
+    from symcount.planning.results import Optimum
+    from symcount.render.plots.picture import Picture
+    from symcount.runtime.build.builder import Builder
+
+_CHOICES = (groups.ModelOptions, groups.LiftingOptions)
+_METRICS = (groups.MetricOptions, groups.RunOptions)
+_MEMORY = (groups.DeviceOptions, groups.TrainingOptions, groups.RunOptions)
+_SESSION = (groups.ProviderOptions, groups.ThreadOptions)
+_OF_TRAINING = {"optimizer", "master_weights", "zero", "recompute", "dropout"}
+
+
+def load(source: object) -> Model:
+    """Read an ONNX file, a spec, a config, a name, hf:ORG/NAME, a dict or an `onnx.ModelProto`.
+
+    >>> symcount.load("resnet50").count().params
+    25557032
+    """
+    if isinstance(source, Model):
+        return source
+    with naming_keywords(), guarding_inputs() as files:
+        network = read(source)
+    # A file's name need not be UTF-8, but all that we write is.
+    name = network.name.encode(errors="backslashreplace").decode()
+    return Model(Analysis(network._replace(name=name), source, files))
+
+
+def built_in_specs() -> list[str]:
+    """The names that `load` takes in place of a file.
+
+    >>> "gpt2" in symcount.built_in_specs()
+    True
+    """
+    return list(built_in())
+
+
+def compute_optimal(
+    compute: str | float, *, fit: str | None = None, runs: File | None = None
+) -> results.Solved:
+    """The parameters and tokens that use a training budget best, for no model in particular.
+
+    >>> round(symcount.compute_optimal(5.76e23).optimum.params / 1e9)
+    72
+    """
+    from symcount.planning.results import Solved
+
+    known = options_of(groups.BudgetOptions)
+    with naming_keywords():
+        given = {"compute": compute, "fit": fit, "runs": runs}
+        options = {n: checked(known[n], own) for n, own in given.items() if own is not None}
+        if (optimum := _optimum(options)) is None:
+            raise wrong_type("compute", compute, "a number of FLOPs")
+    return results.Solved(Solved(None, [], [], {}, True, "", optimum, []))
+
+
+def side_by_side(models: Sequence[Model]) -> list[Model]:
+    """Models that were given the same sizes, each with those that it has a symbol for."""
+    return list(map(Model, with_own_settings([model._analysis for model in models])))
+
+
+class Model:
+    """A network, and the sizes chosen for it. Get one from `load`. It never changes.
+
+    Every method takes the keywords of `at`, and its subcommand's flags as keywords: they are
+    listed, with their types, in the classes that its docstring names.
+
+    >>> model = symcount.load("gpt2")
+    >>> model.count(L=2).params == model.at(L=2).count().params
+    True
+    """
+
+    __slots__ = ("_analysis",)
+
+    def __init__(self, analysis: Analysis) -> None:
+        if not isinstance(analysis, Analysis):
+            raise SymcountError("a Model is not made directly; call symcount.load")
+        self._analysis = analysis
+
+    def __repr__(self) -> str:
+        return f"<symcount.Model {self.name!r}>"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self.count()._repr_html_()
+        except SymcountError:
+            return None  # the plain name is shown, and `count` will say what is wrong
+
+    @property
+    def name(self) -> str:
+        return self._analysis.network.name
+
+    @property
+    def is_export(self) -> bool:
+        """Whether its widths and depths are numbers, which lifting makes symbols of."""
+        return self._analysis.network.is_export
+
+    def at(self, sizes: Mapping[str, Size] | None = None, /, **given: Keyword) -> Model:
+        """This model with symbols set, to numbers or expressions.
+
+        Options: `ModelOptions`, `LiftingOptions`. The dict takes names that no keyword can be.
+
+        >>> narrow = symcount.load("resnet50").at(d=32, inputs=(1, 3, 112, 112))
+        >>> narrow.count().params
+        6917640
+        """
+        with self._asking(given, sizes=sizes) as (analysis, _):
+            return Model(analysis)
+
+    def freeze(self, *patterns: Names) -> Model:
+        """This model with the layers that match frozen.
+
+        >>> symcount.load("tiny_cnn").freeze("fc").count().totals.trainable
+        5088
+        """
+        model = self
+        for names in patterns:
+            model = model.at(freeze=names)
+        return model
+
+    def reclassify(self, *, parameters: Names = (), constants: Names = ()) -> Model:
+        """This model with the stored tensors that match counted as parameters, or not.
+
+        >>> symcount.load("tiny_cnn").reclassify(constants="fc").count().params
+        5088
+        """
+        return self.at(as_parameter=parameters, as_constant=constants)
+
+    def lifting(self, **options: Unpack[groups.LiftingOptions]) -> Model:
+        """This export with lifting's assumptions overruled.
+
+        >>> export = symcount.load(symcount.load("gpt2").to_onnx(d=128, L=2, V=100))
+        >>> export.lifting(fixed_heads=True).count(d=130).outputs["logits"][-1]
+        100
+        """
+        known = options_of(groups.LiftingOptions)
+        if unknown := [name for name in options if name not in known]:
+            raise unknown_name("lifting option", unknown[0], known)
+        with self._asking(options) as (analysis, _):
+            return Model(analysis)
+
+    def count(self, sizes: Mapping[str, Size] | None = None, /, **given: Keyword) -> results.Count:
+        """The ledger. Symbols that are not set take their own value, and an open batch is 1.
+
+        Options: `CountOptions`, `MetricOptions`, `RunOptions`.
+
+        >>> count = symcount.load("tiny_cnn").count(B=2, metrics="weight_bytes", dtype="fp16")
+        >>> count.params, count.macs, count.metrics
+        (25578, 3284992, {'weight_bytes': 51156})
+        """
+        with self._asking(given, groups.CountOptions, *_METRICS, sizes=sizes) as (model, options):
+            count = results.Count(model.ledger(), options)
+            if pick(groups.RunOptions, options):
+                _ = count._meter  # now, so that a misspelt option is refused here
+            _ = count._sizes
+            return count
+
+    def formula(
+        self, form: str = "exact", metrics: Names = (), **given: Keyword
+    ) -> results.Formulas:
+        """Closed forms in every symbol that is not set: "exact", "smooth" or "leading".
+
+        Options: `FormulaOptions`, `RunOptions`.
+
+        >>> symcount.load("gpt2").formula("leading", V=50257, P=1024).params
+        12*L*d**2
+        """
+        from symcount.ledger.formulas import Formulas
+
+        given |= {"form": form, "metrics": metrics}
+        with self._asking(given, groups.FormulaOptions, *_METRICS) as (model, options):
+            ledger = model.symbolic_ledger()
+            formulas = Formulas(ledger, options.get("form", "exact"))
+            names, run = metric_list((), options), pick(groups.RunOptions, options)
+            if names or run:
+                meter = meter_of(ledger, options)
+                formulas.formulas |= {name: meter.formula(name, formulas) for name in names}
+                ledger.notes = list(dict.fromkeys([*ledger.notes, *meter.notes]))
+            return results.Formulas(formulas, options)
+
+    def meter(self, *, symbolic: bool = False, **given: Keyword) -> results.Metrics:
+        """Every metric of this model, by name, also layer by layer. Options: `RunOptions`.
+
+        >>> layer, size = symcount.load("tiny_cnn").meter().shares("params")[-1]
+        >>> layer.name, size
+        ('fc', 20490)
+        """
+        _require_type("symbolic", symbolic, bool, "True or False")
+        with self._asking(given, groups.RunOptions) as (model, options):
+            meter = results.Metrics(
+                model.symbolic_ledger() if symbolic else model.ledger(), options
+            )
+            _ = meter._meter
+            return meter
+
+    def metric(self, name: str, *, symbolic: bool = False, **given: Keyword) -> Amount:
+        """One metric: an `int` at the model's sizes, or with `symbolic` a formula in those not set.
+
+        Options: `RunOptions`.
+
+        >>> symcount.load("llama3_8b").metric("kv_cache", S=1, dtype="bf16")
+        131072
+        """
+        meter = self.meter(symbolic=symbolic, **given)
+        with naming_keywords(), self._analysis.naming_errors():
+            return meter.size(name)
+
+    def scale(self, metrics: Names = (), **given: Keyword) -> results.Law:
+        """The scaling law in the symbols that are not set. Options: `ScaleOptions`, `RunOptions`.
+
+        >>> symcount.load("gpt2").scale(d="128*L").expression("params")
+        196608*L**3
+        """
+        from symcount.planning.scaling import law
+
+        given["metrics"] = metrics
+        with self._asking(given, groups.ScaleOptions, *_METRICS) as (model, options):
+            names = metric_list(("params", "macs", "activations"), options)
+            point = model.operating_point(as_settings(options.get("at", {})))
+            return results.Law(law(meter_of(model.symbolic_ledger(), options), names, point))
+
+    def sweep(self, grid: Grid, metrics: Names = (), **given: Keyword) -> results.Sweep:
+        """Metrics at every point of a grid. Options: `RunOptions`.
+
+        >>> symcount.load("gpt2").sweep({"L": [12, 24]}, d=1024).metrics["params"].tolist()
+        [203668480, 354823168]
+        """
+        from symcount.api.grids import axes_of, grid_of
+        from symcount.planning.sweep import sweep
+
+        given |= {"sweep": grid, "metrics": metrics}
+        with self._asking(given, groups.SweepOptions, *_METRICS) as (model, options):
+            names = metric_list(("params", "macs"), options)
+            if not (values := grid_of(options.get("sweep", ()))):
+                raise SymcountError("the grid is empty; give one, as in d=64:1024:64")
+            axes = {name: axis for name, axis in axes_of(model, values).items() if axis}
+            return results.Sweep(sweep(meter_of(model.ledger_open_in(axes), options), axes, names))
+
+    def solve(self, unknowns: Grid, targets: Names = (), **given: Keyword) -> results.Solved:
+        """The architectures that meet the targets and come nearest to the first.
+
+        With `compute`, in FLOPs, those nearest to the size that uses it best under the loss law
+        of a published `fit`, or of the CSV file `runs`.
+        Options: `SolveOptions`, `BudgetOptions`, `MetricOptions`, `RunOptions`.
+
+        >>> symcount.load("gpt2").solve("L", "params<=200M").solutions[0].set
+        {'L': 22}
+        """
+        from symcount.api.grids import axes_of, named_values
+        from symcount.planning.solve import solve
+
+        given |= {"unknowns": unknowns, "targets": targets}
+        own = (groups.SolveOptions, groups.BudgetOptions)
+        with self._asking(given, *own, *_METRICS) as (model, options):
+            names, optimum = metric_list(("params", "macs"), options), _optimum(options)
+            if not (axes := axes_of(model, named_values(options.get("unknowns", ())))):
+                symbols = ", ".join(model.lifted().symbols)
+                raise SymcountError(f"name the unknowns with --for, among {symbols}")
+            meter = meter_of(model.ledger_open_in(axes), options)
+            budgets = list(options.get("targets", ()))
+            solved = solve(meter, axes, budgets, optimum, names, options.get("top", 5))
+            notes = [*_search_notes(model, meter.ledger.symbols, axes, options), *solved.notes]
+            return results.Solved(solved._replace(notes=notes))
+
+    def memory(self, device: str | None = None, **given: Keyword) -> results.Memory:
+        """The bytes on one device. Unless `train` says otherwise, an option of training implies it.
+
+        Options: `DeviceOptions`, `TrainingOptions`, `RunOptions`.
+
+        >>> memory = symcount.load("llama3_8b").memory("h100", B=4, dtype="bf16")
+        >>> memory.fits, memory.bytes["weights"]
+        (True, 16060522496)
+        """
+        from symcount.dims.forms import INPUT_ROLES
+        from symcount.metrics.footprint import Plan
+        from symcount.planning.memory import GROWING, memory
+
+        with self._asking({**given, "device": device}, *_MEMORY) as (model, options):
+            plan = Plan(**pick(groups.TrainingOptions, options)).checked()
+            train = options.get("train", not _OF_TRAINING.isdisjoint(options))
+            roles = {name: info.role for name, info in model.with_new_symbols().symbols.items()}
+            ledger = model.ledger_open_in([name for name in roles if roles[name] in GROWING])
+            meter = meter_of(ledger, {"attention": "fused", **options})
+            point = model.operating_point()
+            sizes = {n: point[n] for n, role in roles.items() if role in INPUT_ROLES and n in point}
+            return results.Memory(memory(meter, sizes, plan, train, device, options.get("reserve")))
+
+    def diff(self, other: object, metrics: Names = (), **given: Keyword) -> results.Difference:
+        """What changes from this model to the other: a `Model`, or anything that `load` takes.
+
+        Sizes are set in each model that has the symbol. Options: `RunOptions`.
+
+        >>> change = symcount.load("resnet50").diff("resnet101", H=112, W=112)
+        >>> change.after["params"] - change.before["params"]
+        18992128
+        """
+        from symcount.planning.diff import difference
+
+        given["metrics"] = metrics
+        with naming_keywords():
+            (first, options), (second, _) = (
+                model._chosen(given, _METRICS) for model in (self, load(other))
+            )
+            names = metric_list(("params", "weights", "macs"), options)
+            before, after = with_own_settings([first, second])
+            models = before.with_inputs_of(after), after.with_inputs_of(before)
+            ledgers = [model.ledger() for model in models]
+            if len({any(layer.step.region for layer in own.layers) for own in ledgers}) > 1:
+                # A block cannot be paired with a whole stage.
+                ledgers = [model.lifted_ledger() for model in models]
+            ledgers += (model.symbolic_ledger() for model in (before, after))
+            a, b, symbolic_a, symbolic_b = (meter_of(ledger, options) for ledger in ledgers)
+            return results.Difference(difference((a, b), (symbolic_a, symbolic_b), names))
+
+    def initializers(self, init: str = "auto", **given: Keyword) -> list[results.Initializer]:
+        """Each weight's scheme, fan-in, fan-out and deviation, as `build` would draw it.
+
+        >>> symcount.load("tiny_cnn").initializers()[0].fan_in
+        27
+        """
+        from symcount.runtime.build.initializers import initializers
+
+        with self._asking({**given, "init": init}, groups.WeightOptions) as (model, _):
+            return [
+                results.Initializer(
+                    *(one.layer, one.value.name, public(one.shape), one.activation, one.scheme),
+                    *(public(one.fan_in), public(one.fan_out), one.deviation),
+                )
+                for one in initializers(model.ledger(), init)
+            ]
+
+    def to_onnx(self, **given: Keyword) -> onnx.ModelProto:
+        """A runnable model with seeded weights. Input axes that are not set stay dynamic.
+
+        Options: `WeightOptions`.
+
+        >>> symcount.load("mlp").to_onnx(seed=1).graph.node[0].op_type
+        'Gemm'
+        """
+        with self._asking(given, groups.WeightOptions) as (model, options):
+            return _builder(model, options).model()
+
+    def build(self, path: File, **given: Keyword) -> results.Built:
+        """Write `to_onnx` to a file. With `external`, or past 2 GiB, weights go to PATH.data.
+
+        Options: `WeightOptions`, `BuildOptions`, `WriteOptions`.
+
+        >>> symcount.load("mlp").build("mlp.onnx", d=16).files[0].name
+        'mlp.onnx'
+        """
+        own = (groups.WeightOptions, groups.BuildOptions, groups.WriteOptions)
+        with self._asking(given, *own, output=(path, "an ONNX file", ".onnx")) as (model, options):
+            external, force = options.get("external", False), options.get("force", False)
+            builder = _builder(model, options)
+            return results.Built(builder.write(Path(path), external=external, force=force))
+
+    def verify(
+        self,
+        *,
+        against: object = None,
+        progress: Callable[[str], None] | None = None,
+        **given: Keyword,
+    ) -> results.Verdict:
+        """Check the model in ONNX Runtime.
+
+        against: a `Model`, anything that `load` takes, or a safetensors checkpoint.
+        Options: `VerifyOptions`, `ProviderOptions`.
+
+        >>> model = symcount.load("mlp")
+        >>> symcount.load(model.to_onnx()).verify(against=model).ok
+        True
+        """
+        from symcount.runtime.execute.runner import Runner
+
+        own = (groups.VerifyOptions, groups.ProviderOptions)
+        with self._asking(given, *own, named=False) as (model, options):
+            _require_at_least(options, tolerance=0, timeout=0.001)
+            with closing(Runner(options.get("provider", "cpu"))) as runner:
+                from symcount.runtime.verify.checkpoint import is_checkpoint
+                from symcount.runtime.verify.checks import verify
+
+                other: Analysis | Path | None = None
+                if isinstance(against, str | os.PathLike) and is_checkpoint(against):
+                    note_input(other := Path(against))
+                elif against is not None:
+                    other = load(against)._analysis
+                if reference := options.get("reference"):
+                    note_input(reference)
+                verdict = verify(
+                    model,
+                    runner,
+                    against=other,
+                    reference=None if reference is None else Path(reference),
+                    tolerance=options.get("tolerance"),
+                    timeout=options.get("timeout"),
+                    progress=_listener(progress),
+                )
+            return results.Verdict(verdict)
+
+    def time(
+        self,
+        *,
+        profile: bool = True,
+        progress: Callable[[str], None] | None = None,
+        **given: Keyword,
+    ) -> results.Timing:
+        """Time inference: `runs` times, or else for about `seconds`.
+
+        profile: also time each layer.
+        sweep: values for symbols, such as "S=16:256:x2", to fit latency to the costs.
+        Options: `TimeOptions`, `SweepOptions`, `ProviderOptions`, `ThreadOptions`.
+
+        >>> symcount.load("mlp").time(B=8, runs=5, threads=1).latency.runs
+        5
+        """
+        from symcount.api.grids import grid_of
+        from symcount.runtime.model_under_test import only_part
+        from symcount.runtime.timing.sweep import sweep_points
+        from symcount.runtime.timing.timer import Plan, conditions, time_model
+
+        _require_type("profile", profile, bool, "True or False")
+        own = (groups.TimeOptions, groups.SweepOptions, *_SESSION)
+        with self._asking(given, *own, named=False) as (model, options):
+            _require_at_least(options, threads=1, runs=1, warmup=0, seconds=0, top=0)
+            get, top = options.get, options.get("top", 15)
+            session = conditions(get("provider", "cpu"), get("threads"), get("optimization", "all"))
+            length = get("runs"), get("warmup", 3), get("seconds", 2.0)
+            plan = Plan(session, *length, _listener(progress))
+            with model.naming_errors():
+                part = only_part(model)
+            with part.naming_errors():
+                points = sweep_points(part, grid_of(get("sweep", ())))
+                timing = time_model(part, plan, points, profile and top > 0)
+            return results.Timing(timing, {"top": top})
+
+    def plot(self, kind: str = "ledger", path: File | None = None, **given: Keyword) -> Picture:
+        """A matplotlib figure: "ledger", "scaling", "contours", "memory" or "roofline".
+
+        With a `path` it is also written, as PNG, SVG or PDF.
+        Options: `PlotOptions`, `WriteOptions`, and those of `memory` and `time` for their plots.
+
+        >>> figure = symcount.load("gpt2").plot("scaling", "scaling.svg", vary="d,L")
+        """
+        from symcount.api.pictures import Illustrator, require_matplotlib
+
+        require_matplotlib()
+        own = (groups.PlotOptions, groups.WriteOptions, *_MEMORY, *_SESSION)
+        output = None if path is None else (path, "a plot", ".png", ".svg", ".pdf")
+        with self._asking({**given, "kind": kind}, *own, output=output) as (model, options):
+            force = options.pop("force", False)
+            picture = Illustrator(Model(model)).draw(options.pop("kind", "ledger"), options)
+            if path is not None:
+                with new_file(path, force) as stream:
+                    stream.write(picture.encoded(Path(path).suffix[1:].lower()))
+            return picture
+
+    def report(self, path: File | None = None, **given: Keyword) -> str:
+        """One page of HTML that needs no network. With a `path` it is also written.
+
+        Options: `ReportOptions`, `WriteOptions`.
+
+        >>> page = symcount.load("mlp").report("mlp.html", d=64)
+        """
+        from symcount.api.pictures import Illustrator
+        from symcount.render.report.page import as_html
+
+        own = (groups.ReportOptions, groups.WriteOptions)
+        output = None if path is None else (path, "a report", ".html", ".htm")
+        with self._asking(given, *own, output=output) as (model, options):
+            illustrator = Illustrator(Model(model))
+            pictures, notes = illustrator.for_report() if options.get("plots", True) else ({}, [])
+            page = as_html(illustrator.space, pictures, notes)
+            if path is not None:
+                with new_file(path, options.get("force", False)) as stream:
+                    stream.write(page.encode())
+            return page
+
+    @contextmanager
+    def _asking(
+        self,
+        given: Mapping[str, object],
+        *classes: type,
+        sizes: object = None,
+        output: tuple[File, str, *tuple[str, ...]] | None = None,
+        named: bool = True,
+    ) -> Iterator[tuple[Analysis, dict[str, Any]]]:
+        """The frame of every question: checked keywords in, and errors worded for Python out."""
+        with naming_keywords(), guarding_inputs(self._analysis.files):
+            model, options = self._chosen(given, classes, sizes)
+            if output:
+                _require_suffix(*output)
+                require_free(output[0], options.get("force", False))
+            with model.naming_errors() if named else nullcontext():
+                yield model, options
+
+    def _chosen(
+        self, given: Mapping[str, object], classes: Sequence[type], sizes: object = None
+    ) -> tuple[Analysis, dict[str, Any]]:
+        """The model at the sizes among these keywords, and the options among them."""
+        known, symbols = options_of(*_CHOICES, *classes), symbol_names(self._analysis.network)
+        settings = {} if sizes is None else as_settings(sizes)
+        options: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in known:
+                if name not in symbols:
+                    self._refuse_misspelt(name, known)
+                settings |= as_settings({name: value})
+            elif (
+                name in symbols and conforms(value, Size) and not conforms(value, known[name].type)
+            ):
+                settings |= as_settings({name: value})  # a symbol with an option's name
+            elif value is not None:
+                options[name] = checked(known[name], value)
+        inputs = options.pop("inputs", {})
+        model = self._analysis.at(settings, inputs if isinstance(inputs, Mapping) else {"": inputs})
+        before = model.overrides
+        model.overrides = before._replace(
+            freeze=(*before.freeze, *options.pop("freeze", ())),
+            parameters=(*before.parameters, *options.pop("as_parameter", ())),
+            constants=(*before.constants, *options.pop("as_constant", ())),
+        )
+        lifting = {name: options.pop(name) for name in pick(groups.LiftingOptions, options)}
+        model.lift_options = model.lift_options._replace(**lifting)
+        return model, options
+
+    def _refuse_misspelt(self, name: str, known: Collection[str]) -> None:
+        """Any other unknown keyword is taken for a symbol, and refused as one if it is none."""
+        if len(name) < 4:
+            return
+        from difflib import get_close_matches
+
+        from symcount.api.rewording import all_options
+
+        elsewhere = {option.keyword for option in all_options().values()}
+        nearest = get_close_matches(name, known, n=1, cutoff=0.75)
+        if (nearest or name in elsewhere) and name not in symbol_names(self._analysis.lifted()):
+            raise unknown_name("option", name, nearest or known)
+
+
+def _require_type(name: str, value: object, hint: object, expected: str) -> None:
+    if not conforms(value, hint):
+        raise wrong_type(name, value, expected)
+
+
+def _require_suffix(path: File, what: str, *suffixes: str) -> None:
+    _require_type("path", path, File, "a string or a path")
+    if Path(path).suffix.lower() not in suffixes:
+        listed = " or ".join(filter(None, (", ".join(suffixes[:-1]), suffixes[-1])))
+        raise SymcountError(f"{path}: the name of {what} must end in {listed}")
+
+
+def _require_at_least(options: Options, **limits: float) -> None:
+    for name, least in limits.items():
+        if name in options and not least <= options[name] < math.inf:
+            flag = "--iterations" if name == "runs" else f"--{name}"
+            raise SymcountError(f"{flag} must be {least} or more, not {options[name]}")
+
+
+def _listener(progress: Callable[[str], None] | None) -> Callable[[str], None]:
+    if not (progress is None or callable(progress)):
+        raise wrong_type("progress", progress, "a function of one string")
+    return progress or (lambda text: None)
+
+
+def _builder(model: Analysis, options: Options) -> Builder:
+    from symcount.runtime.build.builder import Builder
+    from symcount.runtime.model_under_test import blueprint_of
+
+    return Builder(blueprint_of(model), options.get("init", "auto"), options.get("seed", 0))
+
+
+def _optimum(options: Options) -> Optimum | None:
+    from symcount.planning.loss_law import compute_optimal
+
+    fit, runs = options.get("fit"), options.get("runs")
+    if fit and runs:
+        raise SymcountError("--fit and --runs each give a loss law; drop one")
+    if "compute" not in options:
+        if fit or runs:
+            raise SymcountError("--fit and --runs need a training budget; add --compute 1e21")
+        return None
+    if runs:
+        note_input(runs)
+    return compute_optimal(options["compute"], fit=fit or "epoch", runs=runs)
+
+
+def _search_notes(
+    model: Analysis, searched: Mapping[str, SymbolInfo], unknowns: Collection[str], options: Options
+) -> Iterator[str]:
+    symbols = model.lifted().symbols
+    widths = {name: info for name, info in symbols.items() if info.role == "width"}
+    kept = [
+        f"{name} = {info.value}"
+        for name, info in widths.items()
+        if isinstance(info.value, int) and name not in {*unknowns, *model.settings.sizes}
+    ]
+    if kept and not widths.keys().isdisjoint(unknowns):  # which can make a lopsided model
+        yield f"Other widths stay as they are: {', '.join(kept)}. Tie one with --set, as f=4*d."
+    if open_ := [n for n, info in searched.items() if info.value is None and n not in unknowns]:
+        yield f"Totals that depend on {', '.join(open_)} are left out; add --set {open_[0]}=…"
+    is_vision = any(info.role == "resolution" for info in symbols.values())
+    if is_vision and "compute" in options and "runs" not in options:
+        yield "That loss law is for language models; --runs fits one to your own runs."
