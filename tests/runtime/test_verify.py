@@ -99,7 +99,7 @@ def test_indices_span_their_table_and_masks_are_ones():
     ids = net.input("ids", 4, 50, dtype=TensorProto.INT64)
     mask = net.input("mask", 4, 50, dtype=TensorProto.INT64)
     rows = net.Gather(net.weight(9, 3), net.Add(net.Reshape(ids, [-1]), 2))
-    fed = feeds(symcount.load(net.model(rows, net.Abs(mask))).count().trace.inputs, {})
+    fed = feeds(symcount.load(net.model(rows, net.Abs(mask))).count()._data.trace.inputs, {})
     assert set(fed["ids"].flat) == set(range(7))
     assert set(fed["mask"].flat) == {1}
 
