@@ -29,6 +29,7 @@ from symcount.dims.expr import (
     terms_of,
     total,
 )
+from symcount.dims.samples import Samples
 from symcount.errors import SizeError
 
 _FEW = 4  # among more sizes than this, most pairs have no order and long proofs do not pay
@@ -42,9 +43,12 @@ class Prover:
         self.effort = effort
         self.least = least
         self._attempts = 0
+        self._limits: dict[Atom, Number | None] = {}
 
     def nonnegative(self, size: Dim) -> bool:
         self._attempts = self.effort
+        if self.least:  # its owner may have raised one since
+            self._limits.clear()
         return self._above(size, is_whole(size))
 
     def _above(self, size: Dim, whole: bool) -> bool:
@@ -82,8 +86,9 @@ class Prover:
             return number
         limits: dict[Atom, Number] = {}
         for atom in atoms_of(size):
-            limit = self._lowest_atom(atom)
-            if limit is None:
+            if atom not in self._limits:
+                self._limits[atom] = self._lowest_atom(atom)
+            if (limit := self._limits[atom]) is None:
                 return None
             limits[atom] = limit
 
@@ -128,17 +133,30 @@ class Prover:
         return lowest is not None and lowest >= 0
 
 
+def _is_large(size: Dim) -> bool:
+    calls = (atom for atom in atoms_of(size) if isinstance(atom, Call))
+    return len(terms_of(size)) > _FEW or any(atom.depth > 1 for atom in calls)
+
+
+def _arguments(function: str, size: Dim) -> tuple[Dim, ...]:
+    atom = as_atom(size)
+    return atom.args if isinstance(atom, Call) and atom.function == function else (size,)
+
+
 def _extreme(function: str, sizes: tuple[Dim, ...]) -> Dim:
-    sign = 1 if function == "Max" else -1
     kept: list[Dim] = []
+    sizes = tuple(own for size in sizes for own in _arguments(function, size))
     prover = Prover({}, _ATTEMPTS if len(sizes) <= _FEW else 1)
-    for size in sizes:
-        atom = as_atom(size)
-        nested = atom.args if isinstance(atom, Call) and atom.function == function else (size,)
-        for new in nested:
-            if not any(prover.nonnegative(sign * (old - new)) for old in kept):
-                kept = [old for old in kept if not prover.nonnegative(sign * (new - old))]
-                kept.append(new)
+    samples = Samples() if any(map(_is_large, sizes)) else None
+
+    def replaces(one: Dim, other: Dim) -> bool:
+        larger, smaller = (one, other) if function == "Max" else (other, one)
+        is_refuted = samples is not None and samples.refutes(larger, smaller)
+        return not is_refuted and prover.nonnegative(larger - smaller)
+
+    for new in sizes:
+        if not any(replaces(old, new) for old in kept):
+            kept = [*(old for old in kept if not replaces(new, old)), new]
     return kept[0] if len(kept) == 1 else call(function, *kept, whole=all(map(is_whole, kept)))
 
 
