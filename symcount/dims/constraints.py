@@ -117,13 +117,19 @@ class Constraints(Sequence[Condition]):
         return self.allowed(name, values).step
 
     def safe_step(self, name: str, value: int) -> int | None:
-        """The least divisor of `value` whose multiples all meet the equalities and divisions."""
+        """The least divisor of `value` whose multiples all meet the equalities and divisions.
+
+        An equality with other symbols counts if it is met where they have that step too.
+        """
+        divisors = [n for n in range(1, min(value, _LARGEST_STEP) + 1) if value % n == 0]
+
+        def meets(condition: Condition, step: int) -> bool:
+            return condition.at({n: step * symbol(n) for n in condition.symbols}).is_proved()
+
         own = [c for c in self if c.symbols == {name} and c.relation in ("=", "divides")]
-        for step in range(1, min(value, _LARGEST_STEP) + 1):
-            stretched = {name: step * symbol(name)}
-            if value % step == 0 and all(c.at(stretched).is_proved() for c in own):
-                return step
-        return None
+        shared = [c for c in self if c.symbols > {name} and c.relation == "="]
+        own += (c for c in shared if any(meets(c, step) for step in divisors[-1:]))
+        return next((step for step in divisors if all(meets(c, step) for c in own)), None)
 
     def largest(self, name: str, values: Values, fits: Callable[[int], bool]) -> int:
         """The largest valid value that fits, or 0. Past one that does not fit, none may."""

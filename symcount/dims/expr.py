@@ -369,8 +369,15 @@ def _denominator(size: Expr) -> int | None:
     return math.lcm(*(factor.denominator for factor in varying.values()))
 
 
-def _is_negative(size: Expr) -> bool:
-    return all(factor < 0 for monomial, factor in size.terms.items() if monomial)
+def _falling_part(size: Expr) -> Dim:
+    """The size without its whole terms, if the symbols' terms in that are all negative; else 0."""
+    part = {
+        monomial: factor
+        for monomial, factor in size.terms.items()
+        if factor.denominator > 1 or not is_whole_monomial(monomial)
+    }
+    signs = {factor < 0 for monomial, factor in part.items() if monomial}
+    return from_terms(part) if signs == {True} else 0
 
 
 def floor(size: Dim) -> Dim:
@@ -378,8 +385,8 @@ def floor(size: Dim) -> Dim:
     if (number := as_number(size)) is not None:
         return math.floor(number)
     assert isinstance(size, Expr)
-    if _is_negative(size):
-        return -ceiling(-size)
+    if falling := _falling_part(size):
+        return size - falling - ceiling(-falling)
     whole: dict[Monomial, Number] = {
         monomial: math.floor(factor)
         for monomial, factor in size.terms.items()
@@ -405,8 +412,8 @@ def ceiling(size: Dim) -> Dim:
     if (number := as_number(size)) is not None:
         return math.ceil(number)
     assert isinstance(size, Expr)
-    if _is_negative(size):
-        return -floor(-size)
+    if falling := _falling_part(size):
+        return size - falling - floor(-falling)
     if _denominator(size) is None:
         return call("ceiling", size, whole=True)
     q = content(size).denominator

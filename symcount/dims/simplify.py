@@ -20,11 +20,13 @@ from symcount.dims.expr import (
     Symbol,
     as_number,
     atoms_of,
+    ceil_div,
     content,
     from_atom,
     from_number,
     from_terms,
     is_whole,
+    is_whole_monomial,
     lowest_powers,
     prod,
     quotient,
@@ -128,6 +130,26 @@ def _cancelled(equality: Condition) -> Condition:
     return Condition(left, "=", right) if symbols_of(left) else Condition(right, "=", left)
 
 
+def _with_each_term_once(condition: Condition) -> Condition:
+    """S + T ≥ S + 16 is T ≥ 16."""
+    left, relation, right = condition
+    if relation == "divides" or not (terms_of(left).keys() & terms_of(right).keys()) - {()}:
+        return condition
+    positive = from_terms({m: f for m, f in terms_of(left - right).items() if f > 0})
+    return Condition(positive, relation, positive - (left - right))
+
+
+def _scaled_down(inequality: Condition) -> Condition:
+    """8·⌊H·W/32⌋ ≥ 1 is ⌊H·W/32⌋ ≥ 1."""
+    left, relation, right = inequality
+    if relation != "≥" or not isinstance(right, int) or content(left).denominator > 1:
+        return inequality
+    factor = content(left).numerator
+    if factor == 1 or not is_whole(rest := ratio(left, factor)):
+        return inequality
+    return Condition(rest, "≥", ceil_div(right, factor))
+
+
 def _reduced(division: Condition) -> Iterator[Condition]:
     """In lowest terms: 8 divides 6·d is 4 divides d. A divisor that is cancelled is not zero."""
     left, _, right = division
@@ -149,6 +171,8 @@ def _reduced(division: Condition) -> Iterator[Condition]:
 def _reworded(condition: Condition) -> Iterator[Condition]:
     if condition.relation == "=":
         condition = _as_inequality(_cancelled(condition))
+    condition = _with_each_term_once(condition)
+    condition = _scaled_down(condition)
     for part in _reduced(condition) if condition.relation == "divides" else [condition]:
         if allowed := interval(part):
             # ⌊H/32⌋ = 7 says more than 224 ≤ H ≤ 255 does, and what never holds stays as it is.
@@ -182,12 +206,18 @@ def _merged(conditions: Iterable[Condition]) -> list[Condition]:
     return list(merged.values())
 
 
-def _divides_more(condition: Condition, other: Condition) -> bool:
-    """Whether 64 divides B·d follows from 64 divides d, and the like."""
-    if not condition.relation == other.relation == "divides" or other.right == 0:
+def _is_product_of(division: Condition, others: Iterable[Condition]) -> bool:
+    """Whether its quotient is made of whole ones: 64 divides B·d if 64 divides d."""
+    if division.relation != "divides" or division.left == 0:
         return False
-    above, below = condition.right * other.left, other.right * condition.left
-    return _is_positive(condition.left) and is_whole(ratio(above, below))
+    rest = ratio(division.right, division.left)
+    for left, relation, right in others:
+        smaller = quotient(rest * left, right) if relation == "divides" else None
+        if smaller is not None and is_whole(smaller) and _is_positive(division.left):
+            return True
+        if smaller is not None and all(map(is_whole_monomial, terms_of(smaller))):
+            rest = smaller
+    return False
 
 
 def _is_implied(condition: Condition, others: list[Condition]) -> bool:
@@ -205,7 +235,7 @@ def _is_implied(condition: Condition, others: list[Condition]) -> bool:
         condition.holds(fixed)
         or condition.is_proved(least)
         or (stretched and condition.at(stretched).is_proved())
-        or any(_divides_more(condition, other) for other in related)
+        or _is_product_of(condition, related)
     )
 
 

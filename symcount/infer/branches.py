@@ -1,9 +1,7 @@
-"""If. Both branches hold parameters; the one that runs costs MACs, or else the dearer one."""
-
-from __future__ import annotations
+"""If. Both branches hold parameters; MACs are of the one that runs, or the more expensive."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from symcount.dims import (
     Dim,
@@ -19,13 +17,11 @@ from symcount.dims.conditions import is_rising
 from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.infer.predicates import Test, tests_of
+from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value, indices_of, over_runs
 from symcount.ops import Outcome
 from symcount.ops.common.scalars import at_small_sizes, from_data, step_function
 from symcount.ops.sequences import ABSENT
-
-if TYPE_CHECKING:
-    from symcount.infer.interpreter import Interpreter, Scope
 
 _BRANCHES = ("then_branch", "else_branch")
 
@@ -37,13 +33,11 @@ class _Branch(NamedTuple):
     error: SizeError | None  # why it cannot run at these sizes
 
 
-def _walk(
-    interpreter: Interpreter, step: Step, scope: Scope, name: str, *, may_run: bool
-) -> _Branch:
-    region, first = Region(scope.region, step.node, int(may_run)), len(interpreter.steps)
-    with interpreter.tolerating(aside=not may_run) as errors:
-        results = interpreter.walk_nested(step.node.attrs[name], [], scope, region)
-    steps = (inner for inner in interpreter.steps[first:] if inner.outcome)
+def _interpret(state: State, step: Step, scope: Scope, name: str, *, may_run: bool) -> _Branch:
+    region, first = Region(scope.region, step.node, int(may_run)), len(state.steps)
+    with state.tolerating(aside=not may_run) as errors:
+        results = state.interpret_nested(step.node.attrs[name], [], scope, region)
+    steps = (inner for inner in state.steps[first:] if inner.outcome)
     macs = total(over_runs(s.outcome.macs, s.region, scope.region) for s in steps if s.outcome)
     return _Branch(region, results, macs, errors[0] if errors else None)
 
@@ -87,28 +81,24 @@ def _either(step: Step, name: str, results: Sequence[Value], truth: Dim | None) 
     return Tensor(shape, first.dtype, items=None if first.items is None else ())
 
 
-def _total_the_dearer(
-    interpreter: Interpreter, step: Step, then: _Branch, otherwise: _Branch
-) -> None:
-    cheaper, dearer = sorted((otherwise, then), key=lambda branch: at_small_sizes(branch.macs))
+def _count_the_more_expensive(state: State, step: Step, then: _Branch, otherwise: _Branch) -> None:
+    cheaper, costlier = sorted((otherwise, then), key=lambda branch: at_small_sizes(branch.macs))
     cheaper.region.times = 0
-    step.outcome = Outcome((), larger_of(dearer.macs, cheaper.macs) - dearer.macs)
-    if dearer.macs != 0:
-        interpreter.notes.append(
+    step.outcome = Outcome((), larger_of(costlier.macs, cheaper.macs) - costlier.macs)
+    if costlier.macs != 0:
+        state.notes.append(
             f"{step.node.name} (If) depends on data: its then branch costs {then.macs:,} MACs and "
-            f"its else branch {otherwise.macs:,}. The totals have the dearer."
+            f"its else branch {otherwise.macs:,}. The totals have the more expensive."
         )
 
 
-def if_(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
+def if_(state: State, step: Step, scope: Scope) -> list[Value]:
     tests = tests_of(step.inputs[0])
-    deciding = (
-        symbols_of(*(test.margin for test in tests or ())) & interpreter.facts.data_sizes.keys()
-    )
-    interpreter.deciding |= deciding
+    deciding = symbols_of(*(test.margin for test in tests or ())) & state.facts.data_sizes.keys()
+    state.deciding |= deciding
     truth = prod(_truth(test, scope.region) for test in tests) if tests and not deciding else None
     branches = [
-        _walk(interpreter, step, scope, name, may_run=truth != never)
+        _interpret(state, step, scope, name, may_run=truth != never)
         for never, name in enumerate(_BRANCHES)
     ]
     step.outcome = Outcome(())
@@ -121,12 +111,12 @@ def if_(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
             branch.region.times = int(branch is running[0])
         if len(possible) == 2:
             error = next(branch.error for branch in possible if branch.error)
-            interpreter.notes.append(f"One branch of {step.node.name} (If) cannot run: {error}.")
+            state.notes.append(f"One branch of {step.node.name} (If) cannot run: {error}.")
             if truth is not None:
                 taken = truth if running[0] is branches[0] else 1 - truth
                 require_at_least(taken, 1, lambda: str(error))
     elif truth is None:
-        _total_the_dearer(interpreter, step, *branches)
+        _count_the_more_expensive(state, step, *branches)
     else:
         branches[0].region.times, branches[1].region.times = truth, 1 - truth
     outputs = []

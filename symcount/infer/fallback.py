@@ -2,28 +2,36 @@
 
 from symcount.dims import data_size
 from symcount.graph import Scalar, Tensor
+from symcount.infer.queries import reachable
 from symcount.infer.trace import Step, Value
 from symcount.ops import Outcome
 from symcount.ops.common.elements import small_shape
 from symcount.ops.common.shapes import axes_in
 from symcount.ops.resampling import scaled
+from symcount.ops.traits import Contraction, Copy, Elementwise, Norm, View
 
-_SKIPS = ("Add", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
-_LONGEST_BRANCH = 1000  # nodes between the two ends of a skip connection
 _SKIP_NOTE = (
     "After an uncounted node, a branch is taken to have the shape of the skip connection "
     "that it is added to."
 )
 
 
-def recovered(step: Step, notes: list[str]) -> Outcome | None:
+def _has(step: Step | None, kind: type[View | Copy | Elementwise], variant: str) -> bool:
+    """By its rule's own trait, which needs no shapes."""
+    trait = step.rule.trait if step and step.rule else None
+    return isinstance(trait, kind) and trait[0] == variant
+
+
+def from_neighbours(step: Step, notes: list[str]) -> Outcome | None:
     """The outcome of a node that lacks the shape of an input, if its other inputs tell enough."""
     assert step.rule is not None
     tensors = step.tensors
-    if step.node.op == "Reshape" and len(tensors) == 2 and tensors[1] and tensors[1].value:
+    is_reshape = _has(step, View, "reshape") and step.rule.operands.get(1) == "shape"
+    if is_reshape and len(tensors) == 2 and tensors[1] and tensors[1].value:
         target = tuple(size for size in tensors[1].value if not isinstance(size, float))
         return None if {0, -1} & set(target) else Outcome((Tensor(target),))
-    if step.node.op not in _SKIPS or len(tensors) < 2:
+    adds_and_normalizes = isinstance(step.rule.trait, Norm) and 1 not in step.rule.roles
+    if not (_has(step, Elementwise, "add") or adds_and_normalizes) or len(tensors) < 2:
         return None
     skip, branch = step.inputs[:2] if tensors[0] else step.inputs[1::-1]
     rest_is_known = all(value is None or value.tensor for value in step.inputs[2:])
@@ -56,7 +64,7 @@ def resized_by_data(step: Step) -> Outcome | None:
 
 def _known_elements(vector: Value) -> list[Scalar | None]:
     """Exporters join fixed scales for the batch and the channels to the computed ones."""
-    is_joined = vector.producer and vector.producer.node.op == "Concat"
+    is_joined = _has(vector.producer, Copy, "concat")
     elements: list[Scalar | None] = []
     for part in vector.producer.tensors if vector.producer and is_joined else [vector.tensor]:
         if part is None or not (shape := small_shape(part.shape)):
@@ -68,10 +76,12 @@ def _known_elements(vector: Value) -> list[Scalar | None]:
 def _count_last_product(branch: Value, result: Tensor) -> None:
     """The shape of a branch tells the MACs of the linear layer that ends it."""
     producer = branch.producer
-    if producer and producer.node.op == "Add":  # of its bias
+    if producer and _has(producer, Elementwise, "add"):  # of its bias
         unshaped = [value for value in producer.inputs if value and value.tensor is None]
         producer = unshaped[0].producer if len(unshaped) == 1 else None
-    weight = producer.tensors[-1] if producer and producer.node.op == "MatMul" else None
+    is_plain = producer and len(producer.inputs) == 2 and not producer.node.attrs
+    is_matmul = is_plain and producer and isinstance(producer.trait, Contraction)
+    weight = producer.tensors[1] if producer and is_matmul else None
     if producer and weight and weight.shape[1:] == result.shape[-1:]:
         producer.outcome = Outcome((result,), result.size * weight.shape[0], weight.shape[0])
         producer.outputs[0].tensor = result
@@ -81,12 +91,5 @@ def _is_skip(skip: Value, branch: Value) -> bool:
     """Whether the branch is computed from the skip, or beside it by one fused node."""
     if skip.stored is not None or skip.tensor is None or skip.tensor.rank < 2:
         return False
-    seen, pending = {branch}, [branch]
-    while pending and len(seen) < _LONGEST_BRANCH:
-        value = pending.pop(0)
-        if value is skip or (value.producer is not None and value.producer is skip.producer):
-            return True
-        sources = value.producer.inputs if value.producer else ()
-        pending += (source for source in sources if source and source not in seen)
-        seen.update(pending)
-    return False
+    seeds = skip.producer.outputs if skip.producer else [skip]
+    return branch in reachable(seeds, lambda v: (out for s in v.consumers for out in s.outputs))

@@ -1,14 +1,11 @@
-"""Walking the body of a Loop or a Scan.
+"""Interpreting the body of a Loop or a Scan.
 
-A body is walked once, with the number of the run as a symbol. If what it carries turns out to
-grow by equal steps, it is walked again with that growth. Only a loop whose shapes change in any
-other way is followed run by run.
+A body is interpreted once, with the number of the run as a symbol. If what it carries turns out to
+grow by equal steps, it is interpreted again with that growth. Only a loop whose shapes change in
+any other way is followed run by run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from symcount.dims import Dim, substitute, symbols_of
 from symcount.dims.sums import index_symbol
@@ -16,13 +13,11 @@ from symcount.errors import SizeError
 from symcount.graph import Graph, Tensor
 from symcount.infer.loop_carried import Carried, Wiring
 from symcount.infer.predicates import scalar
+from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value, indices_of
 from symcount.ops import Outcome, UndeterminedError
 from symcount.ops.common.scalars import from_data
 from symcount.ops.common.shapes import axis_in
-
-if TYPE_CHECKING:
-    from symcount.infer.interpreter import Interpreter, Scope
 
 MAX_FOLLOWED_RUNS = 1000
 # A body's inputs, from the number of the run and the carried values.
@@ -40,18 +35,13 @@ def stacked(tensor: Tensor | None, runs: Dim, axis: int = 0) -> Tensor | None:
 class Iteration:
     def __init__(
         self,
-        interpreter: Interpreter,
+        state: State,
         step: Step,
         scope: Scope,
         firsts: Sequence[Value | None],
         arguments: Arguments,
     ) -> None:
-        self.interpreter, self.step, self.scope, self.arguments = (
-            interpreter,
-            step,
-            scope,
-            arguments,
-        )
+        self.state, self.step, self.scope, self.arguments = state, step, scope, arguments
         self.body: Graph = step.node.attrs["body"]
         self.index = f"run{len(indices_of(scope.region)) + 1}"
         self.region = Region(scope.region, step.node, 1, index=self.index)
@@ -79,9 +69,9 @@ class Iteration:
         step.outcome = Outcome(())
         return outputs
 
-    def _walk(self, run: Dim, region: Region, carried: list[Value]) -> list[Value]:
+    def _interpret(self, run: Dim, region: Region, carried: list[Value]) -> list[Value]:
         given = self.arguments(run, region, carried)
-        return self.interpreter.walk_nested(self.body, given, self.scope, region)
+        return self.state.interpret_nested(self.body, given, self.scope, region)
 
     def _handed_on(self, results: list[Value]) -> list[Value]:
         return results[self.has_condition :][: len(self.carried)]
@@ -91,32 +81,30 @@ class Iteration:
         return tensor and tensor._replace(shape=tuple(substitute(n, first) for n in tensor.shape))
 
     def _one_run(self, count: Count) -> list[Value]:
-        """Walk the body at any run. If its sizes need a limit on the run, learn that first."""
-        interpreter, run = self.interpreter, index_symbol(self.index)
-        undo, first = interpreter.checkpoint(self.index), len(interpreter.steps)
+        """Interpret the body at any run. If its sizes need a limit on the run, learn that first."""
+        state, run = self.state, index_symbol(self.index)
+        undo, first = state.checkpoint(self.index), len(state.steps)
         entering = [one.value(one.name, run, self.region, self.step) for one in self.carried]
         for value in entering:
-            interpreter.name_elements(value)
-        results = self._walk(run, self.region, entering)
+            state.name_elements(value)
+        results = self._interpret(run, self.region, entering)
         self.region.times = count(results)
-        made = (value.tensor for step in interpreter.steps[first:] for value in step.outputs)
+        made = (value.tensor for step in state.steps[first:] for value in step.outputs)
         last = self.region.times - 1
-        if from_data(last) or interpreter.facts.highest.get(self.index) == last:
+        if from_data(last) or state.facts.highest.get(self.index) == last:
             return results
         if not any(tensor and self.index in symbols_of(*tensor.shape) for tensor in made):
             return results
         undo()
-        interpreter.facts.highest[self.index] = last
+        state.facts.highest[self.index] = last
         return self._one_run(lambda _: last + 1)
 
     def _attempt(self, count: Count) -> list[Value] | None:
         """The results of any one run, if they are what the next was taken to get."""
-        run, undo = index_symbol(self.index), self.interpreter.checkpoint(self.index)
+        run, undo = index_symbol(self.index), self.state.checkpoint(self.index)
         results = self._one_run(count)
         pairs = zip(self.carried, self._handed_on(results), strict=True)
-        changed = [
-            (one, v) for one, v in pairs if not one.holds(self.interpreter.agree, v.tensor, run)
-        ]
+        changed = [(one, v) for one, v in pairs if not one.holds(self.state.agree, v.tensor, run)]
         if not changed:
             return results
         undo()
@@ -125,7 +113,7 @@ class Iteration:
         return None
 
     def _any_run(self, most: Dim | None, count: Count) -> list[Value] | None:
-        highest, undo = self.interpreter.facts.highest, self.interpreter.checkpoint(self.index)
+        highest, undo = self.state.facts.highest, self.state.checkpoint(self.index)
         if most is not None:
             highest[self.index] = most - 1
         try:
@@ -142,7 +130,7 @@ class Iteration:
         """The last results and the number of runs."""
         carried = [one.at_start(self.step) for one in self.carried]
         for run in range(MAX_FOLLOWED_RUNS):
-            results = self._walk(run, Region(self.scope.region, self.step.node, 1), carried)
+            results = self._interpret(run, Region(self.scope.region, self.step.node, 1), carried)
             carried = self._handed_on(results)
             again = scalar(results[0]) if self.has_condition else 1
             if again == 0 or (again == 1 and run + 1 == most):

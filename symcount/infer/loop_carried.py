@@ -10,21 +10,23 @@ from symcount.ops.sequences import any_item, uniform
 
 
 class Wiring:
-    """What can be told of a body before it is walked."""
+    """What can be told of a body before it is interpreted."""
 
     def __init__(self, body: Graph, outer: Mapping[str, Value]) -> None:
         self.body = body
         self.outer = outer
-        self.makers: dict[str, Node] = {name: node for node in body.nodes for name in node.outputs}
+        self.producers: dict[str, Node] = {
+            name: node for node in body.nodes for name in node.outputs
+        }
 
     def original(self, name: str) -> str:
-        while (node := self.makers.get(name)) and node.op == "Identity" and node.inputs:
+        while (node := self.producers.get(name)) and node.op == "Identity" and node.inputs:
             name = node.inputs[0]
         return name
 
     def increment(self, entering: str, leaving: str) -> Dim | None:
         """The constant that each run adds to a counter."""
-        node = self.makers.get(self.original(leaving))
+        node = self.producers.get(self.original(leaving))
         if node is None or node.op not in ("Add", "Sub") or len(node.inputs) != 2:
             return None
         left, right = map(self.original, node.inputs)
@@ -36,7 +38,7 @@ class Wiring:
     def _constant(self, name: str) -> Dim | None:
         if name in self.body.stored:
             return scalar(Value(name, self.body.stored[name].tensor, None))
-        is_inner = name in self.makers or name in self.body.inputs
+        is_inner = name in self.producers or name in self.body.inputs
         return None if is_inner else scalar(self.outer[name])
 
 

@@ -1,9 +1,6 @@
 """Loop, and how often it runs: by its trip count, by a test of its counter, or as the data says."""
 
-from __future__ import annotations
-
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from symcount.dims import (
     Dim,
@@ -18,11 +15,9 @@ from symcount.dims.substitution import coefficients
 from symcount.graph import Tensor
 from symcount.infer.loop_body import Iteration
 from symcount.infer.predicates import Test, scalar, tests_of
+from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value
 from symcount.ops.common.scalars import HUGE
-
-if TYPE_CHECKING:
-    from symcount.infer.interpreter import Interpreter, Scope
 
 _TRUE = Tensor((), "bool", (1,))
 
@@ -42,13 +37,13 @@ def _runs_allowed(test: Test, index: str) -> Dim | None:
     return 1 if start == 0 or proves_at_least(0, start) else None
 
 
-def _trip_count(walk: Iteration, most: Dim | None, again: Value) -> Dim:
-    step = walk.step
+def _trip_count(iteration: Iteration, most: Dim | None, again: Value) -> Dim:
+    step = iteration.step
     starts = tests_of(step.inputs[1]) if step.inputs[1] else []
     if starts and any(proves_at_least(0, t.margin) for t in starts if t.holds == "positive"):
         return 0
     tests = tests_of(again)
-    limits = [_runs_allowed(test, walk.index) for test in tests or ()]
+    limits = [_runs_allowed(test, iteration.index) for test in tests or ()]
     known = [limit for limit in (most, *limits) if limit is not None and limit != HUGE]
     if starts is None or tests is None or None in limits or not known:
         at_most = "" if most is None else f", at most {most}"
@@ -59,7 +54,7 @@ def _trip_count(walk: Iteration, most: Dim | None, again: Value) -> Dim:
     return reduce(smaller_of, known)
 
 
-def loop(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
+def loop(state: State, step: Step, scope: Scope) -> list[Value]:
     step.inputs += [None] * (2 - len(step.inputs))
     counter, condition, *_ = step.node.attrs["body"].inputs
     most = scalar(step.inputs[0])
@@ -71,5 +66,5 @@ def loop(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
         number = Value(counter, Tensor((), "int64", (run,)), region, step)
         return [number, Value(condition, _TRUE, region, step), *carried]
 
-    walk = Iteration(interpreter, step, scope, step.inputs[2:], arguments)
-    return walk.outputs(most, lambda results: _trip_count(walk, most, results[0]))
+    iteration = Iteration(state, step, scope, step.inputs[2:], arguments)
+    return iteration.outputs(most, lambda results: _trip_count(iteration, most, results[0]))

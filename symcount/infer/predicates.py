@@ -3,8 +3,10 @@
 from typing import Literal, NamedTuple
 
 from symcount.dims import Dim, is_whole
+from symcount.infer.queries import function_of
 from symcount.infer.trace import Step, Value
 from symcount.ops.common.scalars import as_dim
+from symcount.ops.traits import Convert, View
 
 
 class Test(NamedTuple):
@@ -37,23 +39,24 @@ def tests_of(condition: Value | None, depth: int = 16) -> list[Test] | None:
 
 
 def _tests_at(producer: Step, depth: int) -> list[Test] | None:
-    op, first = producer.node.op, producer.inputs[0] if producer.inputs else None
-    if op in ("Identity", "Squeeze", "Unsqueeze", "Reshape", "Cast"):
-        return tests_of(first, depth - 1)
-    if op == "Not":
+    op, first = function_of(producer), producer.inputs[0] if producer.inputs else None
+    match producer.trait:
+        case View("identity" | "reshape") | Convert("cast"):
+            return tests_of(first, depth - 1)
+    if op == "not":
         inner = tests_of(first, depth - 1)
         return [inner[0].negated()] if inner and len(inner) == 1 else None
-    if op == "And":
+    if op == "and":
         left, right = (tests_of(value, depth // 2) for value in producer.inputs)
         return left + right if left and right else None
     sides = [side for side in map(scalar, producer.inputs) if side is not None]
     if len(sides) != 2 or not is_whole(lead := sides[0] - sides[1]):
         return None
     comparisons = {
-        "Greater": Test(lead),
-        "GreaterOrEqual": Test(lead + 1),
-        "Less": Test(-lead),
-        "LessOrEqual": Test(1 - lead),
-        "Equal": Test(lead, "zero"),
+        "greater": Test(lead),
+        "greaterorequal": Test(lead + 1),
+        "less": Test(-lead),
+        "lessorequal": Test(1 - lead),
+        "equal": Test(lead, "zero"),
     }
     return [comparisons[op]] if op in comparisons else None

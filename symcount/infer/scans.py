@@ -1,21 +1,16 @@
 """Scan and SequenceMap: loops over the slices of tensors, or the items of sequences."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from symcount.dims import Dim, data_size, require_equal
 from symcount.graph import Tensor
 from symcount.infer.loop_body import Iteration, stacked
+from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value
 from symcount.ops import Outcome
 from symcount.ops.common.shapes import axis_in
 from symcount.ops.sequences import any_item, listed, uniform
-
-if TYPE_CHECKING:
-    from symcount.infer.interpreter import Interpreter, Scope
 
 
 def _sliced(tensor: Tensor | None, axis: int) -> Tensor | None:
@@ -31,7 +26,7 @@ def _length(sizes: Sequence[Dim], step: Step) -> Dim:
     return reduce(lambda a, b: require_equal(a, b, "the lengths of what is scanned"), sizes)
 
 
-def _scan(interpreter: Interpreter, step: Step, scope: Scope, given: list[Value]) -> list[Value]:
+def _scan(state: State, step: Step, scope: Scope, given: list[Value]) -> list[Value]:
     attrs = step.node.attrs
     states = len(given) - attrs["num_scan_inputs"]
     axes = attrs.get("scan_input_axes") or [0] * len(given[states:])
@@ -44,22 +39,22 @@ def _scan(interpreter: Interpreter, step: Step, scope: Scope, given: list[Value]
         )
         return [*carried, *slices]
 
-    walk = Iteration(interpreter, step, scope, given[:states], arguments)
-    return walk.outputs(length, lambda results: length, attrs.get("scan_output_axes", ()))
+    iteration = Iteration(state, step, scope, given[:states], arguments)
+    return iteration.outputs(length, lambda results: length, attrs.get("scan_output_axes", ()))
 
 
-def scan(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
+def scan(state: State, step: Step, scope: Scope) -> list[Value]:
     given = [value for value in step.inputs[step.node.opset < 9 :] if value]
     if step.node.opset >= 9:
-        return _scan(interpreter, step, scope, given)
+        return _scan(state, step, scope, given)
     batch = _length([value.tensor.shape[0] for value in given if value.tensor], step)
     each = scope.within(Region(scope.region, step.node, batch))  # opset 8 scans a batch
     examples = [Value(v.name, _sliced(v.tensor, 0), each.region, step, sources=[v]) for v in given]
-    outputs = _scan(interpreter, step, each, examples)
+    outputs = _scan(state, step, each, examples)
     return [Value(v.name, stacked(v.tensor, batch), scope.region, step) for v in outputs]
 
 
-def sequence_map(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
+def sequence_map(state: State, step: Step, scope: Scope) -> list[Value]:
     given = [value for value in step.inputs if value]
     sequences = [v.tensor for v in given if v.tensor and v.tensor.items is not None]
     length = _length([sequence.shape[0] for sequence in sequences], step)
@@ -68,7 +63,7 @@ def sequence_map(interpreter: Interpreter, step: Step, scope: Scope) -> list[Val
     def results(position: int | None) -> list[Value]:
         region = Region(scope.region, step.node, length if position is None else 1)
         items = [Value(v.name, _item(v.tensor, position), region, step, sources=[v]) for v in given]
-        return interpreter.walk_nested(body, items, scope, region)
+        return state.interpret_nested(body, items, scope, region)
 
     is_ragged = any(len({item.shape for item in s.items or ()}) > 1 for s in sequences)
     made: list[Tensor | None]

@@ -1,4 +1,4 @@
-"""The record of one walk over a graph: every tensor, and every node with what it read and cost."""
+"""What the interpreter records: every tensor, and every node with what it read and cost."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from symcount.ops.traits import Trait
 class Region:
     """A nested graph, and how often it runs each time that the graph around it does.
 
-    A Loop or an If learns `times` from its body, and so sets it once that has been walked.
+    A Loop or an If learns `times` from its body, and so sets it once that has been interpreted.
     """
 
     __slots__ = ("counter", "index", "node", "parent", "period", "phase", "times")
@@ -144,12 +144,12 @@ def held_values(step: Step, rule: Rule) -> Iterator[tuple[str, Value]]:
 
 
 class Trace(NamedTuple):
-    """A body is walked once however often it runs; its steps come before its node's own."""
+    """A body is interpreted once however often it runs; its steps come before its node's own."""
 
     steps: list[Step]
     inputs: Mapping[str, Value]
     outputs: Mapping[str, Value]
     stored: list[Value]
     facts: Facts
-    notes: Sequence[str] = ()  # what the walk had to take for granted
+    notes: Sequence[str] = ()  # what the interpreter had to take for granted
     deciding: frozenset[str] = frozenset()  # values from data that would choose a branch

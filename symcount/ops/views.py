@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from symcount.dims import Dim, divide_exactly, prod, proves_equal, require_at_least, require_equal
+from symcount.dims import (
+    Dim,
+    divide_exactly,
+    prod,
+    proves_at_least,
+    proves_equal,
+    quotient,
+    require_at_least,
+    require_equal,
+)
+from symcount.dims.expr import terms_of
 from symcount.errors import SizeError
 from symcount.graph import Shape, Tensor, show_shape
 from symcount.graph.roles import Role
@@ -37,12 +47,18 @@ def _without_shared(left: Sequence[Dim], right: Sequence[Dim]) -> tuple[Dim, Dim
     return prod(only_left), prod(rest)
 
 
+def _is_factor(size: Dim, x: Tensor) -> bool:
+    """Whether a sum is made of the input's own sizes, and so is not negative."""
+    return len(terms_of(size)) > 1 and quotient(x.size, size) is not None
+
+
 @rule("Reshape", operands={1: "shape"}, trait=View())
 def reshape(x: Tensor, *, shape: Shape, allowzero: int = 0) -> Tensor:
     sizes = [x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(shape)]
     if sizes.count(-1) > 1 or any(isinstance(n, int) and n < -1 for n in sizes):
         raise SizeError(f"{show_shape(shape)} is not a valid target shape")
-    require_sizes((size for size in sizes if size != -1), "a size in the target shape")
+    doubtful = (n for n in sizes if n != -1 and not proves_at_least(n, 0))
+    require_sizes((n for n in doubtful if not _is_factor(n, x)), "a size in the target shape")
     have, wanted = _without_shared(x.shape, [size for size in sizes if size != -1])
     try:
         if -1 in sizes:

@@ -18,7 +18,7 @@ from symcount.metrics.registry import METRICS, Meter
 from symcount.planning.results import Change, Difference
 
 
-class _Entry(NamedTuple):
+class _Layer(NamedTuple):
     position: int
     name: str
     op: str
@@ -29,7 +29,7 @@ class _Entry(NamedTuple):
 
 # From the surest sign that two layers are the same one to the weakest. An exporter numbers its
 # nodes, so one new node changes the names of all after it.
-_LIKENESSES: Sequence[Callable[[_Entry], Hashable]] = (
+_LIKENESSES: Sequence[Callable[[_Layer], Hashable]] = (
     lambda entry: (entry.name, entry.op, entry.sizes),
     lambda entry: (entry.scope or id(entry), entry.op, entry.sizes),
     lambda entry: (entry.scope or id(entry), entry.op),
@@ -39,17 +39,17 @@ _LIKENESSES: Sequence[Callable[[_Entry], Hashable]] = (
 )
 
 
-def _entries(meter: Meter, metrics: Sequence[str]) -> list[_Entry]:
+def _entries(meter: Meter, metrics: Sequence[str]) -> list[_Layer]:
     columns: list[dict[Step, Dim]] = [{} for _ in metrics]
     for metric, column in zip(metrics, columns, strict=True):
         for layer, size in meter.shares(metric):
             if layer is not None:
                 column[layer.step] = column.get(layer.step, 0) + size
 
-    def entry(position: int, layer: Layer) -> _Entry:
+    def entry(position: int, layer: Layer) -> _Layer:
         sizes = tuple(column.get(layer.step, 0) for column in columns)
         node, is_learned = layer.step.node, bool(layer.parameters)
-        return _Entry(position, layer_name(layer), node.op, node.scope, sizes, is_learned)
+        return _Layer(position, layer_name(layer), node.op, node.scope, sizes, is_learned)
 
     return [
         entry(position, layer)
@@ -58,17 +58,17 @@ def _entries(meter: Meter, metrics: Sequence[str]) -> list[_Entry]:
     ]
 
 
-def _paired(old: list[_Entry], new: list[_Entry]) -> Iterator[tuple[_Entry | None, _Entry | None]]:
+def _paired(old: list[_Layer], new: list[_Layer]) -> Iterator[tuple[_Layer | None, _Layer | None]]:
     """Each layer with its match, if it has one. Hashing keeps the time linear."""
     for likeness in _LIKENESSES:
-        waiting: dict[Hashable, deque[_Entry]] = {}
+        waiting: dict[Hashable, deque[_Layer]] = {}
         for entry in old:
             waiting.setdefault(likeness(entry), deque()).append(entry)
         matched, unmatched = set(), []
         for entry in new:
-            if twins := waiting.get(likeness(entry)):
-                matched.add(twins[0].position)
-                yield twins.popleft(), entry
+            if matches := waiting.get(likeness(entry)):
+                matched.add(matches[0].position)
+                yield matches.popleft(), entry
             else:
                 unmatched.append(entry)
         old, new = [entry for entry in old if entry.position not in matched], unmatched
@@ -76,8 +76,8 @@ def _paired(old: list[_Entry], new: list[_Entry]) -> Iterator[tuple[_Entry | Non
     yield from ((None, entry) for entry in new)
 
 
-def _change(old: _Entry | None, new: _Entry | None, metrics: Sequence[str]) -> Change:
-    def sizes(entry: _Entry | None) -> dict[str, Dim]:
+def _change(old: _Layer | None, new: _Layer | None, metrics: Sequence[str]) -> Change:
+    def sizes(entry: _Layer | None) -> dict[str, Dim]:
         return dict(zip(metrics, entry.sizes, strict=True)) if entry else dict.fromkeys(metrics, 0)
 
     present = [entry for entry in (old, new) if entry]

@@ -20,6 +20,7 @@ from symcount.metrics.footprint import Plan
 from symcount.metrics.kv_cache import cache_notes, cache_tensors
 from symcount.metrics.registry import Meter
 from symcount.metrics.workload import Flow
+from symcount.ops.traits import Convolution, Norm
 from symcount.planning.devices import Device, device_named
 from symcount.planning.quantities import quantity
 from symcount.planning.results import Memory, Roofline
@@ -105,9 +106,9 @@ def _choices(flow: Flow, plan: Plan, training: bool) -> Iterator[str]:
 def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim]) -> Iterator[str]:
     flow = meter.flow
     yield f"With {', '.join(_choices(flow, plan, training))}."
-    ops = {step.node.op for step in flow.steps}
+    kinds = {type(trait) for step in flow.steps for trait in step.traits}
     is_export = bool(meter.ledger.network.producer)
-    if training and is_export and "Conv" in ops and not any("Normalization" in op for op in ops):
+    if training and is_export and Convolution in kinds and Norm not in kinds:
         yield (
             "This file has no batch norm. If the exporter folded it away, training the original "
             "keeps up to twice these activations."

@@ -105,7 +105,7 @@ def test_a_branch_that_does_not_run_may_not_fit_its_input():
     check(model(f"{LENGTH} single = Equal(n, one) y = If(single) {choice}"), x=(3, 4))
 
 
-def test_an_if_on_data_reports_both_branches_and_totals_the_dearer():
+def test_an_if_on_data_reports_both_branches_and_totals_the_more_expensive():
     choice = branches("t = MatMul(x, w)", "p = MatMul(x, v) e = MatMul(p, v)")
     loaded = symcount.load(model(f"y = If(fast) {choice}", "float[5, 4] x, bool fast"))
     ledger = loaded.count()

@@ -241,7 +241,7 @@ def test_a_table_of_positions_limits_the_sequence():
     check(model, x=(1, 10))
     with pytest.raises(Exception, match="out of data bounds"):
         runtime_shapes(model, x=(1, 11))
-    with pytest.raises(symcount.SymcountError, match=r"12 positions, not 13.*S ≤ 10"):
+    with pytest.raises(symcount.SymcountError, match=r"out of range for 12 elements.*S ≤ 10"):
         count(model, x=(1, 11))
 
 

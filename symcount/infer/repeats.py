@@ -1,22 +1,12 @@
-"""Nodes that hold graphs. Each walks its body once, in a region that says how often it runs."""
-
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+"""Repeat. Each body is interpreted once, with the number of its block as a symbol."""
 
 from symcount.dims import Dim, require_at_least
 from symcount.dims.sums import index_symbol
 from symcount.graph import Repeat, Shape, Tensor
-from symcount.infer.branches import if_
-from symcount.infer.loops import loop
-from symcount.infer.scans import scan, sequence_map
+from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value
 from symcount.ops import Outcome
 from symcount.ops.common.shapes import require_shape
-
-if TYPE_CHECKING:
-    from symcount.infer.interpreter import Interpreter, Scope
 
 
 def _grown(tensor: Tensor | None, growth: Shape, blocks: Dim) -> Tensor | None:
@@ -27,7 +17,7 @@ def _grown(tensor: Tensor | None, growth: Shape, blocks: Dim) -> Tensor | None:
     return Tensor(shape, tensor.dtype)
 
 
-def repeat(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
+def repeat(state: State, step: Step, scope: Scope) -> list[Value]:
     blocks: Repeat = step.node.attrs["repeat"]
     require_at_least(blocks.times, 0, lambda: "the depth is too small; raise it")
     index = index_symbol(blocks.counter)
@@ -40,7 +30,7 @@ def repeat(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
             Value(name, _grown(tensor, growth, index), region, step)
             for name, (tensor, growth) in zip(body.inputs, entering, strict=True)
         ]
-        results = interpreter.walk_nested(body, carried, scope, region)
+        results = state.interpret_nested(body, carried, scope, region)
         for result, (tensor, growth) in zip(results, entering, strict=False):
             if wanted := _grown(tensor, growth, index + 1):
                 require_shape(result.tensor, wanted.shape, "a block's input and output sizes")
@@ -50,12 +40,3 @@ def repeat(interpreter: Interpreter, step: Step, scope: Scope) -> list[Value]:
     final += (value.tensor for value in leaving)
     names = step.node.outputs
     return [Value(name, t, scope.region, step) for name, t in zip(names, final, strict=True)]
-
-
-CONTROL_FLOW: Mapping[tuple[str, str], Callable[[Interpreter, Step, Scope], list[Value]]] = {
-    ("symcount", "Repeat"): repeat,
-    ("", "If"): if_,
-    ("", "Loop"): loop,
-    ("", "Scan"): scan,
-    ("", "SequenceMap"): sequence_map,
-}

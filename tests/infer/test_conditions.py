@@ -1,0 +1,48 @@
+"""What a formula needs of its sizes, against where ONNX Runtime runs."""
+
+import json
+
+import pytest
+
+from tests.graphs import Builder, runtime_shapes
+
+
+def formula(command, saved, model):
+    record = json.loads(command("formula", saved(model), "--format", "json").out)
+    return record, [condition["text"] for condition in record["conditions"]]
+
+
+@pytest.mark.parametrize("is_fixed_first", [True, False])
+def test_an_open_axis_that_must_be_1_is_squeezed_and_broadcast(command, saved, is_fixed_first):
+    net = Builder()
+    x = net.input("x", "batch", 6)
+
+    def needs_one_row():
+        return net.Concat(x, net.weight(1, 2), axis=1)
+
+    outputs = [needs_one_row()] if is_fixed_first else []
+    outputs += net.Squeeze(x), net.Add(x, net.weight(5, 6)), needs_one_row()
+    model = net.model(*outputs)
+    record, conditions = formula(command, saved, model)
+    assert conditions == ["B = 1"]
+    for name, shape in runtime_shapes(model, x=(1, 6)).items():
+        assert [1 if size == "B" else size for size in record["outputs"][name]] == list(shape)
+
+
+def test_a_mask_read_at_flat_indices_must_cover_the_sequence(command, saved):
+    net = Builder()
+    ids, mask = net.input("x", "batch", "seq"), net.input("mask", "batch", "total")
+    batch, length = (net.Gather(net.Shape(ids), axis) for axis in (0, 1))
+    starts = net.Mul(net.Unsqueeze(net.Range(0, batch, 1), [1]), net.Gather(net.Shape(mask), 1))
+    model = net.model(net.Gather(net.Reshape(mask, [-1]), net.Add(starts, net.Range(0, length, 1))))
+    assert formula(command, saved, model)[1] == ["total ≥ S"]
+    runtime_shapes(model, x=(2, 5), mask=(2, 5))
+    with pytest.raises(Exception, match="out of data bounds"):
+        runtime_shapes(model, x=(2, 5), mask=(2, 4))
+
+
+def test_a_float32_scale_that_misses_a_whole_product_is_a_condition(command, saved):
+    net = Builder()
+    model = net.model(net.Resize(net.input("x", 1, 1, "H", "W"), "", [1.0, 1.0, 1.3, 0.7]))
+    assert list(runtime_shapes(model, x=(1, 1, 90, 90)).values()) == [(1, 1, 116, 63)]
+    assert formula(command, saved, model)[1] == ["10 does not divide H"]
