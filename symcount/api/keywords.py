@@ -42,7 +42,8 @@ def _conforms(value: object, hint: object) -> bool:
     if isinstance(value, Mapping):
         return kind is object or (
             kind is Mapping
-            and all(conforms(k, parts[0]) and conforms(v, parts[1]) for k, v in value.items())
+            and all(isinstance(key, str | Symbolic) for key in value)
+            and all(conforms(item, parts[1]) for item in value.values())
         )
     if isinstance(value, list | tuple | bytes) and kind in (Sequence, Iterable):
         return not isinstance(value, bytes) and all(conforms(item, parts[0]) for item in value)
@@ -68,6 +69,12 @@ def checked(option: Option, value: object) -> object:
     if hint == Names:
         return as_names(cast("Names", value))
     return operator.index(cast("int", value)) if hint is int else value
+
+
+def as_text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(name, value, "a string")
+    return value
 
 
 def as_names(names: Names) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from symcount.api import options as groups
 from symcount.api import results
 from symcount.api.keywords import as_settings, checked, conforms, pick, wrong_type
 from symcount.api.options import File, Grid, Keyword, Names, Size, options_of
-from symcount.api.results import Options, meter_of, metric_list, naming_keywords, public
+from symcount.api.results import Options, known_metrics, meter_of, naming_keywords, public
 from symcount.errors import SymcountError, unknown_name
 from symcount.files import guarding_inputs, new_file, note_input, require_free
 from symcount.readers import read
@@ -175,9 +175,8 @@ class Model:
         """
         with self._asking(given, groups.CountOptions, *_METRICS, sizes=sizes) as (model, options):
             count = results.Count(model.ledger(), options)
-            if pick(groups.RunOptions, options):
-                _ = count._meter  # now, so that a misspelt option is refused here
-            _ = count._sizes
+            if "metrics" in options or pick(groups.RunOptions, options):
+                known_metrics((), options, count._meter)
             return count
 
     def formula(
@@ -196,9 +195,9 @@ class Model:
         with self._asking(given, groups.FormulaOptions, *_METRICS) as (model, options):
             ledger = model.symbolic_ledger()
             formulas = Formulas(ledger, options.get("form", "exact"))
-            names, run = metric_list((), options), pick(groups.RunOptions, options)
-            if names or run:
+            if any((options.get("metrics"), pick(groups.RunOptions, options))):
                 meter = meter_of(ledger, options)
+                names = known_metrics((), options, meter)
                 formulas.formulas |= {name: meter.formula(name, formulas) for name in names}
                 ledger.notes = list(dict.fromkeys([*ledger.notes, *meter.notes]))
             return results.Formulas(formulas, options)
@@ -240,9 +239,10 @@ class Model:
 
         given["metrics"] = metrics
         with self._asking(given, groups.ScaleOptions, *_METRICS) as (model, options):
-            names = metric_list(("params", "macs", "activations"), options)
+            meter = meter_of(model.symbolic_ledger(), options)
+            names = known_metrics(("params", "macs", "activations"), options, meter)
             point = model.operating_point(as_settings(options.get("at", {})))
-            return results.Law(law(meter_of(model.symbolic_ledger(), options), names, point))
+            return results.Law(law(meter, names, point), options)
 
     def sweep(self, grid: Grid, metrics: Names = (), **given: Keyword) -> results.Sweep:
         """Metrics at every point of a grid. Options: `RunOptions`.
@@ -255,11 +255,12 @@ class Model:
 
         given |= {"sweep": grid, "metrics": metrics}
         with self._asking(given, groups.SweepOptions, *_METRICS) as (model, options):
-            names = metric_list(("params", "macs"), options)
-            if not (values := grid_of(options.get("sweep", ()))):
+            if not (values := grid_of(options.pop("sweep", ()))):
                 raise SymcountError("the grid is empty; give one, as in d=64:1024:64")
             axes = {name: axis for name, axis in axes_of(model, values).items() if axis}
-            return results.Sweep(sweep(meter_of(model.ledger_open_in(axes), options), axes, names))
+            meter = meter_of(model.ledger_open_in(axes), options)
+            names = known_metrics(("params", "macs"), options, meter)
+            return results.Sweep(sweep(meter, axes, names), options)
 
     def solve(self, unknowns: Grid, targets: Names = (), **given: Keyword) -> results.Solved:
         """The architectures that meet the targets and come nearest to the first.
@@ -277,15 +278,16 @@ class Model:
         given |= {"unknowns": unknowns, "targets": targets}
         own = (groups.SolveOptions, groups.BudgetOptions)
         with self._asking(given, *own, *_METRICS) as (model, options):
-            names, optimum = metric_list(("params", "macs"), options), _optimum(options)
-            if not (axes := axes_of(model, named_values(options.get("unknowns", ())))):
+            optimum = _optimum(options)
+            if not (axes := axes_of(model, named_values(options.pop("unknowns", ())))):
                 symbols = ", ".join(model.lifted().symbols)
                 raise SymcountError(f"name the unknowns with --for, among {symbols}")
             meter = meter_of(model.ledger_open_in(axes), options)
+            names = known_metrics(("params", "macs"), options, meter)
             budgets = list(options.get("targets", ()))
             solved = solve(meter, axes, budgets, optimum, names, options.get("top", 5))
             notes = [*_search_notes(model, meter.ledger.symbols, axes, options), *solved.notes]
-            return results.Solved(solved._replace(notes=notes))
+            return results.Solved(solved._replace(notes=notes), options)
 
     def memory(self, device: str | None = None, **given: Keyword) -> results.Memory:
         """The bytes on one device. Unless `train` says otherwise, an option of training implies it.
@@ -326,7 +328,6 @@ class Model:
             (first, options), (second, _) = (
                 model._chosen(given, _METRICS) for model in (self, load(other))
             )
-            names = metric_list(("params", "weights", "macs"), options)
             before, after = with_own_settings([first, second])
             models = before.with_inputs_of(after), after.with_inputs_of(before)
             ledgers = [model.ledger() for model in models]
@@ -334,8 +335,9 @@ class Model:
                 # A block cannot be paired with a whole stage.
                 ledgers = [model.lifted_ledger() for model in models]
             ledgers += (model.symbolic_ledger() for model in (before, after))
-            a, b, symbolic_a, symbolic_b = (meter_of(ledger, options) for ledger in ledgers)
-            return results.Difference(difference((a, b), (symbolic_a, symbolic_b), names))
+            a, b, symbolic_a, symbolic_b = meters = [meter_of(own, options) for own in ledgers]
+            names = known_metrics(("params", "weights", "macs"), options, *meters)
+            return results.Difference(difference((a, b), (symbolic_a, symbolic_b), names), options)
 
     def initializers(self, init: str = "auto", **given: Keyword) -> list[results.Initializer]:
         """Each weight's scheme, fan-in, fan-out and deviation, as `build` would draw it.

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TextIO, TypeVar, cast, overload
 
 from symcount import dims
-from symcount.api.keywords import as_settings, checked, pick, wrong_type
+from symcount.api.keywords import as_settings, as_text, checked, pick, wrong_type
 from symcount.api.options import (
     CountOptions,
     FormulaOptions,
@@ -81,8 +81,15 @@ def meter_of(ledger: ledgers.Ledger, options: Options) -> Meter:
     return Meter(ledger, Setup(**pick(RunOptions, options)))
 
 
+def known_metrics(usual: Sequence[str], options: dict[str, Any], *meters: Meter) -> list[str]:
+    """Those of `metric_list` that can be determined. The others are recorded in `options`."""
+    names = metric_list(usual, options)
+    options["unknown"] = {n: why for meter in meters for n in names if (why := meter.unknown(n))}
+    return [name for name in names if name not in options["unknown"]]
+
+
 class Condition(NamedTuple):
-    """What the sizes must meet for a formula to hold. `sympy.sympify` makes it a relation."""
+    """What the sizes must meet for a formula to hold."""
 
     left: Amount
     relation: str  # "=", "≥", "≤" or "divides"
@@ -92,7 +99,9 @@ class Condition(NamedTuple):
     def __str__(self) -> str:
         return self.text
 
-    def _sympy_(self) -> sympy.Basic:
+    @property
+    def expression(self) -> sympy.Basic:
+        """As a SymPy relation."""
         import sympy
 
         if self.relation == "divides":
@@ -182,7 +191,7 @@ class Answer(Generic[_Data]):
     _shown_with: tuple[type, ...] = ()  # the options that its view takes
 
     def __init__(self, data: _Data, options: Options | None = None) -> None:
-        vars(self).update(_data=data, _options=options or {})
+        vars(self).update(_data=data, _options={} if options is None else options)
 
     def __setattr__(self, name: str, value: object = None) -> None:
         raise AttributeError(f"a {type(self).__name__} is frozen; ask the model again")
@@ -222,9 +231,14 @@ class Answer(Generic[_Data]):
         return self._view({**self._options, **more}), page
 
     @property
+    def unknown(self) -> dict[str, str]:
+        """The metrics that were asked for and cannot be determined, each with the reason."""
+        return dict(self._options.get("unknown", {}))
+
+    @property
     def complete(self) -> bool:
-        """False if an operator could not be counted, so that totals are lower limits."""
-        return not any(ledger.uncounted for ledger in self._ledgers())
+        """False if a metric is unknown, or if an uncounted operator makes totals lower limits."""
+        return not (self.unknown or any(ledger.uncounted for ledger in self._ledgers()))
 
     def render(self, format: str = "text", **options: Keyword) -> str:
         """As "text", "markdown", "latex", "html", "json" or, for a table, "csv"."""
@@ -232,7 +246,7 @@ class Answer(Generic[_Data]):
 
         with naming_keywords():
             view, page = self._prepared(options)
-            return writers.render(view, format, page)
+            return writers.render(view, as_text("format", format), page)
 
     def write(self, stream: TextIO, format: str = "text", **options: Keyword) -> None:
         """Write `render`'s text and a newline, without holding a long table in memory."""
@@ -240,7 +254,7 @@ class Answer(Generic[_Data]):
 
         with naming_keywords():
             view, page = self._prepared(options)
-            writers.write(view, stream, format, page)
+            writers.write(view, stream, as_text("format", format), page)
 
     def to_dict(self) -> dict[str, Any]:
         """The command's JSON."""
@@ -281,13 +295,13 @@ class Count(Answer[ledgers.Ledger]):
         return meter_of(self._data, self._options)
 
     @cached_property
-    def _sizes(self) -> dict[str, dims.Dim]:
-        with naming_keywords():
-            return {name: self._meter.size(name) for name in metric_list((), self._options)}
+    def _sizes(self) -> dict[str, dims.Dim | None]:
+        names = metric_list((), self._options)
+        return {name: None if name in self.unknown else self._meter.size(name) for name in names}
 
     @property
-    def metrics(self) -> dict[str, Amount]:
-        """The total of each further metric that was asked for."""
+    def metrics(self) -> dict[str, Amount | None]:
+        """The total of each further metric that was asked for, or None if it is unknown."""
         return dict(public(self._sizes))
 
     @property
@@ -353,24 +367,18 @@ class Metrics(Answer[ledgers.Ledger]):
     def size(self, name: str) -> Amount:
         """A metric's total."""
         with naming_keywords():
-            return public(self._meter.size(_metric_name(name)))
+            return public(self._meter.size(as_text("the metric", name)))
 
     def shares(self, name: str) -> list[tuple[Layer | None, Amount]]:
         """A metric's parts, each with its layer. A layer may have several."""
         with naming_keywords():
-            return list(public(self._meter.shares(_metric_name(name))))
+            return list(public(self._meter.shares(as_text("the metric", name))))
 
     def _ledgers(self) -> Sequence[ledgers.Ledger]:
         return [self._data]
 
     def _view(self, options: Options) -> View:
         return Count(self._data, self._options)._view({**options, "metrics": ["all"]})
-
-
-def _metric_name(name: object) -> str:
-    if not isinstance(name, str):
-        raise wrong_type("a metric's name", name, "a string")
-    return name
 
 
 class Totals(tuple["int | Fraction", ...]):
@@ -435,7 +443,9 @@ class Formulas(Answer["formulas.Formulas"]):
         """One table of these formulas and those of other models."""
         if strangers := [other for other in others if not isinstance(other, Formulas)]:
             raise wrong_type("each other model", strangers[0], "the result of formula()")
-        return Comparison([own._data for own in (self, *others)])
+        models = (self, *others)
+        unknown = {name: why for own in models for name, why in own.unknown.items()}
+        return Comparison([own._data for own in models], {"unknown": unknown})
 
     def latex(self, *others: Formulas, **options: Keyword) -> str:
         """Aligned equations with their legend and conditions, or with `others` one table of all."""
@@ -470,7 +480,7 @@ class Law(Answer["planning.Law"]):
 
     def expression(self, metric: str) -> Amount:
         """A metric's leading term."""
-        if _metric_name(metric) not in self._data.leading:
+        if as_text("the metric", metric) not in self._data.leading:
             raise unknown_name("metric", metric, self._data.leading)
         return public(self._data.leading[metric].size)
 

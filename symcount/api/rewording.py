@@ -45,7 +45,7 @@ def _keyword(found: re.Match[str]) -> str:
     if equals and "=" in option.flag.value:
         return f"{option.keyword}={{{name!r}: {_literal(value)}}}"
     is_value = _NUMBER.fullmatch(word) or word in option.flag.choices or re.search(r"\d", word)
-    return f"{option.keyword}={_literal(word)}" if is_value else f"{option.keyword}={rest}"
+    return f"{option.keyword}={_literal(word)}" if is_value else option.keyword + rest
 
 
 def with_keywords(message: str) -> str:

@@ -1,11 +1,14 @@
 """What people type: every slip gets one line with the fix, and a flag has one meaning."""
 
 import json
+import re
 import shlex
 from pathlib import Path
+from typing import is_typeddict
 
 import pytest
 
+from symcount import options
 from symcount.cli import COMMANDS
 from tests.graphs import Builder
 
@@ -37,6 +40,12 @@ def in_empty_folder(tmp_path, monkeypatch):
         ("diff gpt2 gpt2 --dtype bf16", "add a --metric"),
         ("diff mlp ''", "unknown file or built-in spec"),
         ("solve --compute 1e21 --set d=96", "name a model"),
+        ("solve --compute 1e21 --compute 1e22", "--compute is given twice"),
+        ("solve --compute 1e21 --fit epoch --runs runs.csv", "drop one"),
+        ("count gpt2 --metric kv_cache --dtype bf16 --dtype=fp8", "--dtype is given twice"),
+        ("count gpt2 -o a.csv --output b.csv", "--output is given twice"),
+        ("time mlp --runs 5", "--runs is now --iterations"),
+        ("memory mlp --columns 2", "add --format latex"),
         ("specs gpt2 --schema", "drop gpt2"),
         ("count mlp -o out.pdf", "symcount plot makes .pdf"),
         ("build mlp -o out.json", "must end in .onnx"),
@@ -124,3 +133,30 @@ def test_the_memory_plot_takes_the_flags_of_memory(command):
     total = command("memory", *flags).out.splitlines()[0].removesuffix(".").rpartition("needs ")[2]
     assert command("plot", *flags, "--kind", "memory", "-o", "out.svg").status == 0
     assert total in Path("out.svg").read_text(encoding="utf-8")
+
+
+def test_the_overview_lists_every_command_under_a_heading(command):
+    printed = command("--help").out
+    assert re.findall(r"^  (\w+)  +\w", printed, re.M) == COMMANDS
+    assert re.search(r"^plan:\n  scale ", printed, re.M)
+
+
+def test_a_commands_own_flags_come_first(command, capsys):
+    with pytest.raises(SystemExit):
+        command("solve", "--help")
+    listed = re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.M)
+    assert listed[0] == "--for"
+    assert listed.index("--compute") < listed.index("--format") < listed.index("--set")
+
+
+def test_a_flag_takes_the_same_type_in_every_command():
+    types = {}
+    for group in filter(is_typeddict, vars(options).values()):
+        for option in options.options_of(group).values():
+            assert types.setdefault(option.flag_name, option.type) == option.type
+
+
+@pytest.mark.parametrize("name", ["count", "formula", "scale"])
+def test_a_convention_holds_whatever_else_is_asked(name, command):
+    flags = ["--convention", "kaplan", "--metric", "flops", "--format", "json"]
+    assert json.loads(command(name, "gpt2", *flags).out)["totals"]["params"] == 12 * 12 * 768**2

@@ -12,13 +12,15 @@ SYMCOUNT = [sys.executable, "-m", "symcount"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_build_leaves_nothing(number, tmp_path):
-    def heed_ctrl_c():  # a shell's background jobs ignore it
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_stopped_build_leaves_nothing(name, tmp_path):
+    number = getattr(signal, name)
+
+    def heed():  # a shell's background jobs ignore some
+        signal.signal(number, signal.SIG_DFL)
 
     words = [*SYMCOUNT, "build", "gpt2", "-o", tmp_path / "out.onnx"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as child:
+    with subprocess.Popen(words, stderr=subprocess.PIPE, preexec_fn=heed) as child:
         while not any(path.stat().st_size for path in tmp_path.iterdir()) and child.poll() is None:
             time.sleep(0.005)
         child.send_signal(number)
