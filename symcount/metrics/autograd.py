@@ -133,8 +133,11 @@ class _Autograd:
             case Norm() | Activation() | Elementwise() | Reduction() | Other():
                 self.keep(step, *inputs)
         match trait:  # what it keeps of its own steps
-            case Activation(gated=True):
-                self.add(step, self.flow.bytes(result))
+            case Activation(gated=True):  # the two factors, where the graph shows neither
+                self.add(
+                    step,
+                    (2 if is_inside and trait is not step.trait else 1) * self.flow.bytes(result),
+                )
             case Activation(unfused=True) if setup.convention != "megatron":
                 self.add(step, 3 * self.flow.bytes(result))  # x/2, the tanh, and 1 plus that
             case Recurrent(gates):
@@ -219,7 +222,6 @@ class _Autograd:
 
 def kept_tensors(flow: Flow) -> tuple[list[Kept], list[Kept]]:
     """What is kept until the backward pass, and what is made again for one block at a time."""
-    flow.require_traits()
     require_blocks(flow)
     autograd = _Autograd(flow)
     if flow.setup.recompute != "full":

@@ -9,6 +9,8 @@ from symcount.infer.trace import Step
 from symcount.metrics.workload import Flow, Share, unknown_at
 from symcount.ops.traits import (
     Activation,
+    Attention,
+    Contraction,
     Elementwise,
     Experts,
     Norm,
@@ -60,6 +62,17 @@ def _operations(step: Step, trait: Trait) -> Dim:
     return 0
 
 
+def _projected(step: Step) -> Dim:
+    """The elements that the products inside a fused attention or mixture make."""
+    made = tensor_of(step.outputs[0])
+    match step.traits:
+        case (Attention(), Contraction(columns=columns)) if columns is not None:
+            return prod(made.shape[:-1]) * columns
+        case (Experts(_, active, tokens, inner, gated),):  # beside its own output
+            return active * (tokens * inner * (1 + gated) + made.size) - made.size
+    return 0
+
+
 def _bias_operations(step: Step) -> Dim:
     if step.rule is None or not is_product(step):
         return 0
@@ -68,10 +81,9 @@ def _bias_operations(step: Step) -> Dim:
 
 
 def elementwise(flow: Flow) -> Iterator[Share]:
-    flow.require_traits()
     for step, _, _, attention in flow.work:
         if attention:
-            yield flow.share(step, SOFTMAX * attention.trait.scores)
+            yield flow.share(step, SOFTMAX * attention.trait.scores + _projected(step))  # its bias
         else:
             own = (_operations(step, trait) for trait in step.traits)
             yield flow.share(step, sum(own, _bias_operations(step)))
@@ -79,8 +91,8 @@ def elementwise(flow: Flow) -> Iterator[Share]:
 
 def activations(flow: Flow) -> Iterator[Share]:
     """The output elements of every contraction, attention's scores among them."""
-    flow.require_shapes()
     for work in flow.work:
         if is_product(work.step):
             scores = work.attention.trait.scores if work.attention else 0
-            yield flow.share(work.step, tensor_of(work.step.outputs[0]).size + scores)
+            made = tensor_of(work.step.outputs[0]).size
+            yield flow.share(work.step, made + scores + _projected(work.step))

@@ -10,7 +10,7 @@ from symcount.infer.queries import first_of, tensor_of
 from symcount.infer.trace import Step, over_copies
 from symcount.ledger.ledger import Layer
 from symcount.metrics.autograd import Kept, kept_tensors
-from symcount.metrics.kv_cache import caches
+from symcount.metrics.kv_cache import cache_notes, caches
 from symcount.metrics.liveness import greatest, in_extreme_blocks, peak
 from symcount.metrics.options import one_of
 from symcount.metrics.traffic import weight_bytes
@@ -77,6 +77,18 @@ def require_even_heads(flow: Flow, plan: Plan) -> None:
                 f"--tensor-parallel {plan.tensor_parallel} cannot split {heads} attention heads "
                 f"evenly; choose a divisor of {heads}"
             )
+
+
+def estimated_parts(flow: Flow, plan: Plan) -> set[str]:
+    """Those that rest on more than the graph states, beside the activations."""
+    setup = flow.setup
+    lacks_scales = {  # a quantized tensor comes with scales, whose number depends on the method
+        "weights": setup.weight_dtype and BITS[setup.weight_dtype] <= 8,
+        "kv_cache": setup.cache_dtype and BITS[setup.cache_dtype] < 8,
+        "optimizer": OPTIMIZERS[plan.optimizer].bits,
+    }
+    parts = {part for part, is_estimate in lacks_scales.items() if is_estimate}
+    return parts | {"kv_cache"} if cache_notes(flow) else parts
 
 
 def _devices_sharing(layer: Layer, plan: Plan) -> int:

@@ -62,7 +62,7 @@ def cache_notes(flow: Flow) -> list[str]:
     ]
 
 
-def _require_known_caches(flow: Flow) -> None:
+def require_known_caches(flow: Flow) -> None:
     flow.require_traits()
     if flow.first_causal is None and (given_mask := [a for a in flow.attention if a.input_mask]):
         problem = "takes its whole mask from an input, so the graph does not say if it is causal"
@@ -79,7 +79,6 @@ def _is_whole_view(step: Step) -> bool:
 
 
 def caches(flow: Flow) -> Iterator[Cache]:
-    _require_known_caches(flow)
     counted: set[Hashable] = set()
     for block in cached_attention(flow):
         trait, step = block.trait, block.last
@@ -123,7 +122,6 @@ def cache_tensors(flow: Flow) -> set[Value]:
 
 def _for_each_token(flow: Flow) -> Iterator[tuple[Work, Dim]]:
     """The work that a new token causes, with the number of tokens that the graph does it for."""
-    _require_known_caches(flow)
     if attention := flow.first_causal:
         first, tokens = attention.operands[0], attention.trait.queries
     elif layer := next(_stateful(flow), None):
@@ -156,8 +154,9 @@ def decode_macs(flow: Flow) -> Iterator[Share]:
 
 def decode_bytes(flow: Flow) -> Iterator[Share]:
     """The weights and the cache, each read once. One token's activations are left out."""
+    learned = flow.links.downstream(flow.parameters)
     for work, tokens in _for_each_token(flow):
-        learns = flow.layers[work.step].parameters or (is_product(work.step) and not work.attention)
+        learns = any(value in learned and not flow.is_data(value) for value in work.inputs)
         if learns and not trait_of(work.step, Lookup):
             yield flow.share(work.step, weights_read(flow, work.step, tokens))
     yield from kv_cache(flow)

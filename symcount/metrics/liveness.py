@@ -121,7 +121,6 @@ def _runs(region: Region | None) -> Dim:
 
 
 def peak(flow: Flow) -> Dim:
-    flow.require_shapes()
     if flow.peak is None:
         by_region: dict[Region | None, dict[Dim, None]] = {}
         for region, size in _in_use(flow):

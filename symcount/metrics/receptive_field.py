@@ -107,7 +107,6 @@ class _Fields:
 
 def _field(flow: Flow) -> Field:
     """Of the outputs, along the axis on which it is widest."""
-    flow.require_traits()
     windows = filter(None, (_window(flow, step) for step in flow.steps))
     axes = max((len(window.kernel) for window in windows), default=1)
     outputs = list(flow.ledger.trace.outputs.values())

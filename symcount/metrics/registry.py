@@ -43,13 +43,8 @@ def _sum(shares: Iterable[Share]) -> Dim:
     return total(share.size for share in shares)
 
 
-def _bytes_moved(flow: Flow) -> Iterator[Share]:
-    flow.require_shapes()
-    return traffic.bytes_moved(flow)
-
-
 def _intensity(flow: Flow) -> Iterator[Share]:
-    moved = _sum(_bytes_moved(flow))
+    moved = _sum(traffic.bytes_moved(flow))
     yield Share(None, ratio(2 * flow.ledger.totals.macs, moved) if moved != 0 else 0)
 
 
@@ -75,7 +70,7 @@ METRICS = {
         Metric("elementwise", "elementwise ops", "count", compute.elementwise),
         Metric("activations", "activations", "count", compute.activations),
         Metric("weight_bytes", "weight bytes", "bytes", traffic.weight_bytes),
-        Metric("bytes_moved", "bytes moved", "bytes", _bytes_moved),
+        Metric("bytes_moved", "bytes moved", "bytes", traffic.bytes_moved),
         Metric("intensity", "FLOPs per byte", "ratio", _intensity, False),
         Metric("peak_activations", "peak activations", "bytes", liveness.peak_activations, False),
         Metric("peak_memory", "peak memory", "bytes", _peak_memory, False),
@@ -91,10 +86,10 @@ METRICS = {
     )
 }
 _WITH_CACHE = ("kv_cache", "decode_macs", "decode_bytes", "peak_memory")
-# These rest on how a framework or a runtime works, and not on the graph alone.
-_ESTIMATES = (
-    "bytes_moved", "intensity", "peak_activations", "peak_memory", "saved_activations",
-    "training_memory",
+# Shapes alone give these, so that without a rule for some node they are still lower limits.
+_FROM_SHAPES = (
+    "params", "weights", "trainable", "active_params", "macs", "flops", "weight_bytes",
+    "activations", "bytes_moved", "peak_activations",
 )  # fmt: skip
 _ALIASES = {"parameters": "params", "memory": "peak_memory", "cache": "kv_cache"}
 
@@ -139,6 +134,10 @@ class Meter:
         if metric.name not in self._shares:
             count = PAPERS[convention].counters.get(metric.name) if convention else None
             try:
+                if metric.name in _WITH_CACHE:
+                    kv_cache.require_known_caches(self.flow)
+                elif count or metric.name not in _FROM_SHAPES:
+                    self.flow.require_traits()
                 shares = list((count or metric.shares)(self.flow))
             except UnknownMetricError as reason:
                 self.unknowns[metric.name] = str(reason)
@@ -155,9 +154,6 @@ class Meter:
     def known(self, names: Iterable[str]) -> list[str]:
         """Those that can be determined. The notes say why the others cannot."""
         return [name for name in names if not self.unknown(name)]
-
-    def is_exact(self, name: str) -> bool:
-        return metric_named(name).name not in _ESTIMATES and not self.ledger.uncounted
 
     def size(self, name: str) -> Dim:
         return _sum(self.shares(name))

@@ -61,7 +61,6 @@ def _in_first_block(size: Dim, step: Step) -> Dim:
 
 
 def training_flops(flow: Flow) -> Iterator[Share]:
-    flow.require_traits()
     require_blocks(flow)
     usual, at_first = needing_gradients(flow), needing_gradients(flow, first_block=True)
     for step in flow.ledger.trace.steps:

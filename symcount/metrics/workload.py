@@ -58,14 +58,10 @@ class Flow:
         self.peak: Dim | None = None  # of the activations, once it is known
         self._bytes: dict[Value, Dim] = {}
 
-    def require_shapes(self) -> None:
-        """A metric that follows tensors is unknown if counting stopped at a node."""
-        if step := next((step for step in self.ledger.trace.steps if step.problem), None):
-            raise unknown_at(step, f"is not counted: {step.problem}")
-
     def require_traits(self) -> None:
-        """A metric that asks what each node is, is unknown if a rule does not say."""
-        self.require_shapes()
+        """A metric that asks what each node is, is unknown if no rule says."""
+        if step := next((step for step in self.ledger.trace.steps if step.problem), None):
+            raise unknown_at(step, f"is not counted ({step.problem})")
         if step := next((step for step in self.steps if step.rule and not step.trait), None):
             raise unknown_at(step, "has a rule that gives no trait")
 

@@ -148,7 +148,8 @@ def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Result:
 @rule("BiasSplitGelu", domain=MICROSOFT, biases=1, trait=activation("gelu", gated=True))
 def bias_split_gelu(x: Tensor, bias: Tensor) -> Result:
     *rows, width = broadcast(x.shape, bias.shape)
-    return Result((*rows, divide_exactly(width, 2, "a gate and its value")), fused=(ADD,))
+    shape = (*rows, divide_exactly(width, 2, "a gate and its value"))
+    return Result(shape, fused=(ADD, ADD))  # a bias for each half
 
 
 @rule("BiasSoftmax", domain=MICROSOFT, others={1: Role.ATTENTION_BIAS}, trait=Softmax())
