@@ -14,6 +14,7 @@ from symcount.infer.queries import is_pointwise
 from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
 from symcount.ledger.notes import caveats, on_names, on_open_sizes
 from symcount.ledger.selectors import matching
+from symcount.structure.experts import routed_weights
 from symcount.structure.parameters import PLAIN_RULES, Origin, Roles, Use, product_before
 
 
@@ -171,6 +172,7 @@ class Ledger:
         if macs == 0 and not parameters:
             return Layer(step, FREE, ())
         active = step.outcome.active if step.outcome else 1
+        routed = routed_weights(step.outputs[0]) if step.outputs else None
         cost = Cost(
             total(
                 self.elements(value) for value in parameters if self.uses[value].role == Role.WEIGHT
@@ -181,7 +183,9 @@ class Ledger:
             total(self.elements(value) for value in parameters if value in self.frozen),
             over_runs(macs, step.region),
             total(
-                self.elements(v) * (1 - v.stored.active * active) for v in parameters if v.stored
+                self.elements(v) * (1 - (routed.share if routed else v.stored.active * active))
+                for v in parameters
+                if v.stored
             ),
         )
         return Layer(step, cost, parameters)

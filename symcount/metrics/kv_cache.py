@@ -154,9 +154,10 @@ def decode_macs(flow: Flow) -> Iterator[Share]:
 
 def decode_bytes(flow: Flow) -> Iterator[Share]:
     """The weights and the cache, each read once. One token's activations are left out."""
-    learned = flow.links.downstream(flow.parameters)
+    learned = set(flow.parameters)
     for work, tokens in _for_each_token(flow):
-        learns = any(value in learned and not flow.is_data(value) for value in work.inputs)
+        learns = flow.layers[work.step].parameters or not learned.isdisjoint(work.inputs)
+        learns = learns or (is_product(work.step) and not work.attention)
         if learns and not trait_of(work.step, Lookup):
             yield flow.share(work.step, weights_read(flow, work.step, tokens))
     yield from kv_cache(flow)

@@ -149,3 +149,45 @@ def test_a_static_export_keeps_its_mask_when_resized(window, positions):
         mask = np.tril(mask) & ~np.tril(mask, -window)
     export = symcount.load(spelled_out_attention(mask=mask, tokens=(1, 20)))
     assert export.at(S=100).memory().bytes["kv_cache"] == positions * 2 * 2 * 16 * 4
+
+
+@pytest.mark.parametrize("before", [[], [RELU]])
+@pytest.mark.parametrize("block", [[linear(8)], [linear(8), RELU], [RELU, linear(32), linear(8)]])
+@pytest.mark.parametrize("after", [[], [linear(4)]])
+def test_a_block_that_runs_no_time_measures_as_if_it_were_not_there(before, block, after):
+    first = [linear(8), *before]
+    folded = model([2, 8], *first, repeat("L - 1", *block), *after, L=("depth", 3))
+    for name in ("saved_activations", "training_flops", "elementwise"):
+        formula = sympy.sympify(folded.metric(name, symbolic=True))
+        for depth in (1, 2, 3):
+            written_out = model([2, 8], *first, *block * (depth - 1), *after).metric(name)
+            assert formula.subs("L", depth) == folded.at(L=depth).metric(name) == written_out
+    peak = sympy.sympify(folded.metric("peak_activations", symbolic=True))
+    assert peak.subs("L", 1) == folded.at(L=1).metric("peak_activations")
+
+
+@pytest.mark.parametrize("side", [32, 112, 224, 448])
+def test_a_receptive_field_is_the_same_at_any_size(side):
+    assert symcount.load("vgg16").at(H=side, W=side).metric("receptive_field") == 212
+
+
+def test_a_recurrent_state_is_a_cache():
+    net = Builder()
+    y = net.LSTM(net.input("x", 7, 2, 5), net.weight(1, 24, 5), net.weight(1, 24, 6), hidden_size=6)
+    lstm = symcount.load(net.model(y))
+    assert lstm.metric("kv_cache") == 2 * (2 * 6) * 4
+    assert lstm.metric("decode_macs") * 7 == lstm.metric("macs")
+
+
+@pytest.mark.parametrize("op", ["NoTrait", "NoRule"])
+@pytest.mark.parametrize("name", ["kv_cache", "receptive_field", "saved_activations"])
+def test_an_operator_without_a_trait_makes_a_metric_unknown(op, name):
+    symcount.rule("NoTrait", domain="test.metrics")(lambda x: symcount.Result(x.shape))
+    net = Builder()
+    x = net.MatMul(net.input("x", 2, 4), net.weight(4, 4))
+    network = symcount.load(net.model(net.node(op, x, domain="test.metrics")))
+    with pytest.raises(symcount.SymcountError, match=f"{name} is unknown, because {op}1"):
+        network.metric(name)
+    count = network.count(metrics=[name, "weight_bytes"])
+    assert count.metrics == {name: None, "weight_bytes": 64}
+    assert not count.complete
