@@ -36,6 +36,8 @@ class Wiring:
         return step if step is None or node.op == "Add" else -step
 
     def _constant(self, name: str) -> Dim | None:
+        if (node := self.makers.get(name)) and node.op in ("Cast", "CastLike") and node.inputs:
+            return self._constant(self.original(node.inputs[0]))
         if name in self.body.stored:
             return scalar(Value(name, self.body.stored[name].tensor, None))
         is_inner = name in self.producers or name in self.body.inputs

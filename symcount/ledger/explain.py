@@ -1,15 +1,16 @@
-"""A layer's textbook formula: its own rule, applied to inputs whose axes are generic symbols."""
+"""A layer's textbook formula, in generic symbols for the sizes that its trait gives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Dim, Facts, prod, quotient, substitute, symbol, symbols_of, total
+from symcount.dims import Dim, prod, quotient, substitute, symbol, symbols_of, total
 from symcount.dims.forms import Arranger, Form
 from symcount.dims.substitution import coefficients
-from symcount.errors import SymcountError
-from symcount.graph import Shape, Tensor
+from symcount.graph import Shape
+from symcount.infer.queries import operands_of, tensor_of
 from symcount.infer.trace import Step
 from symcount.ledger.ledger import Layer
+from symcount.ops.traits import Attention, Contraction, Convolution, Lookup, Norm, Recurrent
 
 _SPATIAL = ("D", "H", "W")
 # The order in which a textbook writes them.
@@ -41,90 +42,69 @@ class _Names:
         return tuple(self(name + suffix, size) for name, size in zip(names, sizes, strict=True))
 
 
-Generic = tuple[list[Shape], dict[str, Dim]]  # input shapes, and attributes to replace
+class _Textbook(NamedTuple):
+    """Candidate formulas. The one that gives the layer's number is shown."""
+
+    params: Sequence[Dim] = ()
+    macs: Sequence[Dim] = ()
 
 
-def _convolution(name: _Names, step: Step, x: Shape, w: Shape, out: Shape) -> Generic:
-    kernel, group = w[2:], step.node.attrs.get("group", 1)
+def _convolution(name: _Names, step: Step, trait: Convolution) -> _Textbook:
+    x, out = tensor_of(operands_of(step)[0]).shape, tensor_of(step.outputs[0]).shape
+    spatial = slice(1, -1) if trait.channels_last else slice(2, None)
+    kernel = trait.window.kernel
     axes = ["k"] * len(kernel) if len(set(kernel)) == 1 else ["kd", "kh", "kw"][-len(kernel) :]
-    taps = [name(axis, size) for axis, size in zip(axes, kernel, strict=True)]
-    c_in = name("Cin", x[1])
-    is_depthwise = group != 1 and group == x[1] == out[1]
-    c_out = c_in if is_depthwise else name("Cout", out[1])
-    groups = c_in if is_depthwise else 1 if group == 1 else name("g", group)
-    whole, shared = (c_out, c_in) if step.node.op == "Conv" else (c_in, c_out)
-    weight = (whole, quotient(shared, groups) or 0, *taps)
-    return [(name("B", x[0]), c_in, *name.spatial(x[2:])), weight, (c_out,)], {"group": groups}
+    taps = prod(name(axis, size) for axis, size in zip(axes, kernel, strict=False))
+    c_in = name("Cin", trait.channels)
+    is_depthwise = trait.groups != 1 and trait.groups == trait.channels == trait.filters
+    c_out = c_in if is_depthwise else name("Cout", trait.filters)
+    groups = c_in if is_depthwise else 1 if trait.groups == 1 else name("g", trait.groups)
+    weights = taps * c_out * (quotient(c_in, groups) or 0)
+    positions = name.spatial(x[spatial]) if trait.transposed else name.spatial(out[spatial], "out")
+    return _Textbook([weights, weights + c_out], [name("B", x[0]) * prod(positions) * weights])
 
 
-def _product(name: _Names, step: Step, x: Shape, w: Shape, out: Shape) -> Generic:
+def _product(name: _Names, step: Step, columns: Dim) -> _Textbook:
     assert step.outcome is not None
-    columns = out[-1] if len(w) > 1 else 1
     n_in, n_out = name("n_in", step.outcome.summed), name("n_out", columns)
-    rows = name("n", prod(out[:-1] if len(w) > 1 else out))
-    return [(rows, n_in), (n_in, n_out), (n_out,)], {"transA": 0, "transB": 0}
+    rows = name("n", quotient(tensor_of(step.outputs[0]).size, columns) or 0)
+    return _Textbook([n_in * n_out, (n_in + 1) * n_out], [rows * n_in * n_out])
 
 
-def _embedding(name: _Names, step: Step, x: Shape, w: Shape, out: Shape) -> Generic:
-    return [(name("V", x[0]), name("d", prod(x[1:]))), w], {"axis": 0}
+def _recurrent(name: _Names, trait: Recurrent) -> _Textbook:
+    hidden, features = name("h", trait.hidden), name("n_in", trait.features)
+    rows = trait.directions * trait.gates * hidden
+    weights = rows * (features + hidden)
+    macs = name("S", trait.steps) * name("B", trait.batch) * weights
+    return _Textbook([weights, weights + 2 * rows], [macs])
 
 
-def _norm(name: _Names, step: Step, x: Shape, w: Shape, out: Shape) -> Generic:
-    channels = name("C", prod(w))
-    return [(1, channels), *[(channels,)] * 4], {"axis": -1, "num_groups": 1}
+def _attention(name: _Names, trait: Attention) -> _Textbook:
+    sizes = (trait.batch, trait.heads, trait.queries, trait.keys)
+    scores = prod(map(name, ("B", "heads", "S", "Skv"), sizes))
+    head = name("dh", trait.head)
+    value_head = head if trait.value_head == trait.head else name("dv", trait.value_head)
+    return _Textbook(macs=[scores * (head + value_head)])
 
 
-def _recurrent(name: _Names, step: Step, x: Shape, w: Shape, out: Shape) -> Generic:
-    recurrent = step.tensors[2]
-    assert recurrent is not None
-    hidden, features = name("h", recurrent.shape[2]), name("n_in", x[2])
-    ways, rows = w[0], hidden * (quotient(w[1], recurrent.shape[2]) or 0)
-    steps, batch = x[1::-1] if step.node.attrs.get("layout") else x[:2]
-    sequence = (name("S", steps), name("B", batch), features)
-    shapes = [sequence, (ways, rows, features), (ways, rows, hidden), (ways, 2 * rows)]
-    return shapes, {"hidden_size": hidden, "layout": 0}
-
-
-def _attention(name: _Names, step: Step, x: Shape, w: Shape, out: Shape) -> Generic:
-    assert step.outcome is not None
-    _, keys, values, scores = step.outcome.outputs
-    batch, heads, length, past = map(name, ("B", "heads", "S", "Skv"), scores.shape)
-    head = name("dh", keys.shape[3])
-    value_head = head if values.shape[3] == keys.shape[3] else name("dv", values.shape[3])
-    return [(batch, heads, length, head), (batch, 1, past, head), (batch, 1, past, value_head)], {}
-
-
-_NORMS = ("Batch", "Instance", "Group", "Layer", "RMS")
-_GENERICS: Mapping[str, Callable[[_Names, Step, Shape, Shape, Shape], Generic]] = {
-    **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
-    **dict.fromkeys(("MatMul", "Gemm"), _product),
-    **dict.fromkeys((f"{kind}Normalization" for kind in _NORMS), _norm),
-    **dict.fromkeys(("RNN", "GRU", "LSTM"), _recurrent),
-    "Gather": _embedding,
-    "Attention": _attention,
-}
-
-
-def _textbook(layer: Layer, name: _Names) -> dict[str, list[Dim]]:
-    """Candidate formulas for each metric. The one that gives the layer's number is shown."""
-    step, node = layer.step, layer.step.node
-    x, w = (*step.tensors, None, None)[:2]
-    if node.domain or node.op not in _GENERICS or not (step.rule and step.outcome and x and w):
-        return {}
-    out = step.outcome.outputs[0].shape
-    try:
-        shapes, attrs = _GENERICS[node.op](name, step, x.shape, w.shape, out)
-        inputs = [Tensor(shape) for shape in shapes[: len(step.inputs)]]
-        with Facts().in_force():
-            generic = step.rule.apply(node._replace(attrs={**node.attrs, **attrs}), inputs)
-    except (SymcountError, ValueError):
-        return {}
-    macs = generic.macs
-    if node.op == "Conv":
-        positions = generic.outputs[0].shape[2:]
-        macs = (quotient(macs, prod(positions)) or 0) * prod(name.spatial(out[2:], "out"))
-    sizes = [prod(shape) for shape in (shapes[:1] if node.op == "Gather" else shapes[1:])]
-    return {"params": [total(sizes[:n]) for n in range(1, len(sizes) + 1)], "macs": [macs]}
+def _textbook(layer: Layer, name: _Names) -> _Textbook:
+    step = layer.step
+    first = tensor_of(next(iter(layer.parameters), None))
+    match step.trait if step.outcome else None:
+        case Convolution() as trait if len(trait.window.kernel) <= len(_SPATIAL):
+            return _convolution(name, step, trait)
+        case Contraction(columns=columns) if columns:
+            return _product(name, step, columns)
+        case Recurrent() as trait:
+            return _recurrent(name, trait)
+        case Attention() as trait:
+            return _attention(name, trait)
+        case Norm():
+            channels = name("C", first.size)
+            return _Textbook([channels, 2 * channels])
+        case Lookup() if first.rank:
+            return _Textbook([name("V", first.shape[0]) * name("d", prod(first.shape[1:]))])
+    return _Textbook()
 
 
 def _by_shapes(shapes: Sequence[Shape], name: _Names) -> Dim:
@@ -150,7 +130,7 @@ def derivations(layer: Layer) -> list[Derivation]:
     for metric, result in results.items():
         if result == 0:
             continue
-        fitting = (f for f in candidates.get(metric, ()) if substitute(f, name.values) == result)
+        fitting = (f for f in getattr(candidates, metric) if substitute(f, name.values) == result)
         if (formula := next(fitting, None)) is None:
             if metric == "params" or outcome is None:
                 formula = _by_shapes([tensor.shape for tensor in tensors], name)

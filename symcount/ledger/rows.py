@@ -2,20 +2,22 @@
 
 import heapq
 import re
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from symcount.dims import Dim, as_number, substitute, symbols_of, total
 from symcount.errors import unknown_name
-from symcount.graph import Node, Shape
+from symcount.graph import Node, Repeat, Shape
+from symcount.infer.queries import regions_around
 from symcount.ledger.ledger import FREE, Cost, Layer, Ledger, total_cost
+from symcount.readers.onnx.scopes import short_name
 from symcount.structure.parameters import Origin
 
 GROUPINGS = ("module", "layer", "node", "op")
 SORT_KEYS = ("params", "macs", "name")
 _SCREENFUL = 48  # rows
-_FEW_NODES = 32  # up to here, layers that cost nothing get a row too
 _TYPICAL_SIZE = 256
 
 
@@ -48,22 +50,38 @@ def _is_costly(layer: Layer) -> bool:
 
 def _is_shown(layer: Layer) -> bool:
     """Not a Repeat, whose blocks speak for it, nor a block that is repeated no times."""
-    if layer.step.region is None:
-        return layer.step.node.op != "Repeat"
-    return layer.step.node.op != "Repeat" and (layer.times != 0 or layer.cost.params != 0)
+    if isinstance(layer.step.node.attrs.get("repeat"), Repeat):
+        return False
+    return layer.step.region is None or layer.times != 0 or layer.cost.params != 0
 
 
 def node_title(node: Node) -> str:
     """A node's module, where it has one, else its own name."""
-    return ".".join(node.scope) or node.name
+    return ".".join(node.scope) or short_name(node.name, node.op)
 
 
 def layer_name(layer: Layer) -> str:
     """A layer's own name where that tells its module, else the module's in front of it."""
     node = layer.step.node
-    if not node.scope or node.scope[-1] in node.name:
-        return node.name
+    name = short_name(node.name, node.op)
+    if not node.scope or node.scope[-1] in name:
+        return name
     return f"{'.'.join(node.scope)}/{node.op}"
+
+
+def module_at(layer: Layer, depth: int) -> tuple[str, int] | None:
+    """A layer's module at one level, if it has one: its name, and which stage it is.
+
+    Several stages in one container all have the name `*`; the number tells them apart.
+    """
+    scope = layer.step.node.scope
+    if len(scope) <= depth:
+        return None
+    if not scope[depth].endswith("*"):
+        return scope[depth], 0
+    stages = [id(region.node) for region in regions_around(layer.step.region) if region.counter]
+    outer = sum(name.endswith("*") for name in scope[:depth])
+    return scope[depth], stages[-1 - outer] if outer < len(stages) else 0
 
 
 def _row(name: str, layers: Sequence[Layer], copies: int = 1) -> Row:
@@ -80,37 +98,33 @@ class _Module(NamedTuple):
 
     name: str
     layers: list[Layer]
-    depth: int | None  # None for a single node and its twins in like blocks
+    depth: int | None  # None for a single node and its equals in identical blocks
     copies: int
 
     def signature(self) -> Hashable:
         costly = [layer for layer in self.layers if _is_costly(layer)] or self.layers
         return tuple((layer.step.node.op, layer.cost, layer.shape) for layer in costly)
 
-    def parts(self, show_free: bool) -> "list[_Module]":
+    def parts(self) -> "list[_Module]":
         assert self.depth is not None
-        groups: dict[str | tuple[str, int], list[Layer]] = {}
-        seen: dict[Hashable, int] = {}
+        groups: dict[tuple[str, int, bool], list[Layer]] = {}
+        seen: Counter[Hashable] = Counter()
         for layer in self.layers:
             node = layer.step.node
-            if len(node.scope) > self.depth:
-                groups.setdefault(node.scope[self.depth], []).append(layer)
-            elif show_free or _is_costly(layer):
-                seen[node.scope, node.op] = ordinal = seen.get((node.scope, node.op), 0) + 1
-                groups.setdefault((node.op, ordinal), []).append(layer)
-        parts = [
-            self._part(key, layers)
-            for key, layers in groups.items()
-            if show_free or any(map(_is_costly, layers))
-        ]
-        return _folded(parts)
+            if module := module_at(layer, self.depth):
+                groups.setdefault((*module, True), []).append(layer)
+            elif _is_costly(layer):
+                groups.setdefault((node.op, seen[node.scope, node.op], False), []).append(layer)
+                seen[node.scope, node.op] += 1
+        costly = ((key, layers) for key, layers in groups.items() if any(map(_is_costly, layers)))
+        return _folded([self._part(*key, layers) for key, layers in costly])
 
-    def _part(self, key: str | tuple[str, int], layers: list[Layer]) -> "_Module":
+    def _part(self, name: str, ordinal: int, is_module: bool, layers: list[Layer]) -> "_Module":
         assert self.depth is not None
-        if isinstance(key, str):
-            return _Module(f"{self.name}.{key}".lstrip("."), layers, self.depth + 1, self.copies)
-        name = f"{self.name}/{key[0]}" if self.name else layers[0].name
-        return _Module(name, layers, None, self.copies)
+        if is_module:
+            return _Module(f"{self.name}.{name}".lstrip("."), layers, self.depth + 1, self.copies)
+        own = f"{self.name}/{name}_{ordinal}" if ordinal else f"{self.name}/{name}"
+        return _Module(own if self.name else layer_name(layers[0]), layers, None, self.copies)
 
 
 def _merged(run: list[_Module]) -> _Module:
@@ -158,15 +172,14 @@ def _is_one_layer(module: _Module, parts: list[_Module]) -> bool:
 
 
 def _by_module(ledger: Ledger, layers: list[Layer]) -> list[Row]:
-    """Open the dearest module first, for as long as the rows fit on a screen."""
-    show_free = len(layers) <= _FEW_NODES and all(layer.step.region is None for layer in layers)
+    """Open the most expensive module first, for as long as the rows fit on a screen."""
     at = _valid_sizes(ledger)
     whole = [max(typical(size, at), 1) for size in (ledger.totals.params, ledger.totals.macs)]
     waiting: list[tuple[float, tuple[int, ...], _Module]] = [(0, (), _Module("", layers, 0, 1))]
     closed: list[tuple[tuple[int, ...], _Module]] = []
     while waiting:
         _, place, module = heapq.heappop(waiting)
-        parts = [] if module.depth is None else module.parts(show_free)
+        parts = [] if module.depth is None else module.parts()
         is_one_layer = module.name and _is_one_layer(module, parts)
         fits = len(closed) + len(waiting) + len(parts) <= _SCREENFUL
         if is_one_layer or not parts or (place and not fits and len(parts) > 1):
@@ -193,6 +206,8 @@ def _by_operator(layers: Sequence[Layer]) -> list[Row]:
 def rows(ledger: Ledger, by: str = "module", sort: str | None = None) -> list[Row]:
     """Whatever the grouping, the rows add up to the totals."""
     layers = list(filter(_is_shown, ledger.layers))
+    if by == "module" and not any(map(_is_costly, layers)):
+        by = "node"
     if by == "module":
         origin = ledger.roles.origin
         on_data = [

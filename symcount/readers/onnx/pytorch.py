@@ -142,6 +142,13 @@ class _Dynamo:
         self.proto = proto
         self.targets = {argument: target for argument, _, target in listed}
         self.listed = {target: kinds.get(kind, Provenance.LITERAL) for _, kind, target in listed}
+        self.fused = {  # the weights that took in a batch norm
+            node.input[1]
+            for node in proto.node
+            if node.op_type in _BIASED
+            and len(node.input) > 1
+            and "batch_norm" in _metadata(node, _FX_NODE).partition("(")[0]
+        }
         self.folded = {
             info.name: re.findall(r"'([^']*)'", sources)
             for info in proto.value_info
@@ -194,6 +201,12 @@ class _Dynamo:
                 "results computed from them, and those are counted. For the model's own count, "
                 "export with optimize=False."
             )
+
+    def in_own_module(self, node: Node) -> Node:
+        """A layer into which a batch norm was folded is given that norm's module; undo that."""
+        weight = node.inputs[1] if len(node.inputs) > 1 else ""
+        is_moved = weight in self.fused and weight in self.listed
+        return node._replace(scope=tuple(weight.split(".")[:-1])) if is_moved else node
 
     def lacks_biases(self) -> bool:
         layers = (
@@ -285,6 +298,7 @@ def annotate(model: Any, graph: Graph) -> tuple[Graph, tuple[str, ...]]:
     dynamo = _Dynamo(model.graph, signature) if signature else None
     if dynamo:
         graph = dynamo.share(_with_provenance(graph, dynamo.provenance()))
+        graph = graph._replace(nodes=tuple(map(dynamo.in_own_module, graph.nodes)))
     else:
         graph = _with_provenance(graph, _torchscript_provenance(model, graph))
     notes = tuple(dynamo.notes(graph)) if dynamo else ()

@@ -26,8 +26,17 @@ def _from_folders(folders: str) -> tuple[str, ...]:
     return tuple(scope)
 
 
+def short_name(name: str, op: str) -> str:
+    """TensorFlow joins the names of all that it fused with `;`. This is the operator's own."""
+    if ";" not in name:
+        return name
+    parts = name.split(";")
+    own = (part for part in parts[::-1] if part.rpartition("/")[2].lower().startswith(op.lower()))
+    return next(own, parts[0])
+
+
 def scope_of(node: Any, name: str) -> tuple[str, ...]:
     for entry in node.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes":
             return _from_name_scopes(str(entry.value))
-    return _from_folders(name.rpartition("/")[0])
+    return _from_folders(short_name(name, node.op_type).rpartition("/")[0])
