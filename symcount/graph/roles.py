@@ -10,6 +10,7 @@ class Role(StrEnum):
     BIAS = "bias"
     STATISTIC = "statistic"
     POSITION_TABLE = "position table"
+    FIXED_TABLE = "fixed table"  # a window, a Fourier basis, a filter bank, frequencies
     QUANTIZATION = "scale or zero point"
     MASK = "mask"
     ATTENTION_BIAS = "attention bias"  # of a rule's input; it becomes a bias or a mask

@@ -144,6 +144,8 @@ def _role_by_values(c: Candidate) -> str | None:
         return None
     if pattern == Pattern.SINUSOID:
         return Role.POSITION_TABLE
+    if pattern in _TABLES:
+        return Role.FIXED_TABLE
     if pattern == Pattern.FEW_DIGITS and not c.stored.provenance and c.use.meets == Origin.LEARNED:
         return None  # a graph written by hand has such weights
     if pattern not in UNIFORM_PATTERNS:
@@ -151,7 +153,7 @@ def _role_by_values(c: Candidate) -> str | None:
             isinstance(step.trait, Convolution) and step.trait.groups == step.trait.channels
         )
         is_blur = is_depthwise and c.stored.provenance == Provenance.STATE
-        return Role.CONSTANT if pattern in _TABLES or is_blur or not c.is_in_layer else None
+        return Role.CONSTANT if is_blur or not c.is_in_layer else None
     if c.stored.provenance == Provenance.STATE:
         return None
     if c.is_in_layer:  # PyTorch hands ones and zeros to a norm without a scale or a shift
@@ -187,7 +189,7 @@ def _signal_processing(c: Candidate) -> str | None:
     """A window, a Fourier basis or a filter bank, before any learned layer."""
     is_lookup = c.use.step and isinstance(c.use.step.trait, Lookup)
     is_table = c.stored.pattern in _TABLES and c.use.meets == Origin.INPUT and not is_lookup
-    return Role.CONSTANT if is_table else None
+    return Role.FIXED_TABLE if is_table else None
 
 
 def _initial_values(c: Candidate) -> str | None:

@@ -34,6 +34,7 @@ from symcount.ops.traits import (
     Reduction,
     Softmax,
 )
+from symcount.structure.composites import dequantizing, rotation
 from symcount.structure.dataflow import consumers, producers, source_of, steps_after, steps_before
 
 
@@ -166,17 +167,9 @@ def is_frozen_norm(step: Step, value: Value) -> bool:
     )
 
 
-def _is_half_of_a_rotation(product: Step, table: Value) -> bool:
-    """Whether this is one product of x·cos ± x'·sin, whose two tables have one shape."""
-    shape = tensor_of(table).shape
-    return function_of(product) == "mul" and any(
-        other is not table and tensor_of(other).shape == shape
-        for joint in consumers(product.outputs)
-        if function_of(joint) in ("add", "sub")
-        for twin in producers(joint.inputs)
-        if twin is not product and function_of(twin) == "mul"
-        for other in given(twin.inputs)
-    )
+def _rotates(step: Step) -> bool:
+    """Whether this is one product of x·cos ± x'·sin."""
+    return function_of(step) == "mul" and any(map(rotation, consumers(step.outputs)))
 
 
 # The rules for the place where a fixed value meets the data.
@@ -214,10 +207,8 @@ def _table_of_indices(at: Place) -> bool:
 
 def _table_of_rotations(at: Place) -> bool:
     return _is_table(at) and any(
-        tensor_of(rows).rank > 3 and _is_half_of_a_rotation(step, rows)
+        _rotates(step) and tensor_of(step.outputs[0]).rank > 3
         for step in steps_after(at.step.outputs, only_moves)
-        for rows in given(step.inputs)
-        if source_of(rows, lambda s: only_moves(s) and s is not at.step).producer is at.step
     )
 
 
@@ -292,7 +283,7 @@ def _attention_mask(at: Place) -> bool:
 
 def _rotary_table(at: Place) -> bool:
     """A complex product with a spectrum has the same form, and is a learned filter."""
-    if at.axes < 2 or not _is_half_of_a_rotation(at.step, at.value):
+    if at.axes < 2 or not _rotates(at.step):
         return False
     return not any(_is_family(s, "fourier") for s in steps_before(at.step.inputs, only_moves))
 
@@ -421,12 +412,9 @@ def _box_coordinate(at: Place) -> bool:
 
 def _dequantizes(at: Place) -> bool:
     """The zero point or the scale in (Cast(codes) − zero point)·scale."""
-    for codes in given(at.step.inputs) if at.function in ("sub", "mul") else ():
-        if varying_axes(codes) > at.axes:
-            cast = source_of(codes, lambda step: function_of(step) == "sub").producer
-            is_cast = cast and isinstance(cast.trait, Convert) and cast.trait.kind == "cast"
-            return bool(cast and is_cast and _are_codes(cast.tensors[0]))
-    return False
+    ends = consumers(at.step.outputs) if at.function == "sub" else [at.step]
+    groups = filter(None, map(dequantizing, ends))
+    return any(varying_axes(group.source) > at.axes for group in groups)
 
 
 def _folded_statistic(at: Place) -> bool:

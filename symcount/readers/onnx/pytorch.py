@@ -29,9 +29,18 @@ def _metadata(proto: Any, key: str) -> str:
     return next((str(entry.value) for entry in proto.metadata_props if entry.key == key), "")
 
 
+def _has_folded_norm(node: Any) -> bool:
+    return "FuseBatchNorm" in _metadata(node, _REWRITTEN_BY)
+
+
 def _lost_its_bias(node: Any) -> bool:
-    is_removed = _metadata(node, _REWRITTEN_BY).startswith("RemoveOptionalBias")
-    return is_removed and bool(re.search(r"%p_\w*bias\b", _metadata(node, _FX_NODE)))
+    """The optimizer takes off a bias of zeros: a parameter's, or that of a folded norm."""
+    if node.op_type not in _BIASED or len(node.input) != 2:
+        return False
+    return _has_folded_norm(node) or bool(
+        re.search(r"%p_\w*bias\b", _metadata(node, _FX_NODE))
+        and "RemoveOptionalBias" in _metadata(node, _REWRITTEN_BY)
+    )
 
 
 def _is_untrained(graph: Graph) -> bool:
@@ -142,13 +151,6 @@ class _Dynamo:
         self.proto = proto
         self.targets = {argument: target for argument, _, target in listed}
         self.listed = {target: kinds.get(kind, Provenance.LITERAL) for _, kind, target in listed}
-        self.fused = {  # the weights that took in a batch norm
-            node.input[1]
-            for node in proto.node
-            if node.op_type in _BIASED
-            and len(node.input) > 1
-            and "batch_norm" in _metadata(node, _FX_NODE).partition("(")[0]
-        }
         self.folded = {
             info.name: re.findall(r"'([^']*)'", sources)
             for info in proto.value_info
@@ -202,17 +204,23 @@ class _Dynamo:
                 "export with optimize=False."
             )
 
-    def in_own_module(self, node: Node) -> Node:
+    def in_own_modules(self, graph: Graph) -> Graph:
         """A layer into which a batch norm was folded is given that norm's module; undo that."""
-        weight = node.inputs[1] if len(node.inputs) > 1 else ""
-        is_moved = weight in self.fused and weight in self.listed
-        return node._replace(scope=tuple(weight.split(".")[:-1])) if is_moved else node
-
-    def lacks_biases(self) -> bool:
         layers = (
-            node for node in self.proto.node if len(node.input) == 2 and node.op_type in _BIASED
+            node for node in self.proto.node if node.op_type in _BIASED and len(node.input) > 1
         )
-        return any(map(_lost_its_bias, layers))
+        modules = {
+            node.output[0]: tuple(node.input[1].split(".")[:-1])
+            for node in layers
+            if node.output and node.input[1] in self.listed and _has_folded_norm(node)
+        }
+        nodes = (
+            n._replace(scope=modules.get(n.outputs[0]) or n.scope)
+            if n.op in _BIASED and n.outputs
+            else n
+            for n in graph.nodes
+        )
+        return graph._replace(nodes=tuple(nodes))
 
     def unmerge(self, graph: Graph) -> Graph:
         stored = dict(graph.stored)
@@ -237,10 +245,9 @@ class _Dynamo:
                     name, kept._replace(provenance=provenance, merged_into=inputs[slot])
                 )
                 inputs[slot] = name
-            if given and proto and _lost_its_bias(proto):
-                for name, bias in _dropped_bias(node, given, stored):
-                    stored[name] = bias
-                    inputs.append(name)
+            if proto and _lost_its_bias(proto) and (bias := _zero_bias(node, stored)):
+                inputs.append(f"{inputs[1]}@bias")
+                stored[inputs[2]] = bias
             nodes.append(node._replace(inputs=tuple(inputs)))
         return graph._replace(nodes=tuple(nodes), stored=stored)
 
@@ -272,24 +279,23 @@ class _Dynamo:
                 yield slot, f"{module}.{leaf}@{name}"
 
 
-def _dropped_bias(
-    node: Node, given: Sequence[str], stored: Mapping[str, Stored]
-) -> Iterator[tuple[str, Stored]]:
-    """The zeros that the optimizer took off a Conv, a ConvTranspose or a Gemm."""
-    weight = stored.get(node.inputs[-1]) if len(node.inputs) == 2 else None
-    if weight is not None and weight.tensor.rank > 1 and node.op in _BIASED:
-        rows, columns = weight.tensor.shape[:2]
-        is_by_rows = node.op == "Conv" or node.attrs.get("transB")
-        zeros = Tensor(
-            (rows if is_by_rows else columns * node.attrs.get("group", 1),), weight.tensor.dtype
-        )
-        bias = Stored(
-            zeros,
-            pattern=Pattern.ZEROS,
-            provenance=Provenance.PARAMETER,
-            merged_into=node.inputs[1],
-        )
-        yield next((name for name in given if name.endswith("bias")), given[-1]) + "@dropped", bias
+def _zero_bias(node: Node, stored: Mapping[str, Stored]) -> Stored | None:
+    weight = stored.get(node.inputs[1])
+    if weight is None or weight.tensor.rank < 2:
+        return None
+    rows, columns = weight.tensor.shape[:2]
+    groups = node.attrs.get("group", 1)
+    size = (
+        rows
+        if node.op == "Conv" or node.attrs.get("transB")
+        else columns * (groups if isinstance(groups, int) else 1)
+    )
+    return Stored(
+        Tensor((size,), weight.tensor.dtype),
+        pattern=Pattern.ZEROS,
+        provenance=Provenance.PARAMETER,
+        merged_into=node.inputs[1],
+    )
 
 
 def annotate(model: Any, graph: Graph) -> tuple[Graph, tuple[str, ...]]:
@@ -298,11 +304,11 @@ def annotate(model: Any, graph: Graph) -> tuple[Graph, tuple[str, ...]]:
     dynamo = _Dynamo(model.graph, signature) if signature else None
     if dynamo:
         graph = dynamo.share(_with_provenance(graph, dynamo.provenance()))
-        graph = graph._replace(nodes=tuple(map(dynamo.in_own_module, graph.nodes)))
+        graph = dynamo.in_own_modules(graph)
     else:
         graph = _with_provenance(graph, _torchscript_provenance(model, graph))
     notes = tuple(dynamo.notes(graph)) if dynamo else ()
-    if not _is_untrained(graph) and not (dynamo and dynamo.lacks_biases()):
+    if not _is_untrained(graph) and not (dynamo and any(map(_lost_its_bias, model.graph.node))):
         return graph, notes
     apart = dynamo.unmerge(graph) if dynamo else _unmerge_torchscript(graph)
     return (
