@@ -1,6 +1,6 @@
 """The values that a loop carries from run to run: fixed, counting, or growing by equal steps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from symcount.dims import Dim, require_equal, symbols_of
 from symcount.graph import Graph, Node, Shape, Tensor
@@ -19,8 +19,8 @@ class Wiring:
             name: node for node in body.nodes for name in node.outputs
         }
 
-    def original(self, name: str) -> str:
-        while (node := self.producers.get(name)) and node.op == "Identity" and node.inputs:
+    def original(self, name: str, through: Collection[str] = ("Identity",)) -> str:
+        while (node := self.producers.get(name)) and node.op in through and node.inputs:
             name = node.inputs[0]
         return name
 
@@ -36,8 +36,7 @@ class Wiring:
         return step if step is None or node.op == "Add" else -step
 
     def _constant(self, name: str) -> Dim | None:
-        if (node := self.makers.get(name)) and node.op in ("Cast", "CastLike") and node.inputs:
-            return self._constant(self.original(node.inputs[0]))
+        name = self.original(name, ("Identity", "Cast", "CastLike"))
         if name in self.body.stored:
             return scalar(Value(name, self.body.stored[name].tensor, None))
         is_inner = name in self.producers or name in self.body.inputs
@@ -51,6 +50,7 @@ class Carried:
         self.first = first
         self.name = entering
         self.is_fixed = wiring.original(leaving) == entering
+        self.keeps_elements = wiring.original(leaving, ("Identity", "Transpose")) == entering
         self.increment = None if scalar(first) is None else wiring.increment(entering, leaving)
         self.base = first.tensor
         self.growth: Shape = ()
@@ -66,7 +66,7 @@ class Carried:
         return Tensor(shape, self.base.dtype, None if value is None else (value,), items)
 
     def value(self, name: str, runs: Dim, region: Region | None, step: Step) -> Value:
-        sources = [self.first] if self.is_fixed or self.increment is not None else []
+        sources = [self.first] if self.keeps_elements or self.increment is not None else []
         return Value(name, self.after(runs), region, step, sources=sources)
 
     def at_start(self, step: Step) -> Value:

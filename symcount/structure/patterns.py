@@ -197,7 +197,8 @@ def _placeholder_bias(at: Place) -> bool:
 
 
 def _is_table(at: Place) -> bool:
-    return at.declared == Role.WEIGHT and isinstance(at.step.trait, Lookup)
+    tables = (trait.table for trait in at.step.traits if isinstance(trait, Lookup))
+    return at.declared == Role.WEIGHT and at.slot in tables
 
 
 def _table_of_indices(at: Place) -> bool:

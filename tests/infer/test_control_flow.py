@@ -177,3 +177,16 @@ def test_a_first_state_is_no_parameter_when_the_loop_is_followed_run_by_run():
     loop = body("p = MatMul(x, w) g = Add(h, p)")
     state = "state = Constant<value = float[1, 4] {0, 0, 0, 0}>()"
     check(model(f"{state} y = Loop(three, yes, state) {loop}"), x=(5, 4), params=16, macs=3 * 80)
+
+
+def test_a_counter_that_is_stepped_by_a_cast_constant():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 20]> test (float[1, 2] x) => (rows)
+        <int64 zero = {0}, int64 one = {1}, int64 three = {3}, bool go = {1}> {
+            last, rows = Loop("", go, zero) <body = run (n, on, i) => (again, next, row) {
+                step = CastLike(one, i)  next = Add(i, step)  again = Less(next, three)
+                row = Identity(x)
+            }>
+        }"""
+    )
+    assert count(model).outputs == {"rows": (3, 1, 2)}

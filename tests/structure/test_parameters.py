@@ -1,6 +1,7 @@
 """What counts as a parameter. `Builder.weight` hands out exactly what a framework would learn."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper, numpy_helper
 
@@ -165,9 +166,68 @@ def read_only_for_its_shape(net, x):
     return net.Expand(x, net.Shape(fixed(net, 4, 4)))
 
 
+def timestep_frequencies(net, x):
+    return net.Add(x, net.Sin(net.Mul(x, 10_000.0 ** -(np.arange(4) / 4))))
+
+
+def sine_and_cosine_table(net, x):
+    angles = np.arange(4)[:, None] * [1.0, 0.01]
+    return net.Add(x, np.concatenate([np.sin(angles), np.cos(angles)], axis=1)[None])
+
+
+def zero_state(net, x):
+    return net.Add(x, net.Mul(x, np.zeros((2, 4, 4))))
+
+
+def zero_fill(net, x):
+    return net.Where(net.Greater(x, 0.0), x, np.zeros(4))
+
+
+def learned_threshold(net, x):
+    return net.Max(x, net.weight(4))
+
+
+def gates_picked_from_a_vector(net, x):
+    gates = net.weight(2)
+    return net.Mul(net.Mul(x, net.Gather(gates, 0)), net.Gather(gates, 1))
+
+
+def complex_filter_on_a_spectrum(net, x):
+    spectrum = net.DFT(net.Unsqueeze(x, [-1]))
+    re, im = (net.Slice(spectrum, [n], [n + 1], [-1]) for n in (0, 1))
+    a, b = net.weight(4, 4, 1), net.weight(4, 4, 1)
+    real = net.Sub(net.Mul(re, a), net.Mul(im, b))
+    return net.Concat(real, net.Add(net.Mul(re, b), net.Mul(im, a)), axis=-1)
+
+
+def layer_that_makes_a_sampling_grid(net, x):
+    grid = net.Add(net.MatMul(net.weight(2, 3, 3, 5), net.weight(5, 2)), net.weight(2))
+    return net.GridSample(net.Unsqueeze(x, [1]), grid)
+
+
+def regular_sampling_grid(net, x):
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 4)] * 2), axis=-1)
+    return net.GridSample(net.Unsqueeze(x, [1]), np.stack([grid, grid]))
+
+
+def mix_beside_its_folded_complement(net, x):
+    mix = np.array([0.1234, 0.8765, 0.4321, 0.6543])
+    net.learned += 4
+    return net.Add(net.Mul(x, mix), net.Mul(net.Neg(x), 1 - mix))
+
+
+def distances_to_centres(net, x):
+    y = net.Flatten(x)
+    squares = net.ReduceSumSquare(y, [1])
+    return net.Add(net.Add(squares, net.Gemm(y, net.weight(16, 3), alpha=-2.0)), fixed(net, 3))
+
+
 @pytest.mark.parametrize(
     "layer",
     [
+        *(timestep_frequencies, sine_and_cosine_table, zero_state, zero_fill, learned_threshold),
+        *(gates_picked_from_a_vector, complex_filter_on_a_spectrum, regular_sampling_grid),
+        *(layer_that_makes_a_sampling_grid, mix_beside_its_folded_complement, distances_to_centres),
         *(tied_and_cast, batch_norm, batch_norm_spelled_out, frozen_batch_norm, weight_norm),
         *(weight_standardization, flow_layer, causal_mask, bias_by_head, rotary_tables),
         *(computed_positions, class_token_and_positions, scalars_and_layer_scale),
@@ -260,3 +320,66 @@ def test_a_custom_rule():
     ledger = count(residual_block_around("Taps"))
     assert not ledger.uncounted
     assert (ledger.params, ledger.macs) == (47 + 7, 2 * (16 + 28 + 16 + 12))
+
+
+def test_a_fourier_basis_and_a_mel_bank_are_not_learned():
+    net = Builder()
+    angles = 2 * np.pi * np.outer(np.arange(33), np.arange(64)) / 64
+    power = net.Conv(net.input("x", 1, 1, 200), (np.cos(angles) * np.hanning(64))[:, None])
+    triangles = np.maximum(0, 1 - abs(np.arange(33)[:, None] - np.geomspace(2, 30, 10)) / 2.5)
+    mel = net.MatMul(net.Transpose(power, perm=[0, 2, 1]), triangles)
+    ledger = count(net.model(net.MatMul(mel, net.weight(10, 3))))
+    assert ledger.params == 30
+    assert [(e.reason, e.elements) for e in ledger.excluded] == [("fixed table", 33 * 74)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("kept", [1, 0.1])
+def test_random_weights_are_never_taken_for_a_table_even_if_pruned(dtype, kept):
+    random = np.random.default_rng(0)
+    for rows in range(4, 60):
+        net = Builder()
+        weight = random.normal(size=(rows, 40)) * (random.random((rows, 40)) < kept)
+        y = net.MatMul(net.input("x", 1, rows), net.Cast(net.constant(weight, dtype), to=1))
+        y = net.Add(y, net.Cast(net.constant(random.normal(size=40), dtype), to=1))
+        assert count(net.model(y)).params == (rows + 1) * 40
+
+
+def test_a_scaler_of_scikit_learn_is_not_learned():
+    net = Builder()
+    x = net.Add(net.Mul(net.input("x", 2, 4), fixed(net, 4)), fixed(net, 4))
+    model = net.model(net.MatMul(x, net.weight(4, 3)))
+    model.producer_name = "skl2onnx"
+    assert count(model).params == 12
+
+
+def test_a_weight_that_a_loop_transposes_on_each_run():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 20]> test (float[1, 2] x) => (y)
+        <float[2, 2] w = {0.3141, -0.2718, 0.1414, 0.5772}, int64 runs = {3}> {
+            y, last = Loop(runs, "", x, w) <body = run (i, go, h, v) => (again, next, turned) {
+                again = Identity(go)  next = MatMul(h, v)  turned = Transpose(v)
+            }>
+        }"""
+    )
+    assert (count(model).params, count(model).macs) == (4, 12)
+
+
+def scaled_by(name, values):
+    net = Builder()
+    net.initializers.append(numpy_helper.from_array(np.array(values, np.float32), name))
+    return count(net.model(net.Mul(net.MatMul(net.input("x", 2, 4), net.weight(4, 4)), name)))
+
+
+@pytest.mark.parametrize("name", ["p1", "my_scale"])
+def test_a_name_does_not_change_the_count(name):
+    assert scaled_by(name, [8, 8, 16, 32]).params == 16
+    assert scaled_by(name, [0.3141, -0.2718, 0.1414, 0.5772]).params == 20
+
+
+def test_the_ledger_says_when_a_name_broke_a_tie():
+    ledger = scaled_by("block.gamma", [0.5])
+    assert ledger.params == 17
+    assert "block.gamma" in ledger.notes[0]
+    decided = {(d["rule"], d["evidence"], d["elements"]) for d in ledger.to_dict()["decisions"]}
+    assert decided == {("operator input", "place", 16), ("named as a parameter", "name", 1)}

@@ -103,6 +103,25 @@ def test_a_hugging_face_cache_is_followed_through_its_links(tmp_path):
     assert list(count(snapshot / "model.onnx").outputs.values()) == [(30, 2)]
 
 
+@pytest.mark.parametrize("target", ["store", "elsewhere", "linked store", "other repository"])
+def test_only_a_repositorys_own_blobs_are_followed_into_the_shared_store(target, tmp_path):
+    blobs, snapshot = tmp_path / "repo/blobs", tmp_path / "repo/snapshots/main/onnx"
+    save_apart(blobs / "model.onnx")
+    entry = tmp_path / "blobs/ab" / ("ab" * 32)
+    real = tmp_path / "private" if target in ("elsewhere", "linked store") else entry
+    for folder in (snapshot, entry.parent, tmp_path / "other/blobs"):
+        folder.mkdir(parents=True)
+    (blobs / "data").rename(real)
+    if target == "linked store":
+        entry.symlink_to(real)
+    blob = tmp_path / "other/blobs/etag" if target == "other repository" else blobs / "etag"
+    blob.symlink_to(real if target == "elsewhere" else entry)
+    (snapshot / "data").symlink_to(os.path.relpath(blob, snapshot))
+    (snapshot / "model.onnx").symlink_to("../../../blobs/model.onnx")
+    shapes = list(count(snapshot / "model.onnx").outputs.values())
+    assert shapes == [(30, 2) if target == "store" else None]
+
+
 @pytest.mark.parametrize("way", ["dots", "absolute", "link"])
 def test_external_data_outside_the_folder_is_never_read(way, tmp_path):
     model = onnx.load(save_apart(tmp_path / "model.onnx"), load_external_data=False)

@@ -1,0 +1,129 @@
+"""Files as PyTorch's two exporters write them. Expected counts are the modules' own."""
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import symcount
+from tests.graphs import Builder
+from tests.ops.observed import count
+
+WIDTH = 8
+NORM, LINEAR = 2 * WIDTH, WIDTH * WIDTH
+
+
+def store(net, name, values):
+    net.initializers.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+    return name
+
+
+def alias(net, name, kept):
+    net.nodes.append(helper.make_node("Identity", [kept], [name], name=f"Identity_{name}"))
+    return name
+
+
+def annotate(proto, **entries):
+    for key, value in entries.items():
+        proto.metadata_props.add(key=key, value=value)
+
+
+def torchscript(net, y):
+    model = net.model(y)
+    model.producer_name = "pytorch"
+    return model
+
+
+def untrained_torchscript(blocks, *, shared=False):
+    net = Builder()
+    x = net.input("x", 1, 3, WIDTH)
+    first = store(net, "h.0.ln.weight", [1] * WIDTH), store(net, "h.0.ln.bias", [0] * WIDTH)
+    weight = store(net, "onnx::MatMul_0", np.random.default_rng(0).normal(size=(WIDTH, WIDTH)))
+    for n in range(blocks):
+        norm, matrix = first, weight
+        module, call = (0, f"_{n}" if n else "") if shared else (n, "")
+        if n and shared:
+            matrix = alias(net, f"onnx::MatMul_{n}", weight)
+        elif n:
+            norm = [alias(net, kept.replace("0", str(n)), kept) for kept in first]
+            matrix = net.weight(WIDTH, WIDTH)
+        y = net.LayerNormalization(x, *norm, name=f"/h.{module}/ln{call}/LayerNormalization")
+        y = net.MatMul(y, matrix, name=f"/h.{module}/fc{call}/MatMul")
+        x = net.Add(x, y, name=f"/h.{module}{call}/Add")
+    return torchscript(net, x)
+
+
+def dynamo(net, y, listed):
+    model = torchscript(net, y)
+    lines = (f"{argument(name)}: {kind} target='{name}'" for name, kind in listed.items())
+    annotate(model.graph, **{"pkg.torch.export.ExportedProgram.graph_signature": "\n".join(lines)})
+    return model
+
+
+def argument(name):
+    return "p_" + name.replace(".", "_")
+
+
+def called_with(net, *names):
+    given = ", ".join(f"%{argument(name)}" for name in names)
+    annotate(net.nodes[-1], **{"pkg.torch.onnx.fx_node": f"%y = call(args = (%x, {given}))"})
+
+
+def untrained_dynamo(blocks, *, shared=False):
+    net, listed = Builder(), {}
+    x = net.input("x", 1, 3, WIDTH)
+    first = store(net, "h.0.ln.weight", [1] * WIDTH), store(net, "h.0.ln.bias", [0] * WIDTH)
+    folded = {}
+    for n in range(blocks):
+        module = 0 if shared else n
+        own = [f"h.{module}.{name}" for name in ("ln.weight", "ln.bias", "fc.weight")]
+        listed |= dict.fromkeys(own, "PARAMETER")
+        y = net.LayerNormalization(x, *first)
+        called_with(net, *own[:2])
+        matrix = store(net, f"val_{n}", np.random.default_rng(module).normal(size=(WIDTH, WIDTH)))
+        folded[matrix] = own[2]
+        x = net.Add(x, net.MatMul(y, matrix))
+    model = dynamo(net, x, listed)
+    for name, source in folded.items():
+        info = model.graph.value_info.add(name=name)
+        annotate(info, **{"pkg.onnxscript.optimizer.folded_from": f"['{source}']"})
+    return model
+
+
+@pytest.mark.parametrize("export", [untrained_torchscript, untrained_dynamo])
+def test_merged_norms_count_for_each_layer_and_at_any_depth(export):
+    ledger = count(export(4))
+    assert ledger.params == 4 * (NORM + LINEAR)
+    assert ledger.stored_bytes == {"float32": 4 * (NORM + 4 * LINEAR)}
+    assert "untrained" in ledger.notes[0]
+    assert symcount.load(export(4)).count(L=7).params == 7 * (NORM + LINEAR)
+
+
+@pytest.mark.parametrize("export", [untrained_torchscript, untrained_dynamo])
+def test_a_module_that_runs_several_times_counts_once(export):
+    ledger = count(export(4, shared=True))
+    assert (ledger.params, ledger.notes) == (NORM + LINEAR, [])
+
+
+def test_a_bias_of_zeros_that_the_optimizer_dropped_counts():
+    net = Builder()
+    y = net.Conv(net.input("x", 1, 3, 5), store(net, "c.weight", np.full((4, 3, 2), 0.1234)))
+    called_with(net, "c.weight", "c.bias")
+    annotate(net.nodes[-1], **{"pkg.onnxscript.rewriter.rule_name": "RemoveOptionalBiasFromConv"})
+    assert count(dynamo(net, y, {"c.weight": "PARAMETER", "c.bias": "PARAMETER"})).params == 28
+
+
+@pytest.mark.parametrize(("kind", "learned"), [("PARAMETER", 17), ("BUFFER", 0)])
+def test_what_the_dynamo_exporter_marks_decides(kind, learned):
+    net = Builder()
+    y = net.MatMul(net.input("x", 2, 4), net.weight(4, 4))
+    y = net.MatMul(y, store(net, "table", np.random.default_rng(0).normal(size=(4, 4))))
+    y = net.Pow(y, store(net, "p", 3))
+    assert count(dynamo(net, y, {"table": kind, "p": kind})).params == 16 + learned
+
+
+def test_torchscript_keeps_learned_scalars_as_initializers_and_the_codes_own_as_nodes():
+    net = Builder()
+    y = net.MatMul(net.input("x", 2, 4), net.weight(4, 4))
+    mean = numpy_helper.from_array(np.array([0.48145, 0.45782, 0.40821, 0.26862], np.float32))
+    y = net.Add(net.Mul(y, store(net, "onnx::Mul_7", 0.568)), net.Constant(value=mean))
+    assert count(torchscript(net, y)).params == 17
