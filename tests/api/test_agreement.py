@@ -1,0 +1,120 @@
+"""One question gets one answer from count, formula, a sweep, memory, plots and the built file.
+
+Each seed draws sizes for every family, small enough to build. AGREEMENT_SEEDS=50 runs 50 times as
+many.
+"""
+
+import os
+import random
+from functools import cache
+
+import pytest
+
+import symcount
+from symcount.api.pictures import Illustrator
+
+SEEDS = range(int(os.environ.get("AGREEMENT_SEEDS", 1)))
+DEPTH, BATCH, LENGTH, SIDE = [1, 1, 2, 3, 5], [1, 2, 3], [1, 2, 7, 16], [32, 33, 47, 64, 112]
+TEXT = {"B": BATCH, "S": LENGTH, "L": DEPTH, "V": [11, 50]}
+IMAGE = {"B": BATCH, "H": SIDE, "W": SIDE, "K": [3, 10]}
+STAGES = dict.fromkeys(["L1", "L2", "L3", "L4"], DEPTH)
+# None leaves a derived symbol as the spec has it, as f = 4·d.
+HEADS = {"d": [64, 128], "f": [None, 24, "3*d"], "h": [None, 2, 4]}
+LLAMA = {**TEXT, "d": [32, 64], "dh": [8], "h": [None, 2], "kv": [1, 2]}
+FAMILIES = {  # the values to draw from, and the layers to freeze
+    "gpt2": ({**TEXT, **HEADS, "P": [16, 32]}, ["embed", "layers", "*mlp*"]),
+    "llama3_8b": ({**LLAMA, "f": [24, "2*d"]}, ["embed", "head"]),
+    "mixtral_8x7b": ({**LLAMA, "fe": [8, 12], "E": [2, 4], "k": [1, 2]}, ["embed"]),
+    "lstm_lm": ({**TEXT, "d": [4, 9], "e": [None, 5]}, ["embed", "rnn"]),
+    "vit_b_16": ({**IMAGE, **HEADS, "L": DEPTH}, ["patches", "encoder"]),
+    "resnet18": ({**IMAGE, **STAGES, "d": [2, 8]}, ["stem", "layer2"]),
+    "vgg16": ({**IMAGE, **STAGES, "d": [2, 3], "f": [None, 8]}, ["stage1", "classifier"]),
+    "unet": ({**IMAGE, "H": [32, 48], "W": [32, 64], "d": [2, 3], "L": DEPTH}, ["down0"]),
+    "mlp": ({"B": BATCH, "n": [3, 20], "d": [1, 16], "L": DEPTH}, ["hidden", "classifier"]),
+}
+RUNS = [{}, {}, {"dtype": "bf16"}, {"weight_dtype": "int8"}, {"attention": "eager"}]
+OF_INPUTS = ("B", "S", "H", "W")
+each_case = pytest.mark.parametrize(
+    ("family", "seed"), [(family, seed) for seed in SEEDS for family in FAMILIES]
+)
+
+
+@cache
+def draw(family, seed):
+    chance = random.Random(f"{family} {seed}")
+    values, layers = FAMILIES[family]
+    sizes = {name: size for name, own in values.items() if (size := chance.choice(own))}
+    frozen = chance.sample(layers, chance.randrange(2))
+    return sizes, frozen, {"attention": "fused", **chance.choice(RUNS)}
+
+
+def rounded(totals):
+    """A sweep gives a ratio as a float."""
+    return {
+        name: n if n is None or n == int(n) else round(float(n), 6) for name, n in totals.items()
+    }
+
+
+def counted(model, run):
+    return rounded(model.count(metrics="all", **run).metrics)
+
+
+def known(totals):
+    return {name: size for name, size in totals.items() if size is not None}
+
+
+def assert_agree(model, sizes, run, chance):
+    """Ask with all the sizes set, and with some left open until the formulas are evaluated."""
+    expected = known(counted(model.at(sizes), run))
+    numbers = [name for name, size in sizes.items() if isinstance(size, int)]
+    left = {name: sizes[name] for name in chance.sample(numbers, min(3, len(numbers)))}
+    left = {name: size for name, size in left.items() if name in model.formula().symbols}
+    partly = model.at({name: size for name, size in sizes.items() if name not in left})
+    formulas = partly.formula(metrics="all", **run)
+    assert rounded(vars(formulas.at(left))) == expected, f"formula, open in {left}"
+    if left:
+        columns = partly.sweep(left, "all", **run).metrics
+        assert rounded({n: own[0] for n, own in columns.items()}) == expected, f"sweep of {left}"
+
+    serving, training = (model.at(sizes).memory(train=train, **run) for train in (False, True))
+    assert serving.bytes["weights"] == expected["weight_bytes"]
+    assert serving.bytes["kv_cache"] == expected["kv_cache"]
+    assert serving.bytes["activations"] == expected["peak_activations"]
+    assert training.bytes["activations"] == expected["saved_activations"]
+    assert training.bytes["total"] == expected["training_memory"]
+
+    space = Illustrator(model.at(sizes)).space  # what the report and the curves are made from
+    shown = space.formulas.at({name: str(value) for name, value in space.values.items()})
+    assert shown == {name: expected[name] for name in shown}, "report"
+
+
+@each_case
+def test_commands_agree_on_a_spec(family, seed):
+    sizes, frozen, run = draw(family, seed)
+    assert_agree(symcount.load(family).freeze(frozen), sizes, run, random.Random(seed))
+
+
+@each_case
+def test_the_built_file_measures_as_its_spec(family, seed):
+    sizes, frozen, run = draw(family, seed)
+    spec = symcount.load(family).at(sizes)
+    built = symcount.load(spec.to_onnx())
+    assert counted(built.freeze(frozen), run) == counted(spec.freeze(frozen), run)
+
+
+@each_case
+def test_commands_agree_on_an_export(family, seed):
+    sizes, frozen, run = draw(family, seed)
+    inputs = {name: size for name, size in sizes.items() if name in OF_INPUTS}
+    baked = sizes if seed % 2 else {name: sizes[name] for name in sizes if name not in inputs}
+    export = symcount.load(symcount.load(family).at(baked).to_onnx())
+    open_ = {name: size for name, size in inputs.items() if name not in baked}
+    assert_agree(export.freeze(frozen), open_, run, random.Random(seed))
+
+
+def test_a_derived_symbol_that_is_set_reaches_the_report_and_the_plots():
+    narrow = symcount.load("gpt2").at(f=2048)
+    params = 124_439_808 - 12 * (3072 - 2048) * (2 * 768 + 1)
+    space = Illustrator(narrow).space
+    assert space.values["f"] == 2048
+    assert space.scaled({})["params"] == narrow.count().params == params
