@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from symcount.dims import Condition, Dim, Facts, symbol
 from symcount.dims.expr import check_magnitude
 from symcount.errors import SizeError, SymcountError
 from symcount.graph import Graph, Node, Stored, show_shape, subgraphs
-from symcount.infer.branches import if_
 from symcount.infer.fallback import from_neighbours, resized_by_data
-from symcount.infer.loops import loop
 from symcount.infer.position_limits import require_rows
 from symcount.infer.repeats import repeat
-from symcount.infer.scans import scan, sequence_map
 from symcount.infer.state import Scope as Scope
 from symcount.infer.state import State
 from symcount.infer.trace import Region, Step, Trace, Value, block_of, held_values
@@ -22,13 +20,20 @@ from symcount.ops.traits import Lookup
 # A rule raises these on a node that its operator does not allow, and also where it has a bug.
 BUGS = (TypeError, LookupError, AttributeError)
 
+_Handler = Callable[[State, Step, Scope], list[Value]]
 
-CONTROL_FLOW: Mapping[tuple[str, str], Callable[[State, Step, Scope], list[Value]]] = {
+
+def _imported_late(module: str, name: str) -> _Handler:
+    """Few models have branches or loops, and their modules would slow every start."""
+    return lambda *args: getattr(import_module(f"symcount.infer.{module}"), name)(*args)
+
+
+CONTROL_FLOW: Mapping[tuple[str, str], _Handler] = {
     ("symcount", "Repeat"): repeat,
-    ("", "If"): if_,
-    ("", "Loop"): loop,
-    ("", "Scan"): scan,
-    ("", "SequenceMap"): sequence_map,
+    ("", "If"): _imported_late("branches", "if_"),
+    ("", "Loop"): _imported_late("loops", "loop"),
+    ("", "Scan"): _imported_late("scans", "scan"),
+    ("", "SequenceMap"): _imported_late("scans", "sequence_map"),
 }
 
 

@@ -6,7 +6,6 @@ from symcount.dims import Dim, symbols_of
 from symcount.graph.roles import Role
 from symcount.infer.queries import operands_of, trait_of
 from symcount.infer.trace import Step, Trace, Value
-from symcount.ops.microsoft.blocked import BLOCKED
 from symcount.ops.traits import Contraction, Convolution, Source
 from symcount.structure.parameters import Use
 
@@ -31,6 +30,12 @@ def on_names(uses: Mapping[Value, Use]) -> Iterator[str]:
         )
 
 
+def _is_blocked(step: Step) -> bool:
+    from symcount.ops.microsoft.blocked import BLOCKED
+
+    return step.node.domain == BLOCKED
+
+
 def on_open_sizes(trace: Trace, totals: Iterable[Dim]) -> Iterator[str]:
     """What the symbols from data mean that the totals or the outputs have."""
     shapes = (value.tensor.shape for value in trace.outputs.values() if value.tensor)
@@ -46,7 +51,7 @@ def caveats(trace: Trace) -> Iterator[str]:
     inputs = set(trace.inputs.values())
     if blank := sum(w in inputs or _is_blank(w) for w in weights):
         yield f"The file does not store the weights of {blank} of its layers; they are not counted."
-    if any(step.node.domain == BLOCKED for step in layers):
+    if any(step.node.domain and _is_blocked(step) for step in layers):
         yield (
             "ONNX Runtime padded this file's channels to whole blocks, and the totals include "
             "that padding. For the model's own, count it as saved below ORT_ENABLE_ALL."

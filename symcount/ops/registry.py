@@ -9,6 +9,8 @@ with a trait: in the decorator, or in its `Result` if that depends on the node.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from importlib import import_module
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
@@ -153,6 +155,17 @@ class Rule(NamedTuple):
 
 
 _rules: dict[tuple[str, str], list[Rule]] = {}
+# Families that most models do without. They are imported at the first operator with no rule.
+RARE_FAMILIES = (
+    "classical", "microsoft", "recurrent", "sampling", "selection", "sequences", "signals",
+    "training", "vendor_quantizers",
+)  # fmt: skip
+
+
+@cache
+def _import_rare_families() -> None:
+    for family in RARE_FAMILIES:
+        import_module(f"symcount.ops.{family}")
 
 
 def _positions(positions: int | Sequence[int]) -> Sequence[int]:
@@ -193,6 +206,8 @@ def rule(
     }
 
     def register(function: RuleFunction) -> RuleFunction:
+        if not str(function.__module__).startswith("symcount."):
+            _import_rare_families()  # now, or they would replace a user's rule later
         code = function.__code__
         keywords = frozenset(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
         if code.co_flags & _TAKES_ANY_KEYWORD:
@@ -207,6 +222,8 @@ def rule(
 
 
 def find_rule(node: Node) -> Rule | None:
+    if (node.domain, node.op) not in _rules and node.domain != "symcount":
+        _import_rare_families()
     for version in _rules.get((node.domain, node.op), ()):
         if version.since <= node.opset:
             return version
@@ -215,4 +232,5 @@ def find_rule(node: Node) -> Rule | None:
 
 def registered() -> Iterator[tuple[str, str]]:
     """The domain and name of every operator that has a rule."""
+    _import_rare_families()
     return iter(_rules)
