@@ -31,7 +31,10 @@ from symcount.dims.facts import (
     require_equal,
     smaller_of,
 )
+from symcount.dims.notation import show
 from symcount.dims.substitution import substitute
+
+Expr.show = show
 
 __all__ = [
     "Condition", "Constraints", "Dim", "Expr", "Facts", "as_number", "ceil_div", "ceiling",

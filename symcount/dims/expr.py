@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from itertools import count
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from symcount.errors import SizeError, SymcountError
 
@@ -73,6 +73,7 @@ class Expr:
     """A sum of rational multiples of monomials. Build one from `symbol` and arithmetic."""
 
     __slots__ = ("_hash", "_symbols", "terms")
+    show: ClassVar[Callable[[Expr], str]]  # printing is built on this module; the package sets it
 
     def __init__(self, terms: dict[Monomial, Number]) -> None:
         self.terms = terms
@@ -138,9 +139,7 @@ class Expr:
         return other - self * (other // self)
 
     def __repr__(self) -> str:
-        from symcount.dims.notation import show
-
-        return show(self)
+        return Expr.show(self)
 
     def __format__(self, spec: str) -> str:
         return repr(self)

@@ -281,11 +281,13 @@ class Ledger:
 
     @cached_property
     def symbols(self) -> dict[str, SymbolInfo]:
-        """The network's symbols, and the sizes from data that reach a shape or a total."""
+        """The network's symbols, and the sizes from data that reach a shape, total or condition."""
         named = self.trace.facts.data_sizes
         made = (v.tensor for step in self.trace.steps for v in step.outputs) if named else ()
         shapes = (tensor.shape for tensor in made if tensor)
         in_use = symbols_of(*self.totals, *(size for shape in shapes for size in shape))
+        if named:
+            in_use = in_use.union(*(condition.symbols for condition in self.conditions))
         set_by_user = self.trace.facts.values
         from_data = {
             name: SymbolInfo("data", set_by_user.get(name), meaning)

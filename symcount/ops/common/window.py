@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from symcount.dims import Dim, ceil_div, prod, require_at_least, smaller_of
+from symcount.dims import Dim, ceil_div, require_at_least, smaller_of
 from symcount.errors import SizeError
 from symcount.graph import Shape, show_shape
 
@@ -53,19 +53,22 @@ class Window(NamedTuple):
         result = []
         for axis, taps in zip(self.axes(size), self.kernel, strict=True):
             n, reach, stride, before, after = axis
+            require_at_least(n, 1, lambda: "the input is empty")
             spare = before + after - reach
             if self.keeps_size and pools:  # the runtime pads as if there were no dilation
-                lost = (reach - taps) // stride if ceil_mode else ceil_div(reach - taps, stride)
-                positions = ceil_div(n, stride) - lost
-            elif self.keeps_size:
-                positions = ceil_div(n, stride)
-            elif ceil_mode:  # a last window that would start in the end padding is dropped
-                positions = ceil_div(n + smaller_of(spare + stride, before), stride)
-            elif pools and isinstance(slack := n + spare, int) and slack < 0:
-                positions = ceil_div(slack, stride) + 1  # the runtime rounds toward zero
+                slack = (ceil_div(n, stride) - 1) * stride + taps - reach
             else:
-                positions = (n + spare) // stride + 1
-            require_at_least(positions, 1 if prod(size) != 0 else 0, problem)
+                slack = n + spare
+            overhangs = pools and isinstance(slack, int) and slack < 0
+            if self.keeps_size and not pools:
+                positions = ceil_div(n, stride)
+            elif ceil_mode and not self.keeps_size:  # no window starts in the end padding
+                positions = ceil_div(n + smaller_of(spare + stride, before), stride)
+            elif ceil_mode or overhangs:  # the runtime rounds toward zero
+                positions = ceil_div(slack, stride) + 1
+            else:
+                positions = slack // stride + 1
+            require_at_least(positions, 1, problem)
             result.append(positions)
         return tuple(result)
 
