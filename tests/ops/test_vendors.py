@@ -148,3 +148,71 @@ def test_sparse_attention_counts_the_full_square():
     ledger = count(net.model(*made))
     assert (ledger.params, ledger.macs) == (0, 2 * 32 * 32 * 32)
     assert list(ledger.outputs.values()) == [(1, 32, 32), (1, 2, 32, 8), (1, 2, 32, 8)]
+
+
+def dense(net, x, inputs, outputs):
+    return net.MatMul(x, net.weight(inputs, outputs))
+
+
+def with_paged_attention(net, x, width):
+    q, k, v = (dense(net, x, width, width) for _ in "qkv")
+    pages = [net.input(name, 10, 16, width // 16, 16) for name in ("keys", "values")]
+    shapes = {"starts": (4,), "past": (3,), "table": (3, 2)}
+    lengths = [net.input(name, *shape, dtype=INT32) for name, shape in shapes.items()]
+    heads = {"num_heads": width // 16, "kv_num_heads": width // 16}
+    return net.PagedAttention(q, k, v, *pages, *lengths, **heads, **OURS)
+
+
+def with_packed_attention(net, x, width):
+    given = net.input("offsets", 2, 5, dtype=INT32), net.input("starts", 3, dtype=INT32)
+    projection = net.weight(width, 3 * width), net.weight(3 * width)
+    return net.PackedAttention(x, *projection, *given, num_heads=width // 16, **OURS)
+
+
+def with_sparse_attention(net, x, width):
+    past = [net.input(name, 1, width // 16, 32, 16) for name in ("keys", "values")]
+    blocks = np.array([[0, 1, 3]], np.int32), np.array([[0, 0, 1]], np.int32)
+    lengths = np.array(7, np.int32), np.array([7], np.int32)
+    heads = {"num_heads": width // 16, "kv_num_heads": width // 16, "sparse_block_size": 16}
+    packed = net.Unsqueeze(dense(net, x, width, 3 * width), [0])
+    made = net.SparseAttention(packed, "", "", *past, *blocks, *lengths, **heads, outputs=3, **OURS)
+    return net.Squeeze(made[0], [0])
+
+
+def with_delta_net(net, x, width):
+    shape = [1, -1, width // 16, 16]
+    q, k, v = (net.Reshape(dense(net, x, width, width), shape) for _ in "qkv")
+    gate = net.Unsqueeze(net.Sigmoid(dense(net, x, width, width // 16)), [0])
+    made = net.GatedDeltaNet(q, k, v, "", net.Neg(gate), gate, qk_l2_norm=1, **OURS)
+    return net.Reshape(made, [-1, width])
+
+
+def language_model(mixer, width):
+    net = Builder()
+    x = net.Gather(net.weight(50, width), net.input("ids", 7, dtype=INT32))
+    x = net.Add(x, dense(net, mixer(net, x, width), width, width))
+    return symcount.load(net.model(dense(net, x, width, 50)))
+
+
+@pytest.mark.parametrize(
+    ("mixer", "cached"),
+    [
+        (with_paged_attention, 10 * 16 * 2 * 96),
+        (with_packed_attention, 0),
+        (with_sparse_attention, 32 * 2 * 96),
+        (with_delta_net, 6 * 16 * 16),
+    ],
+)
+def test_one_rule_serves_lifting_memory_and_explanations(mixer, cached):
+    model, wider = language_model(mixer, 96), language_model(mixer, 192)
+    for name in ("params", "macs", "kv_cache", "saved_activations"):
+        assert model.at(d=192).metric(name) == wider.metric(name)
+    assert model.memory().bytes["kv_cache"] == 4 * cached
+    explained = model.count(explain=True).to_dict()["explain"]
+    assert all(layer.keys() > {"name"} for layer in explained)
+
+
+def test_a_delta_net_is_verified_in_onnx_runtime():
+    if not any(schema.name == "GatedDeltaNet" for schema in runtime_schemas()):
+        pytest.skip("this ONNX Runtime lacks the operator")
+    assert language_model(with_delta_net, 96).verify().ok
