@@ -4,6 +4,9 @@ A builder takes a width factor `w` and a number of blocks `n` to add to each rep
 scales the model as lifting assumes: hidden widths and head counts grow, head sizes stay.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import timm
 import timm.models as tm
 import torch
@@ -13,6 +16,12 @@ import transformers as hf
 from torch import nn
 
 VOCABULARY = 500
+
+
+class Family(NamedTuple):
+    build: Callable
+    inputs: tuple  # each a type and its axes: a number, or a name and the two sizes to try
+    depths: Callable  # the blocks in each stage, in the order of the graph, for a given `n`
 
 
 class Call(nn.Module):
@@ -282,18 +291,46 @@ FIXED_RESOLUTION = {
     *("vit_registers", "pit", "levit", "mobilevit"),
 }
 
-# An input is a type and its axes after the batch: a number, or a name and the two sizes to export.
-TOKENS = torch.long, ("sequence", 16, 29)
-PICTURE = torch.float, 3, ("height", 224, 160), ("width", 224, 288)
-SQUARE = torch.float, 3, 224, 224
-FAMILIES = {
+
+def stages(*depths, step=1):
+    return lambda n: plus(step * n, *depths)
+
+
+# fmt: off
+DEPTHS = {
+    **dict.fromkeys(("bart", "whisper", "clip"), stages(3, 3)),
+    **dict.fromkeys(("efficientnet_v2", "fpn", "twins", "resnest", "eca_resnet", "se_resnet_d", "res2net", "resnet_v2"), stages(3, 3, 3, 3)),
+    **dict.fromkeys(("convnext_v2", "focalnet", "caformer", "poolformer"), stages(2, 2, 3, 2)),
+    **dict.fromkeys(("pvt_v2", "segformer"), stages(2, 2, 2, 2)),
+    **dict.fromkeys(("maxvit", "vgg_bn"), stages(3, 3, 3)),
+    **dict.fromkeys(("mt5", "cait"), stages(3, 2)),
+    **dict.fromkeys(("nn_transformer", "levit"), stages(2, 3)),
+    **dict.fromkeys(("mobilevit", "mnasnet"), stages()),
+    "modernbert": stages(7, step=3), "gemma3": stages(7), "gpt_neo": stages(4, step=2),
+    "regnet_y": stages(3, 3, 4), "squeezenet": stages(3), "swin_v2": stages(2, 2, 4, step=2),
+    "pit": stages(2, 3, 2), "detr": stages(3, 3, 3, 3, 3, 3), "hf_swin": stages(2, 2, 2, 2, step=2),
+    "wavenet": stages(4), "video": stages(2),
+}
+# fmt: on
+BATCH = "batch", 2, 3
+TOKENS = torch.long, BATCH, ("sequence", 16, 29)
+PICTURE = torch.float, BATCH, 3, ("height", 224, 160), ("width", 224, 288)
+SQUARE = torch.float, BATCH, 3, 224, 224
+WAVE = torch.float, BATCH, ("samples", 4000, 5431)
+CLIP = torch.float, BATCH, 3, ("frames", 8, 11), ("height", 32, 21), ("width", 32, 40)
+BUILDERS = {
     **{name: (build, TOKENS, TOKENS) for name, build in TEXT.items()},
     **{
         name: (build, SQUARE if name in FIXED_RESOLUTION else PICTURE)
         for name, build in IMAGE.items()
     },
-    **{name: (build, (torch.float, ("samples", 4000, 5431))) for name, build in SOUND.items()},
-    "whisper": (whisper, (torch.float, 20, 100), TOKENS),
+    **{name: (build, WAVE) for name, build in SOUND.items()},
+    "whisper": (whisper, (torch.float, BATCH, 20, 100), TOKENS),
     "clip": (clip, TOKENS, SQUARE),
-    "video": (video, (torch.float, 3, ("frames", 8, 11), ("height", 32, 21), ("width", 32, 40))),
+    "video": (video, CLIP),
 }
+FAMILIES = {
+    name: Family(build, tuple(inputs), DEPTHS.get(name, stages(3)))
+    for name, (build, *inputs) in BUILDERS.items()
+}
+SETS = {"classic": list(FAMILIES)}

@@ -1,100 +1,220 @@
-"""Does one export's lifted formula predict the export of a wider, deeper, larger sibling?
+"""Does one export's lifted formula predict what PyTorch counts in a wider, deeper, larger model?
 
-    python benchmarks/lifting.py FOLDER [FAMILY...]
+    python benchmarks/lifting.py FOLDER [FAMILY...] [--set NAME] [--variant VARIANT]
 
-Needs torch, torchvision, timm, transformers and onnxscript for the exports, which are kept in
-FOLDER. Each family is exported with dynamic axes and without, by both of PyTorch's exporters.
+Needs torch, torchvision, timm, transformers, diffusers, peft and onnxscript for the exports, which
+are kept in FOLDER with their labels. Each family names its stages, so one assignment of depths is
+tried. `--weightless` writes the small files that `tests/lift/exports` holds.
 """
 
 import argparse
 import contextlib
 import io
 import json
+import lzma
 import warnings
-from itertools import combinations
+from collections import Counter
 from pathlib import Path
 
 import symcount
 
-WIDER = 2
 VARIANTS = ("ts-dynamic", "ts-static", "dynamo-dynamic", "dynamo-static")
+SIBLINGS = ((2, 0, False), (2, 1, True))  # width factor, added blocks, and another input size
 
 
-def export(family, variant, is_sibling, path):
+def example(family, width, is_resized, is_dynamic):
+    """The inputs, and the names of their dynamic axes."""
+    import torch
+
+    inputs, dynamic = [], []
+    for dtype, *axes in family.inputs:
+        axes = [axis(width) if callable(axis) else axis for axis in axes]
+        axes = [1 if axis == ("batch", 2, 3) and not is_dynamic else axis for axis in axes]
+        shape = [axis[1 + is_resized] if isinstance(axis, tuple) else axis for axis in axes]
+        inputs.append(torch.rand(shape) if dtype == torch.float else torch.randint(1, 5, shape))
+        dynamic.append({n: axis[0] for n, axis in enumerate(axes) if isinstance(axis, tuple)})
+    return tuple(inputs), tuple(dynamic)
+
+
+def built(family, width, added):
+    import torch
+
+    torch.manual_seed(0)
+    model = family.build(width, added).eval()
+    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+        if isinstance(tensor, torch.nn.Parameter) or "running" in name:
+            tensor.data.uniform_(0.01, 0.05)  # exporters merge tensors that are equal
+    return model
+
+
+def count_in_pytorch(model, inputs):
+    """The parameters that reach an output, less each BatchNorm that is folded, and the MACs."""
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils._pytree import tree_leaves
+    from torch.utils.flop_counter import FlopCounterMode
+
+    convolved, folded = {}, {}
+
+    def note(module, given, result):
+        if isinstance(module, torch.nn.modules.conv._ConvNd):
+            convolved[id(result)] = module, result
+        elif (
+            isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and id(given[0]) in convolved
+        ):
+            has_bias = convolved[id(given[0])][0].bias is not None
+            folded[module] = module.num_features * (1 + has_bias)
+
+    model.requires_grad_()
+    with (
+        torch.nn.modules.module.register_module_forward_hook(note),
+        torch.backends.mkldnn.flags(enabled=False),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
+        outputs = tree_leaves(model(*inputs))
+    used, pending, seen = 0, [output.grad_fn for output in outputs], set()
+    while pending:
+        if (function := pending.pop()) is not None and function not in seen:
+            seen.add(function)
+            used += function.variable.numel() if hasattr(function, "variable") else 0
+            pending += (source for source, _ in function.next_functions)
+    return {"params": used - sum(folded.values()), "macs": counter.get_total_flops() // 2}
+
+
+def export(model, inputs, dynamic, variant, path):
     import families
     import torch
 
-    build, *described = families.FAMILIES[family]
-    model = build(*((WIDER, 1) if is_sibling else (1, 0)))
-    for tensor in (*model.parameters(), *(b for n, b in model.named_buffers() if "running" in n)):
-        tensor.data.uniform_(0.01, 0.05)  # exporters merge tensors that are equal
-    is_dynamic = variant.endswith("dynamic")
-    batch = ("batch", 2, 3) if is_dynamic else 1
-    inputs, dynamic = (), ()
-    for dtype, *axes in described:
-        axes = [batch, *axes]
-        shape = [axis[1 + is_sibling] if isinstance(axis, tuple) else axis for axis in axes]
-        inputs += (torch.ones(shape, dtype=dtype),)
-        dynamic += ({n: axis[0] for n, axis in enumerate(axes) if isinstance(axis, tuple)},)
     names = [f"input{n}" for n in range(len(inputs))]
     options = {"input_names": names, "dynamo": variant.startswith("dynamo"), "opset_version": 18}
-    if is_dynamic and options["dynamo"]:
-        options["dynamic_shapes"] = (dynamic,) if isinstance(model, families.Call) else dynamic
-    elif is_dynamic:
+    if variant == "dynamo-dynamic":
+        shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in dynamic)
+        options["dynamic_shapes"] = (shapes,) if isinstance(model, families.Call) else shapes
+    elif variant == "ts-dynamic":
         options["dynamic_axes"] = dict(zip(names, dynamic, strict=True))
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model.eval(), inputs, path, **options)
-    shapes = {name: list(x.shape) for name, x in zip(names, inputs, strict=True)}
-    path.with_suffix(".json").write_text(json.dumps(shapes))
+    with contextlib.redirect_stdout(io.StringIO()):
+        torch.onnx.export(model, inputs, path, external_data=False, **options)
 
 
-def mismatch(base, sibling):
-    """Why the formula of `base` misses the count of `sibling`; nothing if it is exact."""
-    inputs = json.loads(sibling.with_suffix(".json").read_text())
-    wanted = symcount.load(sibling).count(inputs=inputs)
-    model = symcount.load(base)
+def named_shapes(inputs):
+    return {f"input{n}": list(tensor.shape) for n, tensor in enumerate(inputs)}
+
+
+def count_in_file(path, inputs):
+    ledger = symcount.load(path).count(inputs=named_shapes(inputs))
+    return {"params": ledger.params, "macs": ledger.macs}
+
+
+def make_label(family, variant, path):
+    """Export the family once, and let PyTorch count its siblings.
+
+    Where the exporter folds or copies tensors, the file does not hold PyTorch's count. That total
+    then comes from an export of the sibling, and the label lists it under `from_exports`.
+    """
+    is_dynamic = variant.endswith("dynamic")
+    model, (inputs, dynamic) = built(family, 1, 0), example(family, 1, False, is_dynamic)
+    wanted = count_in_pytorch(model, inputs)
+    export(model, inputs, dynamic, variant, path)
+    differing = [key for key, got in count_in_file(path, inputs).items() if got != wanted[key]]
+    label = {"pytorch": wanted, "depths": family.depths(0), "from_exports": differing}
+    label["siblings"] = []
+    for width, added, is_resized in SIBLINGS:
+        model = built(family, width, added)
+        inputs, dynamic = example(family, width, is_resized, is_dynamic)
+        totals = count_in_pytorch(model, inputs)
+        if differing:
+            export(model, inputs, dynamic, variant, sibling := path.with_suffix(".sibling"))
+            totals |= {key: count_in_file(sibling, inputs)[key] for key in differing}
+            sibling.unlink()
+        sizes = {"width": width, "depths": family.depths(added), "inputs": named_shapes(inputs)}
+        label["siblings"].append(sizes | totals)
+    return label
+
+
+def stage_symbols(found, stages):
+    """The depth symbol of each stage, in graph order. Among further ones, its value picks it."""
+    if len(found) == len(stages):
+        return list(found)
+    remaining = iter(found)
+    return [next((name for name in remaining if found[name] == n), None) for n in stages]
+
+
+def judge(model, label):
+    """A verdict ("exact", "refused" or "wrong"), and the details."""
     symbols = model.formula().symbols
-    widths = {name: s.value * WIDER for name, s in symbols.items() if s.role == "width"}
-    depths = {name: s.value for name, s in symbols.items() if s.role == "depth"}
-    got = None
-    for unchanged in (set(c) for n in range(len(depths) + 1) for c in combinations(depths, n)):
-        for added in (1, 2, 3):  # blocks that alternate are added a whole cycle at a time
-            deeper = {name: n + added for name, n in depths.items() if name not in unchanged}
-            ledger = model.count(widths | deeper, inputs=inputs)
-            got = got or (ledger.params, ledger.macs)
-            if (ledger.params, ledger.macs) == (wanted.params, wanted.macs):
-                return ""
-    return f"gives {got} with depths {depths}, should be {wanted.params, wanted.macs}"
+    found = {name: info.value for name, info in symbols.items() if info.role == "depth"}
+    names = stage_symbols(found, label["depths"])
+    remark = f"depths {list(found.values())} for {label['depths']}"
+    if None in names:
+        return "refused", remark
+    for sibling in label["siblings"]:
+        widths = (name for name, info in symbols.items() if info.role == "width")
+        sizes = {name: symbols[name].value * sibling["width"] for name in widths}
+        if not sizes:
+            return "refused", "no width"
+        for name, old, new in zip(names, label["depths"], sibling["depths"], strict=True):
+            sizes[name] = found[name] + new - old
+        try:
+            ledger = model.count(sizes, inputs=sibling["inputs"])
+        except symcount.SymcountError as error:
+            return "refused", str(error)
+        got, wanted = (ledger.params, ledger.macs), (sibling["params"], sibling["macs"])
+        if got != wanted:
+            return "wrong", f"{got} at {sizes}, should be {wanted}"
+    return "exact", "" if list(found.values()) == label["depths"] else remark
+
+
+def write_weightless(path):
+    """Replace the file by a compressed one whose larger weights are in a file that is missing."""
+    import onnx
+
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.raw_data) > 256:
+            onnx.external_data_helper.set_external_data(tensor, "missing")
+            tensor.ClearField("raw_data")
+    for node in model.graph.node:  # stack traces hold the paths of this machine
+        kept = [entry for entry in node.metadata_props if entry.key.endswith("name_scopes")]
+        node.ClearField("metadata_props")
+        node.ClearField("doc_string")
+        node.metadata_props.extend(kept)
+    path.with_suffix(".onnx.xz").write_bytes(lzma.compress(model.SerializeToString()))
+    path.unlink()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("families", nargs="*")
+    parser.add_argument("--set", help="one of the sets in families.py; by default, all")
     parser.add_argument("--variant", choices=VARIANTS, action="append")
+    parser.add_argument("--weightless", action="store_true")
     options = parser.parse_args()
-    if not options.families:
-        import families
+    import families
 
-        options.families = list(families.FAMILIES)
+    names = options.families or families.SETS.get(options.set) or families.FAMILIES
     options.folder.mkdir(exist_ok=True)
-    verdicts = []
-    for variant in options.variant or VARIANTS:
-        for family in options.families:
-            pair = [options.folder / f"{family}-{variant}{end}.onnx" for end in ("", "-sibling")]
-            try:
-                for is_sibling, path in enumerate(pair):
-                    if not path.with_suffix(".json").exists():
-                        export(family, variant, is_sibling, path)
-            except Exception as error:
-                print(f"{family} {variant}: PyTorch cannot export it: {error!r:.200}", flush=True)
-                continue
-            try:
-                verdicts.append(mismatch(*pair))
-            except symcount.SymcountError as error:
-                verdicts.append(str(error))
-            print(f"{family} {variant}: {verdicts[-1] or 'exact'}", flush=True)
-    print(f"{verdicts.count('')} of {len(verdicts)} exact")
+    verdicts = Counter()
+    for position, name in enumerate(names):
+        for variant in options.variant or [VARIANTS[position % len(VARIANTS)]]:
+            path = options.folder / f"{name}-{variant}.onnx"
+            if not path.with_suffix(".json").exists():
+                try:
+                    with warnings.catch_warnings(action="ignore"):
+                        label = make_label(families.FAMILIES[name], variant, path)
+                except Exception as error:
+                    print(f"{path.stem}: no label: {error!r:.300}", flush=True)
+                    continue
+                path.with_suffix(".json").write_text(json.dumps(label) + "\n")
+            label = json.loads(path.with_suffix(".json").read_text())
+            verdict, details = judge(symcount.load(path), label)
+            verdicts[verdict] += 1
+            verdicts["with a total from a second export"] += bool(label["from_exports"])
+            print(f"{path.stem}: {verdict}", details, *label["from_exports"], flush=True)
+            if options.weightless:
+                write_weightless(path)
+    print(", ".join(f"{number} {verdict}" for verdict, number in verdicts.items()))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Analysis:
         self.settings = Settings({}, {})
         self.overrides = Overrides()
         self.lift_options = LiftOptions()
-        self._lifts: dict[Hashable, Network] = {}  # shared by the copies
+        self._lifts: dict[Hashable, Ledger] = {}  # shared by the copies
 
     def at(
         self, sizes: Mapping[str, Setting], inputs: Mapping[str, ShapeSetting] | None = None
@@ -76,8 +76,9 @@ class Analysis:
 
     def lifted(self) -> Network:
         """The network with all the symbols that it can have."""
-        if not self.network.is_export:
-            return self.network
+        return self._lift().network if self.network.is_export else self.network
+
+    def _lift(self) -> Ledger:
         from symcount.lift.driver import lift
 
         declared = self.network.graph.inputs
@@ -132,6 +133,8 @@ class Analysis:
     def symbolic_ledger(self) -> Ledger:
         """With only what the user set put in."""
         with self.naming_errors():
+            if self.network.is_export and not any(self.settings):  # lifting has just counted that
+                return self._lift()
             return self._ledger(self._apply(self.with_new_symbols(), fill=False))
 
     def ledger_open_in(self, names: Collection[str]) -> Ledger:

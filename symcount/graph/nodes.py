@@ -74,6 +74,7 @@ class Network(NamedTuple):
     notes: tuple[str, ...] = ()  # what the reader took for granted
     is_export: bool = False  # its widths and depths are baked in, for lifting to find
     dtype: str = ""  # of its checkpoint, where the graph has float32 in its place
+    unlifted: tuple[str, ...] = ()  # the assumptions that say what lifting left as numbers
 
 
 def subgraphs(node: Node) -> Iterator[Graph]:

@@ -1,7 +1,17 @@
-"""From one concrete export to a network that is symbolic in width, depth and input size.
+"""Lifting: from one export, whose sizes are numbers, to a network with symbols for them.
 
-The export is folded (`folding`), its stages are found and rolled (`stages`, `rolling`), and the
-ordinary rules run over it with an unknown for each baked number (`walker`, `unknowns`). What is
-still free then either grows or stays (`widths`, `naming`). The result must count as the export
-does (`attempts`).
+An export of a 4-block transformer holds four copies of the block and the number 256 in hundreds of
+places. Lifting gives one block that repeats L times and is d wide, in five steps:
+
+1. `fold` replaces shape arithmetic by its results, so that identical blocks look identical.
+2. `depth` finds chains of identical blocks, and rolls each into one `Repeat` with a symbol.
+3. `sizes` puts an unknown in place of each baked number, and runs the ordinary operator rules.
+   Each equality that a rule states binds an unknown, so a layer's inputs follow the layer before.
+   Numbers are never matched by value: in ViT-B, 768 is both the width and 3·16².
+4. `sizes.widths` decides which of the unknowns that are still free grow with the width, and
+   `symbols` names them. `assumptions` puts each decision in words.
+5. `self_check` counts the result at the export's size and at others. `driver` leaves whatever
+   fails as a number, says so, and lifts the rest. No symbol is better than a false one.
+
+`generalize` runs steps 3 and 4.
 """

@@ -7,7 +7,7 @@ from symcount.dims.forms import INPUT_ROLES
 from symcount.graph import Graph, Tensor, subgraphs
 from symcount.ledger.rows import node_title
 from symcount.lift.depth.rerolling import Depth
-from symcount.lift.options import LiftOptions
+from symcount.lift.options import LiftOptions, Part
 from symcount.lift.sizes.widths import Widths
 from symcount.lift.symbols import Naming
 from symcount.structure.parameters import PARAMETER_ROLES
@@ -34,24 +34,20 @@ def about_depth(depth: Depth) -> str:
 
 
 def about_widths(naming: Naming, widths: Widths, options: LiftOptions) -> Iterator[str]:
-    solver, evidence = naming.solver, naming.evidence
-    sizes = {naming.final(size): solver.exported(size) for size, _ in evidence.produced}
+    solver, usage = naming.solver, naming.usage
+    sizes = {naming.final(size): solver.exported(size) for size, _ in usage.produced}
     names = {name for name, info in naming.symbols.items() if info.role == "width"}
     growing = [f"{number} = {size}" for size, number in sizes.items() if symbols_of(size) & names]
-    if not growing:
-        yield "No width was found that could grow."
-    elif not options.separate_widths:
+    if growing and not options.separate_widths:
         yield f"These widths grow together: {_listed(growing)} (--separate-widths, --keep-width)."
-    if stuck := [node_title(node) for node in widths.stuck]:
-        yield f"Not lifted, as the graph ties them to a number: the widths of {_listed(stuck)}."
     if widths.heads and options.fixed_heads:
         yield "The head size grows and the number of heads stays."
     elif widths.heads:
         yield "The number of heads grows and the head size stays (--fixed-heads)."
-    if evidence.halving:
-        layers = _listed(map(node_title, evidence.halving))
+    if usage.halving:
+        layers = _listed(map(node_title, usage.halving))
         yield f"These layers halve the channels that reach them: {layers}."
-    if evidence.has_groups:
+    if usage.has_groups:
         yield "Grouped convolutions keep their number of groups (--grow-groups)."
     staying = [f"{meaning} {_listed(numbers)}" for meaning, numbers in naming.fixed.items()]
     if staying:
@@ -75,8 +71,19 @@ def about_inputs(naming: Naming, graph: Graph) -> Iterator[str]:
     tied = [name for name, shape in _parameter_shapes(graph) if symbols_of(*shape) & set(lifted)]
     if tied:
         yield f"These parameters are sized by the input, and follow it: {_listed(tied)}."
-    if stuck := list(_unlifted_axes(naming, graph.inputs)):
-        yield f"Not lifted, as the graph fixes them: {_listed(stuck)}."
+
+
+def about_numbers(
+    naming: Naming, widths: Widths, graph: Graph, left_out: Mapping[Part, str]
+) -> Iterator[str]:
+    """What a reader might expect to be a symbol, and is not."""
+    yield from (f"Not lifted: {part}, as {reason}." for part, reason in left_out.items())
+    if not widths.growing and Part.WIDTHS not in left_out:
+        yield "No width was found that could grow."
+    if stuck := [node_title(node) for node in widths.stuck]:
+        yield f"Not lifted, as the graph ties them to a number: the widths of {_listed(stuck)}."
+    if axes := list(_unlifted_axes(naming, graph.inputs)):
+        yield f"Not lifted, as the graph fixes them: {_listed(axes)}."
 
 
 def _unlifted_axes(naming: Naming, inputs: Mapping[str, Tensor | None]) -> Iterator[str]:

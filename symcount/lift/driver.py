@@ -1,107 +1,132 @@
-"""Lifting as much of an export as still gives the export's own count."""
+"""Lifting as much of an export as passes the self-check."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import combinations
 
-from symcount.dims import Condition, Constraints, substitute, symbol, symbols_of
+from symcount.dims import Condition, Constraints, symbol
 from symcount.dims.forms import INPUT_ROLES
-from symcount.dims.substitution import coefficients
 from symcount.errors import SymcountError, UnknownNameError
-from symcount.graph import Network
-from symcount.infer.interpreter import BUGS, trace
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
-from symcount.lift.depth.rerolling import Rolled, roll
-from symcount.lift.fold import Folded, fold
-from symcount.lift.generalize import Reach, generalize
-from symcount.lift.options import LiftOptions
+from symcount.lift.depth.rerolling import Rolled, refusal, roll
+from symcount.lift.fold import fold
+from symcount.lift.generalize import depth_symbols, generalize
+from symcount.lift.options import LiftOptions, Part
+from symcount.lift.self_check import SelfCheckError, check_as_exported, check_growth, raise_if_bug
 from symcount.ops import UndeterminedError
 
-_REACHES = [Reach(*flags) for flags in product((True, False), repeat=3)]
-_UNLIFTABLE = (SymcountError, UndeterminedError)
+
+class _Driver:
+    """Lifts everything first. After a failure, it leaves out the part that is to blame."""
+
+    def __init__(self, plain: Ledger, options: LiftOptions) -> None:
+        self.plain, self.options = plain, options
+        self.folded = fold(plain)
+        self.is_excluded = node_matcher(options.not_repeated, self.folded.graph.nodes, "layer")
+        self.rolled = roll(self.folded, self.is_excluded)
+        self.left_out: dict[Part, str] = {}  # each with the reason
+        self._unrolled: set[str] = set()  # outputs of the nodes of stages that failed
+        self._refused: list[str] = []
+
+    def run(self) -> Ledger:
+        while True:
+            try:
+                ledger = self._as_exported()
+                check_growth(ledger, self.rolled.depths)
+                return ledger
+            except SelfCheckError as failure:
+                if failure.blamed is None or failure.blamed in self.left_out:
+                    raise
+                self._leave_out(failure.blamed, str(failure))
+
+    def _leave_out(self, blamed: Part | str, reason: str) -> None:
+        if isinstance(blamed, Part):
+            self.left_out[blamed] = reason
+            if blamed == Part.DEPTHS:
+                self.rolled = Rolled(self.folded.graph)
+            return
+        nodes = next(depth.nodes for depth in self.rolled.depths if depth.symbol == blamed)
+        self._unrolled.update(node.outputs[0] for node in nodes)
+        self._refused.append(refusal(nodes, reason))
+        rolled = roll(self.folded, lambda n: self.is_excluded(n) or n.outputs[0] in self._unrolled)
+        self.rolled = rolled._replace(refused=[*rolled.refused, *self._refused])
+
+    def _as_exported(self) -> Ledger:
+        """A lift that gives the export's own totals, with as few parts left out as that takes."""
+        reason = ""
+        for suspects in self._suspects():
+            if suspects and not self._rolls_correctly():
+                raise SelfCheckError("the blocks are not identical after all", Part.DEPTHS)
+            left_out = self.left_out | dict.fromkeys(suspects, reason)
+            try:
+                lifted = generalize(self.plain, self.folded, self.rolled, self.options, left_out)
+                ledger = check_as_exported(lifted, self.plain)
+            except UnknownNameError:
+                raise
+            except (SymcountError, UndeterminedError) as error:
+                raise_if_bug(error)
+                reason = reason or str(error).partition("; ")[0]
+            else:
+                self.left_out = left_out
+                return ledger
+        raise SelfCheckError(reason, Part.DEPTHS if self.rolled.depths else None)
+
+    def _suspects(self) -> Iterator[tuple[Part, ...]]:
+        """The parts to leave out, the least useful first. A dynamic axis is never to blame."""
+        inputs = self.plain.network.graph.inputs.values()
+        shapes = [tensor.shape for tensor in inputs if tensor and tensor.rank > 1]
+        has = {
+            Part.BATCH: any(isinstance(shape[0], int) for shape in shapes),
+            Part.AXES: any(isinstance(size, int) for shape in shapes for size in shape[1:]),
+            Part.WIDTHS: True,
+        }
+        parts = [part for part in has if has[part] and part not in self.left_out]
+        every = (chosen for n in range(len(parts) + 1) for chosen in combinations(parts, n))
+        yield from sorted(every, key=lambda chosen: Part.WIDTHS in chosen)
+
+    def _rolls_correctly(self) -> bool:
+        if not self.rolled.depths:
+            return True
+        network = self.plain.network
+        symbols = {**network.symbols, **depth_symbols(self.rolled)}
+        try:
+            check_as_exported(
+                network._replace(graph=self.rolled.graph, symbols=symbols), self.plain
+            )
+        except SymcountError as error:
+            raise_if_bug(error)
+            return False
+        return True
 
 
-def _checked(lifted: Network, plain: Ledger) -> Ledger:
-    """The lift's ledger, if it gives back the export at its own size and holds when grown."""
-    ledger = Ledger(lifted, trace(lifted.graph))
-    values = {name: s.value for name, s in lifted.symbols.items() if s.value is not None}
-    for metric in ("params", "frozen", "macs"):
-        mine, theirs = getattr(ledger.totals, metric), getattr(plain.totals, metric)
-        if substitute(mine, values) != theirs or ledger.uncounted:
-            raise SymcountError(f"the result's {metric} differ from the export's")
-    grown = {n: 2 * v for n, v in values.items() if lifted.symbols[n].role in ("width", "depth")}
-    for point, where in ((values, "at the export's own size"), (values | grown, "when grown")):
-        if broken := ledger.conditions.broken(point):
-            raise SymcountError(f"the result needs {broken[0]}, and so fails {where}")
-    for name in values:
-        if lifted.symbols[name].role == "batch":
-            line = coefficients(ledger.totals.macs, name)
-            if line is None or not set(line) <= {0, 1} or name in symbols_of(ledger.totals.params):
-                raise SymcountError("the first axis is not a batch")
-    return ledger
-
-
-def _rollings(folded: Folded, options: LiftOptions) -> Iterator[Rolled]:
-    is_excluded = node_matcher(options.not_repeated, folded.graph.nodes, "layer")
-    rolled = roll(folded, is_excluded)
-    yield rolled
-    growing = {node.outputs[0] for depth in rolled.depths if depth.grows for node in depth.nodes}
-    if growing:
-        rest = roll(folded, lambda node: is_excluded(node) or node.outputs[0] in growing)
-        yield rest._replace(
-            refused=[*rest.refused, "Blocks that grow did so unevenly: their number stays."]
-        )
-    if rolled.depths:
-        yield Rolled(
-            folded.graph, [], {}, ["The like blocks differ after all: their number stays."]
-        )
-
-
-def _with_conditions(lifted: Network, needed: Constraints, exported: Constraints) -> Network:
+def _with_conditions(ledger: Ledger, exported: Constraints) -> Ledger:
     """Add what the export needs of its open axes in nodes that were folded or rewritten.
 
     Also say "112 divides H" for a static axis that must meet many intricate conditions.
     """
-    values = {name: s.value for name, s in lifted.symbols.items() if s.value is not None}
+    symbols, needed = ledger.network.symbols, ledger.conditions
+    values = {name: info.value for name, info in symbols.items() if info.value is not None}
     kept = set(Constraints(condition.at(values) for condition in needed.raw))
     added = [condition for condition in exported if condition not in kept]
     for name, value in values.items():
-        if lifted.symbols[name].role in INPUT_ROLES and isinstance(value, int):
+        if symbols[name].role in INPUT_ROLES and isinstance(value, int):
             step = needed.safe_step(name, value) or 1
-            added += [Condition(step, "divides", symbol(name))] * (step > 1)
-    return lifted._replace(conditions=(*lifted.conditions, *added))
+            added += [Condition(step, "divides", symbol(name))] if step > 1 else []
+    if not added:
+        return ledger
+    conditions = (*ledger.network.conditions, *added)
+    network = ledger.network._replace(conditions=conditions)
+    return Ledger(network, ledger.trace, notes=network.notes)
 
 
-def _attempts(plain: Ledger, options: LiftOptions) -> Network:
-    problem: Exception | None = None
-    folded = fold(plain)
-    for rolled in _rollings(folded, options):
-        for reach in _REACHES:
-            try:
-                lifted = generalize(
-                    plain.network, plain.trace.facts, folded.computed, rolled, options, reach
-                )
-                return _with_conditions(
-                    lifted, _checked(lifted, plain).conditions, plain.conditions
-                )
-            except UnknownNameError:
-                raise
-            except _UNLIFTABLE as error:
-                if isinstance(error.__cause__, BUGS):  # the export itself has passed these rules
-                    raise error.__cause__ from None
-                problem = problem or error
-    raise SymcountError(str(problem)) from problem
-
-
-def lift(plain: Ledger, options: LiftOptions) -> Network:
-    """`plain` is the export's ledger, with its dynamic axes open."""
-    problem = "some operators are not counted"
+def lift(plain: Ledger, options: LiftOptions) -> Ledger:
+    """The ledger of the lifted network. `plain` is the export's, with its dynamic axes open."""
+    reason = "some operators are not counted"
     if not plain.uncounted:
         try:
-            return _attempts(plain, options)
-        except UnknownNameError:
-            raise
-        except _UNLIFTABLE as error:
-            problem = str(error)
-    said = f"Nothing was lifted, so widths, depths and static axes stay numbers: {problem}."
-    return plain.network._replace(assumptions=(said,))
+            return _with_conditions(_Driver(plain, options).run(), plain.conditions)
+        except SelfCheckError as failure:
+            reason = str(failure)
+    said = f"Nothing was lifted, so widths, depths and static axes stay numbers: {reason}."
+    network = plain.network._replace(assumptions=(said,), unlifted=(said,))
+    return Ledger(network, plain.trace, plain.overrides, network.notes)

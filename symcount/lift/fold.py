@@ -1,7 +1,7 @@
 """An export without its shape arithmetic.
 
 Exporters spell one block in many ways: a size is computed here and baked in there, or computed
-once and shared. With every such computation replaced by its result, like blocks look alike.
+once and shared. With every such computation replaced by its result, identical blocks look alike.
 """
 
 from collections.abc import Iterable
@@ -21,6 +21,7 @@ from symcount.graph import (
 from symcount.infer.queries import reads_elements
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
+from symcount.ops.traits import Convert, Copy, Trait, View
 from symcount.structure.masks import Masks
 from symcount.structure.parameters import PARAMETER_ROLES, Origin
 
@@ -30,8 +31,13 @@ class Folded(NamedTuple):
     tensors: dict[str, Tensor | None]
     macs: dict[str, Dim]  # by a node's first output, for the nodes that have any
     learned: set[str]  # the parameters, and what is computed from them without the inputs
-    trunk: set[str]  # what depends on both the inputs and a parameter
+    traits: dict[str, Trait | None]  # by a node's first output
+    features: set[str]  # what depends on both the inputs and a parameter
     computed: dict[str, Step]  # the dropped nodes that lead from a shape to a constant, by output
+
+
+def _is_concat(step: Step) -> bool:
+    return isinstance(step.trait, Copy) and step.trait.kind == "concat"
 
 
 class _Folder:
@@ -43,7 +49,8 @@ class _Folder:
         self.tensors = {name: value.tensor for name, value in ledger.trace.inputs.items()}
         self.macs: dict[str, Dim] = {}
         self.learned: set[str] = set()
-        self.trunk: set[str] = set()
+        self.features: set[str] = set()
+        self.traits: dict[str, Trait | None] = {}
         self._roles = {id(value.stored): use.role for value, use in ledger.uses.items()}
         self._as_exported = Masks(ledger.trace, ledger.roles).as_exported
         self._masks = {id(value.stored): self._as_exported(value) for value in ledger.uses}
@@ -74,10 +81,11 @@ class _Folder:
             self._aliases[node.outputs[0]] = inputs[0]
             self.computed[node.outputs[0]] = step
             return
+        self.traits[node.outputs[0]] = step.trait
         if step.outcome and step.outcome.macs != 0:
             self.macs[node.outputs[0]] = step.outcome.macs
         if origin == Origin.LEARNED:
-            self.trunk.update(node.outputs)
+            self.features.update(node.outputs)
         elif not self.learned.isdisjoint(sources):
             self.learned.update(node.outputs)
         elif is_costly or not self._behind_a_cost.isdisjoint(sources):
@@ -91,15 +99,17 @@ class _Folder:
                 self.computed.update(dict.fromkeys(node.outputs, step))
             return
         node = with_subgraphs(node, lambda graph: map_stored(graph, self.declared))
-        self.nodes += self._with_aliases_restored(self._chained(node))
+        self.nodes += self._with_aliases_restored(self._chained(node) if _is_concat(step) else node)
 
     def _changes_nothing(self, step: Step) -> bool:
-        if step.node.op not in ("Identity", "Cast", "Concat", "Dropout") or step.node.domain:
+        match step.trait:
+            case View("identity" | "dropout") | Convert("cast"):
+                passes_on = len(step.traits) == 1
+            case _:
+                passes_on = _is_concat(step) and len(step.inputs) == 1
+        if not passes_on or len(step.outputs) != 1 or step.outputs[0].name in self.outputs:
             return False
-        if len(step.outputs) != 1 or step.outputs[0].name in self.outputs:
-            return False
-        is_whole_input = step.node.op != "Concat" or len(step.inputs) == 1
-        return is_whole_input and step.tensors[0] == step.outputs[0].tensor
+        return step.tensors[0] == step.outputs[0].tensor
 
     def _is_settled(self, value: Value) -> bool:
         """Whether a constant can stand for it: its elements are known, or its shape is numbers."""
@@ -112,8 +122,6 @@ class _Folder:
 
     def _chained(self, node: Node) -> Node:
         """Concat(a, b, c) as Concat(Concat(a, b), c) if that is there: a dense block's chain."""
-        if node.op != "Concat":
-            return node
         axis = node.attrs.get("axis")
         self._joins[axis, *node.inputs] = node.outputs[0]
         earlier = self._joins.get((axis, *node.inputs[:-1]))
@@ -129,7 +137,7 @@ class _Folder:
             if name in self._aliases
         ]
         for identity in restored:
-            for group in (self.learned, self.trunk):
+            for group in (self.learned, self.features):
                 if identity.inputs[0] in group:
                     group.update(identity.outputs)
         return [*restored, node]
@@ -159,4 +167,12 @@ def fold(ledger: Ledger) -> Folded:
                 costly += layer.step.node.outputs
     graph = ledger.network.graph._replace(nodes=tuple(folder.nodes), stored=folder.stored)
     graph = pruned(graph, costly)
-    return Folded(graph, folder.tensors, folder.macs, folder.learned, folder.trunk, folder.computed)
+    return Folded(
+        graph,
+        folder.tensors,
+        folder.macs,
+        folder.learned,
+        folder.traits,
+        folder.features,
+        folder.computed,
+    )

@@ -1,11 +1,9 @@
 """One attempt at turning the numbers of a rolled graph into symbols."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
-from itertools import takewhile
-from typing import NamedTuple
 
-from symcount.dims import Condition, Dim, Expr, Facts, is_whole, substitute, symbol, symbols_of
+from symcount.dims import Condition, Dim, Expr, is_whole, substitute, symbol, symbols_of
 from symcount.dims.conditions import wholeness
 from symcount.dims.expr import content
 from symcount.graph import (
@@ -18,34 +16,31 @@ from symcount.graph import (
     map_sizes,
     map_stored,
 )
-from symcount.infer.trace import Step
+from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
 from symcount.lift import assumptions
+from symcount.lift.depth.main_path import common_scope
 from symcount.lift.depth.rerolling import Rolled
-from symcount.lift.options import LiftOptions
+from symcount.lift.fold import Folded
+from symcount.lift.options import LiftOptions, Part
+from symcount.lift.sizes.axis_usage import AxisUsage
 from symcount.lift.sizes.interpreter import LiftingInterpreter
-from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.lift.sizes.widths import Widths, find_widths
 from symcount.lift.symbols import Naming
 
-_NO_WIDTH = "Not lifted: the widths, which the graph ties to numbers that cannot grow."
 
-
-class Reach(NamedTuple):
-    """What an attempt takes on."""
-
-    widths: bool
-    other_axes: bool  # those of the inputs that are static
-    batch: bool
-
-
-def _with_unknown_axes(solver: Solver, network: Network, reach: Reach) -> dict[str, Tensor | None]:
+def _with_unknown_axes(
+    solver: Solver, network: Network, left_out: Collection[Part]
+) -> dict[str, Tensor | None]:
     def size(tensor: Tensor, axis: int) -> Dim:
         number = tensor.shape[axis]
-        is_batch = axis == 0 and tensor.rank > 1 and reach.batch
+        is_batch = axis == 0 and tensor.rank > 1 and Part.BATCH not in left_out
         if not isinstance(number, int) or (number == 1 and not is_batch):
             return number
-        return solver.fresh(number, Kind.INPUT if is_batch or reach.other_axes else Kind.CHANNELS)
+        return solver.fresh(
+            number, SizeKind.INPUT if is_batch or Part.AXES not in left_out else SizeKind.CHANNELS
+        )
 
     return {
         name: tensor._replace(shape=tuple(size(tensor, axis) for axis in range(tensor.rank)))
@@ -88,11 +83,10 @@ def _in_final_symbols(graph: Graph, naming: Naming) -> tuple[Graph, list[Conditi
 
 def _stage_title(nodes: list[Node]) -> str:
     """The module that holds a stage, if there is one."""
-    levels = zip(*(node.scope for node in nodes if node.scope), strict=False)
-    return ".".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    return ".".join(common_scope(node.scope for node in nodes if node.scope))
 
 
-def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
+def depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
     titles = {depth.symbol: _stage_title(depth.nodes) for depth in rolled.depths}
     return {
         depth.symbol: SymbolInfo(
@@ -105,35 +99,37 @@ def _depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
 
 
 def generalize(
-    network: Network,
-    exported: Facts,
-    computed: Mapping[str, Step],
+    plain: Ledger,
+    folded: Folded,
     rolled: Rolled,
     options: LiftOptions,
-    reach: Reach,
+    left_out: Mapping[Part, str],
 ) -> Network:
+    """`left_out` has the parts that stay numbers, each with the reason."""
+    network, exported = plain.network, plain.trace.facts
+    not_lifted = set(left_out)
     if any(info.role == "batch" for info in network.symbols.values()):
-        reach = reach._replace(batch=False)  # it is dynamic already
-    depths = _depth_symbols(rolled)
+        not_lifted.add(Part.BATCH)  # it is dynamic already
     known = {depth.symbol: depth.blocks for depth in rolled.depths}
     solver = Solver(known | {f"i_{name}": 0 for name in known})
     for condition in exported.conditions:
         solver.assume(condition)
-    interpreter = LiftingInterpreter(solver, exported, computed, options)
-    inputs = _with_unknown_axes(solver, network, reach)
-    inputs |= {name: inputs[kept] for name, kept in rolled.twins.items()}
+    usage = AxisUsage(solver, {depth.symbol for depth in rolled.depths if depth.grows})
+    interpreter = LiftingInterpreter(solver, exported, folded.computed, usage, options)
+    inputs = _with_unknown_axes(solver, network, not_lifted)
+    inputs |= {name: inputs[kept] for name, kept in rolled.stand_ins}
     source = rolled.graph._replace(inputs=inputs)
     interpreter.trace(source)
-    solver.apply_defaults(set(solver.free(*interpreter.evidence.summed)))
+    solver.apply_defaults(set(solver.free(*usage.summed)))
 
-    evidence, layers = interpreter.evidence, [entry.node for entry in interpreter.evidence.produced]
+    layers = [entry.node for entry in usage.produced]
     is_kept = node_matcher(options.keep_width, layers, "layer whose width to keep")
     is_grown = node_matcher(options.grow_width, layers, "layer whose width to grow")
-    widths = find_widths(solver, evidence, options.fixed_heads, is_kept, is_grown)
-    if not reach.widths:
-        widths = Widths({}, set(), set())
-    naming = Naming(solver, evidence, {**network.symbols, **depths})
-    naming.name_input_axes(inputs, reach.batch)
+    widths = find_widths(solver, usage, options.fixed_heads, is_kept, is_grown)
+    if Part.WIDTHS in left_out:
+        widths = Widths({}, set(), set(), (), {})
+    naming = Naming(solver, usage, {**network.symbols, **depth_symbols(rolled)})
+    naming.name_input_axes(inputs, Part.BATCH not in not_lifted)
     if widths.growing and options.separate_widths:
         naming.name_each_width(widths, rolled.depths)
     elif widths.growing:
@@ -141,14 +137,22 @@ def generalize(
     naming.name_fixed_sizes(widths, options.free_sizes)
 
     graph, conditions = _in_final_symbols(interpreter.lifted[id(source)], naming)
-    least = ((depth.symbol, depth.before + depth.after) for depth in rolled.depths)
-    conditions += (Condition(symbol(name), "≥", blocks) for name, blocks in least if blocks > 1)
+    conditions += rolled.conditions
+    for left, relation, right in interpreter.recomputer.conditions:
+        conditions.append(Condition(naming.final(left), relation, naming.final(right)))
+    unlifted = (*assumptions.about_numbers(naming, widths, graph, left_out), *rolled.refused)
     assumed = (
-        *(assumptions.about_widths(naming, widths, options) if reach.widths else [_NO_WIDTH]),
+        *unlifted,
+        *(() if Part.WIDTHS in left_out else assumptions.about_widths(naming, widths, options)),
         *map(assumptions.about_depth, rolled.depths),
-        *rolled.refused,
         *assumptions.about_inputs(naming, graph),
     )
     order = ("width", "depth", "batch", "resolution", "sequence", "data", "fixed")
-    symbols = dict(sorted(naming.symbols.items(), key=lambda entry: order.index(entry[1].role)))
-    return Network(network.name, graph, symbols, tuple(conditions), network.producer, assumed)
+    return network._replace(
+        graph=graph,
+        symbols=dict(sorted(naming.symbols.items(), key=lambda entry: order.index(entry[1].role))),
+        conditions=tuple(condition for condition in conditions if condition.symbols),
+        assumptions=assumed,
+        unlifted=unlifted,
+        is_export=False,
+    )

@@ -1,7 +1,17 @@
 """The points on which a user can overrule what lifting assumes."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
+
+
+class Part(StrEnum):
+    """What lifting can leave out, in the words that the output uses."""
+
+    WIDTHS = "the widths"
+    DEPTHS = "the depths"
+    AXES = "the static axes of the inputs"
+    BATCH = "the static batch"
 
 
 class LiftOptions(NamedTuple):

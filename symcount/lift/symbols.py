@@ -1,6 +1,6 @@
 """The final symbols, and the size in them of every unknown that is still free."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from string import ascii_lowercase
 
 from symcount.dims import Dim, ratio, substitute, symbol, symbol_name
@@ -8,15 +8,25 @@ from symcount.dims.names import unused_name
 from symcount.graph import Shape, SymbolInfo, Tensor
 from symcount.ledger.rows import node_title, typical
 from symcount.lift.depth.rerolling import Depth
-from symcount.lift.sizes.axis_usage import Evidence
-from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.axis_usage import AxisUsage
+from symcount.lift.sizes.fixed import Fixed
+from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.lift.sizes.widths import Widths
+
+_FIXED_NAMES = {
+    Fixed.EXPERTS: "E",
+    Fixed.CHOSEN: "k",
+    Fixed.RANK: "r",
+    Fixed.LATENT: "C_z",
+    Fixed.STATE: "N",
+    Fixed.BINS: "bins",
+}
 
 
 class Naming:
-    def __init__(self, solver: Solver, evidence: Evidence, taken: Mapping[str, SymbolInfo]) -> None:
+    def __init__(self, solver: Solver, usage: AxisUsage, taken: Mapping[str, SymbolInfo]) -> None:
         self.solver = solver
-        self.evidence = evidence
+        self.usage = usage
         self.symbols = dict(taken)
         self.sizes: dict[str, Dim] = {}  # by unknown
         self.fixed: dict[str, list[Dim]] = {}  # the sizes that stay, by what they are
@@ -46,13 +56,13 @@ class Naming:
 
     def name_input_axes(self, inputs: Mapping[str, Tensor | None], has_batch: bool) -> None:
         """A static axis that reaches no layer follows a like one that does: a mask its tokens."""
-        reached = set(self.solver.free(*self.evidence.on_trunk, kinds=[Kind.INPUT]))
+        reached = set(self.solver.free(*self.usage.in_products, kinds=[SizeKind.INPUT]))
         like: dict[tuple[int, int], Dim] = {}  # by position and number
         unreached: dict[str, tuple[int, int]] = {}
         for name, tensor in inputs.items():
             shape = tensor.shape if tensor else ()
             for axis, size in enumerate(shape):
-                if (unknown := self.solver.unknown(size, Kind.INPUT)) is None:
+                if (unknown := self.solver.unknown(size, SizeKind.INPUT)) is None:
                     continue
                 place = (axis, self.solver.numbers[unknown])
                 if unknown not in reached:
@@ -74,19 +84,19 @@ class Naming:
         return "S", "sequence"
 
     def _is_channels(self, sizes: Shape) -> bool:
-        return sizes == (1,) or bool(self.solver.free(*sizes, kinds=[Kind.CHANNELS]))
+        return sizes == (1,) or bool(self.solver.free(*sizes, kinds=[SizeKind.CHANNELS]))
 
     def _model_width(self, widths: Widths) -> tuple[Dim, str]:
         def grows(size: Dim) -> bool:
             return any(name in widths.growing for name in self.solver.free(size))
 
-        for shapes in self.evidence.attention_stages:
+        for shapes in self.usage.attention_stages:
             if carried := [size for shape in shapes for size in shape if grows(size)]:
                 return min(
                     carried, key=lambda n: typical(self.solver.exported(n))
                 ), "the model width"
-        size, node = next(entry for entry in self.evidence.produced if grows(entry.size))
-        if self.evidence.head_sizes and self.evidence.tables:
+        size, node = next(entry for entry in self.usage.produced if grows(entry.size))
+        if self.usage.head_sizes and self.usage.tables:
             return size, "the model width"
         return size, f"the width of {node_title(node)}"
 
@@ -98,7 +108,7 @@ class Naming:
             name: d * ratio(self.solver.numbers[name], number) for name in widths.growing
         }
 
-    def name_each_width(self, widths: Widths, depths: list[Depth]) -> None:
+    def name_each_width(self, widths: Widths, depths: Sequence[Depth]) -> None:
         stage_of = {node.outputs[0]: n for n, depth in enumerate(depths, 1) for node in depth.nodes}
         stages = {name: stage_of.get(node.outputs[0]) for name, node in widths.growing.items()}
         model_width = symbol_name(self.solver.resolve(self._model_width(widths)[0]))
@@ -114,7 +124,7 @@ class Naming:
                 usual, meaning = ("heads", "heads") if is_most else ("kv_heads", "key-value heads")
             elif name in widths.head_sizes:
                 usual, meaning = "d_head", "the head size"
-            elif name == model_width and self.evidence.head_sizes:
+            elif name == model_width and self.usage.head_sizes:
                 usual, meaning, suffix = "d", "the model width", ""
             elif stage in with_heads and node.op != "Conv":
                 usual, meaning = "d_ff", "the feed-forward width"
@@ -126,7 +136,7 @@ class Naming:
     def name_fixed_sizes(self, widths: Widths, free_sizes: bool) -> None:
         """Note what stays, or give it symbols if the user asked for them."""
         seen = {*self.sizes, *widths.growing}
-        for size, usual, meaning in _usually_fixed(self.solver, self.evidence, widths):
+        for size, usual, meaning in _usually_fixed(self.solver, self.usage, widths):
             if (name := self.solver.unknown(size)) and name not in seen:
                 seen.add(name)
                 if free_sizes:
@@ -136,22 +146,24 @@ class Naming:
 
 
 def _usually_fixed(
-    solver: Solver, evidence: Evidence, widths: Widths
+    solver: Solver, usage: AxisUsage, widths: Widths
 ) -> Iterator[tuple[Dim, str, str]]:
     """Sizes that may stay, each with its usual symbol and its meaning. The first mention holds."""
-    vocabulary = next((table.rows for table in evidence.tables if table.by_input), 0)
+    vocabulary = next((table.rows for table in usage.tables if table.by_input), 0)
     yield vocabulary, "V", "vocabulary"
-    for rows, by_input in evidence.tables:
+    for rows, by_input in usage.tables:
         yield (rows, "rows", "table rows") if by_input else (rows, "P", "positions")
-    for size, _ in evidence.produced:
-        if solver.unknown(size, Kind.WIDTH):
+    for name, fixed in widths.fixed.items():
+        yield symbol(name), _FIXED_NAMES[fixed], fixed.value
+    for size, _ in usage.produced:
+        if solver.unknown(size, SizeKind.WIDTH):
             is_vocabulary = solver.exported(size) == solver.exported(vocabulary)
             yield (size, "V", "vocabulary") if is_vocabulary else (size, "classes", "outputs")
     for name, kind in solver.kinds.items():
-        if kind == Kind.CHANNELS:
+        if kind == SizeKind.CHANNELS:
             yield symbol(name), "C_in", "input channels"
     yield from ((symbol(name), "d_head", "head size") for name in sorted(widths.head_sizes))
     yield from ((symbol(name), "heads", "heads") for name in sorted(widths.heads))
-    for role, size in evidence.kernels:
-        is_alone = sum(other == role for other, _ in evidence.kernels) == 1
+    for role, size in usage.kernels:
+        is_alone = sum(other == role for other, _ in usage.kernels) == 1
         yield size, role[0] if is_alone else f"{role[0]}{solver.exported(size)}", role

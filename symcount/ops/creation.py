@@ -12,13 +12,14 @@ from symcount.dims import (
     from_number,
     larger_of,
     ratio,
+    require_equal,
 )
 from symcount.graph import Scalar, Shape, Stored, Tensor
 from symcount.graph.dtypes import from_code
 from symcount.graph.roles import Role
-from symcount.ops.common.elements import MAX_EVALUATED, broadcast_elements
+from symcount.ops.common.elements import MAX_EVALUATED, broadcast_elements, small_shape
 from symcount.ops.common.scalars import as_dim, before_rounding, on_either
-from symcount.ops.common.shapes import axis_in, only, require_sizes
+from symcount.ops.common.shapes import axis_in, known_ints, only, require_sizes
 from symcount.ops.elementwise import combine
 from symcount.ops.registry import rule
 from symcount.ops.traits import SHAPE, Elementwise, Other, Source
@@ -95,7 +96,15 @@ def multinomial(x: Tensor, *, sample_size: int = 1, dtype: int = 6) -> Tensor:
 )
 def one_hot(indices: Tensor, values: Tensor, *, depth: Shape, axis: int = -1) -> Tensor:
     axis, classes = axis_in(indices.rank + 1, axis), floor(as_dim(only(depth)))
-    return Tensor((*indices.shape[:axis], classes, *indices.shape[axis:]), values.dtype)
+    require_equal(values.size, 2, "the values for off and on")
+    shape = (*indices.shape[:axis], classes, *indices.shape[axis:])
+    places = [index for index in indices.value or () if isinstance(index, int)]
+    if values.value is None or len(places) != 1 or not small_shape(shape):
+        return Tensor(shape, values.dtype)
+    # repeat_interleave is exported with one, to make the repeats of a Tile.
+    (length,) = known_ints([classes], "depth")
+    elements = (values.value[places[0] in (n, n - length)] for n in range(length))
+    return Tensor(shape, values.dtype, tuple(elements))
 
 
 @rule("TfIdfVectorizer", held={"weights": Role.STATISTIC}, trait=Other("text"))

@@ -1,11 +1,11 @@
 """Operators that read or write at given indices."""
 
-from symcount.dims import require_equal
+from symcount.dims import require_at_least, require_equal
 from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.graph.roles import Role
 from symcount.ops.common.elements import select
-from symcount.ops.common.shapes import axis_in, known_ints, require_shape, with_size
+from symcount.ops.common.shapes import axis_in, known_ints, require_rank, require_shape, with_size
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Copy, Lookup
 
@@ -29,6 +29,7 @@ def gather(table: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
 
 @rule("GatherElements", others={1: Role.INDEX}, trait=Lookup())
 def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
+    _require_within(x, indices, axis)
     picked = gathered(x, indices) if x.rank == 1 else indices.shape
     return Result(picked, trait=Lookup(axis=axis_in(x.rank, axis)))
 
@@ -57,8 +58,31 @@ def tensor_scatter(
     return Result(cache.shape)
 
 
-@rule("ScatterND", "ScatterElements", "Scatter", others={1: Role.INDEX}, trait=Copy("scatter"))
-def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
+@rule("ScatterND", others={1: Role.INDEX}, trait=Copy("scatter"))
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
+    (depth,) = known_ints(indices.shape[-1:], "indices")
+    require_at_least(x.rank, depth, lambda: f"{depth} indices do not fit {x.rank} axes")
+    require_shape(updates, (*indices.shape[:-1], *x.shape[depth:]), "the sizes of the updates")
+    return _scattered(x, indices, updates, reduction)
+
+
+@rule("ScatterElements", "Scatter", others={1: Role.INDEX}, trait=Copy("scatter"))
+def scatter(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    require_shape(updates, indices.shape, "the sizes of the indices and the updates")
+    _require_within(x, indices, axis)
+    return _scattered(x, indices, updates, reduction)
+
+
+def _require_within(x: Tensor, indices: Tensor, axis: int) -> None:
+    """Along the other axes, an index's own place says which element is meant."""
+    for other, size in enumerate(require_rank(indices, x.rank)):
+        if other != axis_in(x.rank, axis):
+            require_at_least(x.shape[other], size, lambda: "the indices reach past the data")
+
+
+def _scattered(x: Tensor, indices: Tensor, updates: Tensor, reduction: str) -> Tensor:
     """Exporters use it to change one size in a shape, so the elements of a vector are kept."""
     places = [index for index in indices.value or () if isinstance(index, int)]
     is_plain = x.rank == 1 and reduction == "none" and len(places) == indices.size

@@ -1,31 +1,49 @@
-"""One block of a stage: its nodes, what it shares with the rest, and its wiring."""
+"""The blocks of a stage: their nodes and tensors, and which of them one body can stand for."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import NamedTuple
 
-from symcount.graph import Node, names_read
-from symcount.lift.depth.main_path import Trunk
+from symcount.graph import Node, Shape, names_read
+from symcount.lift.depth.main_path import MainPath
+from symcount.lift.depth.periods import shortest_period
 from symcount.lift.depth.stages import Stage
+from symcount.lift.depth.wiring import Wiring, wiring
 
 
 class Block:
-    def __init__(self, start: int, end: int) -> None:
-        self.start, self.end = start, end  # in the trunk
-        self.nodes: list[Node] = []  # with those beside the trunk that serve this block alone
+    def __init__(self, start: int, end: int, wired: Wiring) -> None:
+        self.start, self.end = start, end  # on the main path
+        self.carried, self.skips_in, self.skips_out = wired
+        self.results: list[str] | None = None  # what it hands on, if the next block needs no more
+        self.nodes: list[Node] = []  # with those beside the main path that serve this block alone
         self.private: list[str] = []  # the stored tensors and graph inputs that only it reads
-        self.carried: list[str] = []  # what it takes from the block before
         self.shared: set[str] = set()  # what else it reads from outside
-        self.codes: dict[str, int] = {}  # equal for tensors that like blocks compute alike
+        self.codes: dict[str, int] = {}  # equal for tensors that identical blocks compute alike
         self.signature: Hashable = None
 
 
-def cut_into_blocks(trunk: Trunk, stages: Sequence[Stage]) -> list[list[Block]]:
-    graph = trunk.folded.graph
-    blocks = [[Block(*span) for span in pairwise(stage.cuts)] for stage in stages]
-    block_at = {at: b for chain in blocks for b in chain for at in range(b.start, b.end)}
+class Plan(NamedTuple):
+    """The blocks to roll, and how many before and after them stay as they are."""
+
+    before: int
+    rolled: list[Block]
+    after: int
+    cycle: int
+    growth: tuple[Shape, ...]
+
+
+def cut_into_blocks(path: MainPath, stages: Sequence[Stage]) -> list[list[Block]]:
+    graph = path.folded.graph
+    chains = [
+        [Block(*span, own) for span, own in zip(pairwise(cuts), wiring(path, cuts), strict=True)]
+        for cuts, _, _ in stages
+    ]
+    block_at = {at: b for chain in chains for b in chain for at in range(b.start, b.end)}
     owners: dict[str, Block | None] = dict.fromkeys(graph.outputs)  # None: not one block's alone
     for node in reversed(graph.nodes):
-        if (at := trunk.made_at.get(node.outputs[0])) is not None:
+        if (at := path.made_at.get(node.outputs[0])) is not None:
             owner = block_at.get(at)
         else:
             users = {owners[name] for name in node.outputs if name in owners}
@@ -38,46 +56,21 @@ def cut_into_blocks(trunk: Trunk, stages: Sequence[Stage]) -> list[list[Block]]:
         if (owner := owners.get(name)) is not None:
             owner.private.append(name)
     codes: dict[Hashable, int] = {}
-    for stage, chain in zip(stages, blocks, strict=True):
+    for stage, chain in zip(stages, chains, strict=True):
         for block in chain:
             block.nodes.reverse()
-        _find_carried(trunk, chain)
-        for block in chain:
-            _describe(trunk, block, codes, with_shapes=not stage.grows)
-    return blocks
+            _describe(path, block, codes, with_shapes=not stage.grows)
+        for block, following in pairwise(chain):
+            known = {*following.carried, *block.skips_out}
+            if known.issuperset(path.leaving(block.start, block.end, block.end)):
+                block.results = following.carried
+        _close(path, chain)
+    return chains
 
 
-def _without_layers(trunk: Trunk, block: Block) -> set[str]:
-    """What a block computes from earlier tensors alone. An exporter shares it with later ones."""
-    plain: set[str] = set()
-    layered: set[str] = set()
-    for at in range(block.start, block.end):
-        node = trunk.nodes[at]
-        is_plain = not trunk.is_layer(at) and layered.isdisjoint(trunk.reads[at])
-        (plain if is_plain else layered).update(node.outputs)
-    return plain
-
-
-def _find_carried(trunk: Trunk, chain: list[Block]) -> None:
-    """What a block reads from the trunk is carried, unless the later blocks read it too."""
-
-    def entering(block: Block) -> list[str]:
-        names = (name for at in range(block.start, block.end) for name in trunk.reads[at])
-        return [n for n in dict.fromkeys(names) if trunk.made_at.get(n, block.start) < block.start]
-
-    first, *later = chain
-    read = [entering(block) for block in later]
-    hoisted = {name for names in read[1:] for name in names if trunk.made_at[name] < first.end}
-    hoisted |= _without_layers(trunk, first)
-    earlier = {name for names in read for name in names if trunk.made_at[name] < first.start}
-    invariant = earlier | hoisted
-    for block, names in zip(chain, (entering(first), *read), strict=True):
-        block.carried = [name for name in names if name not in invariant]
-
-
-def _describe(trunk: Trunk, block: Block, codes: dict[Hashable, int], with_shapes: bool) -> None:
+def _describe(path: MainPath, block: Block, codes: dict[Hashable, int], with_shapes: bool) -> None:
     """Give each tensor a code for how it is computed, so that node order makes no difference."""
-    folded, private = trunk.folded, set(block.private)
+    folded, private = path.folded, set(block.private)
 
     def code_of(description: Hashable) -> int:
         return codes.setdefault(description, len(codes))
@@ -88,18 +81,84 @@ def _describe(trunk: Trunk, block: Block, codes: dict[Hashable, int], with_shape
         stored = folded.graph.stored.get(name)
         is_small = stored and stored.tensor.value is not None and name not in folded.learned
         if name in private or is_small:
-            shape = trunk.shape(name) if with_shapes else None
+            shape = path.shape(name) if with_shapes else None
             block.codes[name] = code_of((name in folded.learned, shape))
             return block.codes[name]
         block.shared.add(name)
         return code_of(name)
 
-    block.codes.update((name, code_of(slot)) for slot, name in enumerate(block.carried))
+    block.codes.update((name, code_of(n)) for n, name in enumerate(block.carried + block.skips_in))
     described = []
     for node in block.nodes:
         attrs = tuple(sorted((k, repr(v)) for k, v in node.attrs.items() if k != "group"))
-        shape = trunk.shape(node.outputs[0]) if with_shapes else None
+        shape = path.shape(node.outputs[0]) if with_shapes else None
         code = code_of((node.op, attrs, shape, *map(source, names_read(node))))
         block.codes.update((name, code_of((code, n))) for n, name in enumerate(node.outputs))
         described.append(code)
     block.signature = tuple(sorted(described))
+
+
+def _close(path: MainPath, chain: list[Block]) -> None:
+    """Find the last block's results and skips: where the block before has its own, or by shape."""
+    last, previous = chain[-1], chain[-2] if len(chain) > 1 else chain[-1]
+    made = [name for node in path.nodes[last.start : last.end] for name in node.outputs]
+    final = last.skips_out or [name for name in made if name in path.folded.graph.outputs][-1:]
+    by_code = {last.codes[name]: name for name in (*made, *final)}
+    results, skips = (
+        [by_code.get(previous.codes.get(name, -1), "") for name in names]
+        for names in ((last.carried, previous.skips_out) if previous is not last else ([""], []))
+    )
+    by_shape = {path.shape(name): name for name in final}
+    if all(results + skips) and {*results, *skips}.issuperset(final):
+        last.results, last.skips_out = results, skips
+    elif len(final) == len(last.carried) == len(by_shape):
+        last.results = [by_shape.get(path.shape(name), final[0]) for name in last.carried]
+        taken = zip(previous.results or (), last.results, strict=False)
+        last.skips_out = [own for theirs, own in taken if theirs in previous.skips_out]
+
+
+def _growth(path: MainPath, blocks: list[Block]) -> tuple[Shape, ...] | None:
+    """What every block adds to the sizes that it carries, if they all add the same."""
+    steps = set()
+    for block in blocks:
+        if not block.results or len(block.results) != len(block.carried):
+            return None
+        step = []
+        for names in zip(block.carried, block.results, strict=True):
+            before, after = map(path.shape, names)
+            if before is None or after is None or len(before) != len(after):
+                return None
+            step.append(tuple(new - old for old, new in zip(before, after, strict=True)))
+        steps.add(tuple(step))
+    return steps.pop() if len(steps) == 1 else None
+
+
+def _stored_alike(path: MainPath, plan: Plan) -> Plan:
+    """Keep blocks apart whose weights have another type, or are frozen when the others are not."""
+    stored, learned = path.folded.graph.stored, path.folded.learned
+    weights = ([stored[name] for name in b.private if name in learned] for b in plan.rolled)
+    kinds = [Counter((w.tensor.dtype, w.tensor.rank, w.frozen) for w in own) for own in weights]
+    spans, start = [], 0
+    for last in range(len(kinds)):
+        if last - plan.cycle >= start and kinds[last] != kinds[last - plan.cycle]:
+            start = last + 1 - plan.cycle
+        spans.append((last - start, start, last + 1))
+    _, start, end = max(spans)
+    before, after = plan.before + start, plan.after + len(kinds) - end
+    return plan._replace(before=before, rolled=plan.rolled[start:end], after=after)
+
+
+def plan_rolling(path: MainPath, chain: list[Block], grows: bool) -> Plan | None:
+    """Keep a first or last block apart where that leaves the fewest different blocks."""
+    plans = []
+    for before, after in product((0, 1), repeat=2):
+        blocks = chain[before : len(chain) - after]
+        if (growth := _growth(path, blocks)) is None:
+            continue
+        cycle = shortest_period([block.signature for block in blocks])
+        does_grow = any(size != 0 for shape in growth for size in shape)
+        is_even = len({(len(b.skips_in), len(b.skips_out)) for b in blocks}) == 1
+        if is_even and does_grow == grows and not (grows and (cycle > 1 or len(blocks) < 2)):
+            plans.append(Plan(before, blocks, after, cycle, growth if grows else ()))
+    best = min(plans, key=lambda p: (p.before + p.after + p.cycle, -p.cycle), default=None)
+    return best and _stored_alike(path, best)

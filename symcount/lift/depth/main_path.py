@@ -1,84 +1,131 @@
 """The path of the data through a folded graph, and the places at which it can be cut."""
 
-from collections.abc import Hashable
-from itertools import accumulate
+from collections.abc import Hashable, Iterable
+from itertools import accumulate, pairwise, takewhile
 
-from symcount.graph import Node, Shape, names_read
+from symcount.graph import Shape, names_read
 from symcount.lift.fold import Folded
+from symcount.ops.traits import Convolution, Copy, Elementwise, Trait
 
 
-class Trunk:
+def common_scope(scopes: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    """The innermost module that holds all of these."""
+    levels = zip(*scopes, strict=False)
+    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+class MainPath:
     """The nodes that work on learned features, in order. A cut `c` lies just before node `c`.
 
-    Those with parameters or MACs are *layers*. Gap `g` is the cuts between layers `g - 1` and `g`.
+    Those with parameters or MACs are *layers*, and those with MACs are *products*. Gap `g` is the
+    cuts between layers `g - 1` and `g`.
     """
 
     def __init__(self, folded: Folded) -> None:
         self.folded = folded
-        self.nodes = [n for n in folded.graph.nodes if not folded.trunk.isdisjoint(n.outputs)]
-        self.reads = [names_read(node) for node in self.nodes]
+        self.nodes = [n for n in folded.graph.nodes if not folded.features.isdisjoint(n.outputs)]
         self.made_at = {name: at for at, node in enumerate(self.nodes) for name in node.outputs}
-        self.last_read = {name: at for at, names in enumerate(self.reads) for name in names}
-        self.layers = list(filter(self.is_layer, range(len(self.nodes))))
-        changes = [0] * (len(self.nodes) + 2)
+        read = [list(dict.fromkeys(names_read(node))) for node in self.nodes]
+        self.reads = [[name for name in names if name in self.made_at] for names in read]
+        self.weights = [[name for name in names if name in folded.learned] for names in read]
+        self.read_at: dict[str, list[int]] = {name: [] for name in self.made_at}
+        for at, names in enumerate(self.reads):
+            for name in names:
+                self.read_at[name].append(at)
+        are_layers = [self.is_layer(at) for at in range(len(self.nodes))]
+        self.layers = [at for at, is_layer in enumerate(are_layers) if is_layer]
+        self.layers_up_to = list(accumulate(map(int, are_layers)))
+        # For each tensor that a node makes or reads: its next use, and whether it was read here.
+        self._uses: list[list[tuple[int, bool]]] = [[] for _ in self.nodes]
         for name, made in self.made_at.items():
-            changes[made + 1] += 1
-            changes[self.last_read.get(name, made) + 1] -= 1
-        self.crossing = list(accumulate(changes))  # how many tensors each cut severs
-        gaps = range(len(self.layers) + 1)
-        self.narrowest = [min(self.crossing[cut] for cut in self._cuts(gap)) for gap in gaps]
+            for at, following in pairwise((made, *self.read_at[name])):
+                self._uses[at].append((following, at != made))
 
-    def _cuts(self, gap: int) -> range:
+    def gap(self, gap: int) -> range:
         first = self.layers[gap - 1] + 1 if gap else 0
         return range(first, (self.layers[gap] if gap < len(self.layers) else len(self.nodes)) + 1)
 
-    def has_macs(self, node: Node) -> bool:
-        return node.outputs[0] in self.folded.macs
+    def crossing(self, layers: range, reach: int, *, with_last_concat: bool) -> dict[int, int]:
+        """How many tensors each cut around these layers severs.
 
-    def has_weights(self, at: int) -> bool:
-        return not self.folded.learned.isdisjoint(self.reads[at])
+        One whose next use is over `reach` layers away is a skip connection, and does not count.
+        Nor, unless asked for, does one that was read and waits for a Concat after these layers.
+        """
+        start = self.gap(max(layers.start - reach, 0)).start
+        stop, depth = self.gap(layers.stop).stop, self.layers_up_to
+        changes = [0] * (stop - start + 1)
+        for at in range(start, stop - 1):
+            for following, is_read in self._uses[at]:
+                passed = depth[following] - depth[at]
+                is_collected = (
+                    is_read
+                    and passed
+                    and depth[following] >= layers.stop
+                    and self.is_concat(following)
+                )
+                if passed <= reach and (with_last_concat or not is_collected):
+                    changes[at + 1 - start] += 1
+                    changes[min(following + 1, stop) - start] -= 1
+        return dict(zip(range(start, stop), accumulate(changes), strict=False))
+
+    def entering(self, start: int, end: int) -> list[str]:
+        """The earlier tensors that these nodes read, in the order in which they do."""
+        names = (name for names in self.reads[start:end] for name in names)
+        return [name for name in dict.fromkeys(names) if self.made_at[name] < start]
+
+    def leaving(self, start: int, end: int, read_from: int) -> list[str]:
+        """What these nodes make that is still read at or after `read_from`."""
+        made = (name for node in self.nodes[start:end] for name in node.outputs)
+        return [name for name in made if self.read_at[name] and self.read_at[name][-1] >= read_from]
+
+    def is_product(self, at: int) -> bool:
+        return self.nodes[at].outputs[0] in self.folded.macs
 
     def is_layer(self, at: int) -> bool:
-        return self.has_macs(self.nodes[at]) or self.has_weights(at)
+        return bool(self.weights[at]) or self.is_product(at)
+
+    def products(self, start: int, end: int) -> list[int]:
+        return list(filter(self.is_product, range(start, end)))
+
+    def module(self, start: int, end: int) -> tuple[str, ...]:
+        return common_scope(self.nodes[at].scope for at in self.products(start, end))
 
     def is_head(self, at: int) -> bool:
         """A product with weights that nothing reads is in no block, however like one it looks."""
-        node = self.nodes[at]
-        is_last = not any(name in self.last_read for name in node.outputs)
-        return is_last and self.has_weights(at) and self.has_macs(node) and len(node.outputs) == 1
+        outputs = self.nodes[at].outputs
+        is_last = len(outputs) == 1 and not self.read_at[outputs[0]]
+        return is_last and bool(self.weights[at]) and self.is_product(at)
+
+    def trait(self, at: int) -> Trait | None:
+        return self.folded.traits.get(self.nodes[at].outputs[0])
+
+    def is_concat(self, at: int) -> bool:
+        trait = self.trait(at)
+        return isinstance(trait, Copy) and trait.kind == "concat"
+
+    def is_sum(self, at: int) -> bool:
+        """Whether it adds features to features, as a residual connection does."""
+        trait = self.trait(at)
+        is_addition = isinstance(trait, Elementwise) and trait.function in ("add", "sub")
+        return is_addition and len(self.reads[at]) > 1
+
+    def kernel(self, at: int) -> Shape | None:
+        trait = self.trait(at)
+        return trait.window.kernel if isinstance(trait, Convolution) else None
 
     def shape(self, name: str) -> Shape | None:
         tensor = self.folded.tensors.get(name)
         return tensor.shape if tensor is not None else None
 
-    def _ending(self, cut: int, grows: bool) -> Hashable:
-        """What a block that stops at this cut ends with."""
-        node = self.nodes[cut - 1]
-        return node.op, None if grows else self.shape(node.outputs[0])
-
-    def cut(self, gap: int, like: int | None = None, grows: bool = False) -> int:
-        """Where a block starts whose first layer follows this gap: as at cut `like`, if it can."""
-        cuts = [cut for cut in self._cuts(gap) if self.crossing[cut] == self.narrowest[gap]]
-        ending = like and self._ending(like, grows)
-        return max([cut for cut in cuts if like and self._ending(cut, grows) == ending] or cuts)
-
-    def closing_cut(self, gap: int, like: int, grows: bool) -> int:
-        """Where a last block ends: as the one before it does at cut `like`, if that can be."""
-        most = max(self.narrowest[gap], 1)
-        cuts = [cut for cut in self._cuts(gap) if self.crossing[cut] <= most]
-        ending = self._ending(like, grows)
-        return next((cut for cut in cuts if self._ending(cut, grows) == ending), cuts[0])
-
-    def weight_shapes(self, layer: int) -> list[Shape | None]:
-        names = self.reads[self.layers[layer]]
-        return [self.shape(name) for name in names if name in self.folded.learned]
+    def summary(self, at: int, with_shape: bool = True) -> Hashable:
+        """Equal for nodes that apply one operator, and give one shape."""
+        node = self.nodes[at]
+        return node.op, self.shape(node.outputs[0]) if with_shape else None
 
     def likeness(self, layer: int, grows: bool) -> Hashable:
-        """Equal for layers that do the same job in like blocks, which may be ever wider."""
-        node = self.nodes[self.layers[layer]]
-        shape = self.shape(node.outputs[0])
-        if not self.has_macs(node):
-            return node.op, None if grows else shape
-        if grows:
-            return node.op, shape
-        return node.op, shape, self.folded.macs.get(node.outputs[0]), *self.weight_shapes(layer)
+        """Equal for layers that do the same job in identical blocks, or in ever wider ones."""
+        at = self.layers[layer]
+        if grows or not self.is_product(at):
+            return self.summary(at, with_shape=self.is_product(at) or not grows)
+        macs = self.folded.macs[self.nodes[at].outputs[0]]
+        return self.summary(at), macs, *map(self.shape, self.weights[at])

@@ -6,25 +6,25 @@ from typing import NamedTuple
 _MOST_TWINS = 48  # times that one item may occur within a period
 
 
-class Run(NamedTuple):
+class Stretch(NamedTuple):
     start: int
     end: int
     period: int
 
 
-def runs(items: Sequence[Hashable]) -> Iterator[Run]:
+def repeating_stretches(items: Sequence[Hashable]) -> Iterator[Stretch]:
     """The longest stretches that hold a period at least twice, each with its shortest period."""
     numbers: dict[Hashable, int] = {}
     codes = [numbers.setdefault(item, len(numbers)) for item in items]
     places: dict[int, list[int]] = {}
     reach: dict[int, int] = {}  # by period: how far the last comparison at that distance got
-    found: list[Run] = []
+    found: list[Stretch] = []
     for position, code in enumerate(codes):
         earlier = places.setdefault(code, [])
-        found = [run for run in found if run.end > position]
+        found = [s for s in found if s.end > position]
         for twin in reversed(earlier[-_MOST_TWINS:]):
             period = position - twin
-            is_inside = any(run.start <= twin and period % run.period == 0 for run in found)
+            is_inside = any(s.start <= twin and period % s.period == 0 for s in found)
             if is_inside or reach.get(period, 0) > position:
                 continue
             start, end = twin, position
@@ -34,7 +34,7 @@ def runs(items: Sequence[Hashable]) -> Iterator[Run]:
                 end += 1
             reach[period] = end
             if end - start >= 2 * period:
-                found.append(Run(start, end, period))
+                found.append(Stretch(start, end, period))
                 yield found[-1]
         earlier.append(position)
 

@@ -1,20 +1,20 @@
 """Rolling each stage into a `Repeat`, so that its blocks are lifted and counted once."""
 
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import pairwise, product
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Dim, symbol
-from symcount.graph import Graph, Node, Repeat, Shape
+from symcount.dims import Condition, Dim, symbol
+from symcount.graph import Graph, Node, Repeat, Stored, Tensor
 from symcount.graph.order import running_order
-from symcount.lift.depth.blocks import Block, cut_into_blocks
-from symcount.lift.depth.main_path import Trunk
-from symcount.lift.depth.periods import shortest_period
-from symcount.lift.depth.stages import Stage, find_stages
+from symcount.graph.roles import Role
+from symcount.ledger.rows import node_title
+from symcount.lift.depth.blocks import Block, Plan, cut_into_blocks, plan_rolling
+from symcount.lift.depth.main_path import MainPath, common_scope
+from symcount.lift.depth.stages import find_stages
+from symcount.lift.depth.wiring import collector
 from symcount.lift.fold import Folded
+
+_MOSTLY = 0.9  # of the layers
 
 
 class Depth(NamedTuple):
@@ -27,131 +27,60 @@ class Depth(NamedTuple):
     cycle: int
     grows: bool
     shares_weights: bool
-    nodes: list[Node]  # of its trunk, from the first block to the last
+    nodes: list[Node]  # of its main path, from the first block to the last
 
 
 class Rolled(NamedTuple):
     graph: Graph
-    depths: list[Depth]
-    twins: dict[str, str]  # inputs of blocks that were rolled away, and the one that stands in
-    refused: list[str]  # why like blocks were not rolled
+    depths: Sequence[Depth] = ()
+    stand_ins: Sequence[tuple[str, str]] = ()  # each input of a rolled block, and the body's own
+    conditions: Sequence[Condition] = ()
+    refused: Sequence[str] = ()  # why identical blocks were not rolled
 
 
-class _Plan(NamedTuple):
-    before: int
-    rolled: list[Block]
-    after: int
-    cycle: int
-    results: list[list[str]]  # what each rolled block hands on
-    growth: tuple[Shape, ...]
+class _Planned(NamedTuple):
+    plan: Plan
+    chain: list[Block]
+    start: int  # on the main path, with a first block that differs
+    grows: bool
+
+    @property
+    def before(self) -> int:
+        return self.plan.before + (self.start != self.chain[0].start)
+
+    @property
+    def blocks(self) -> int:
+        return self.before + len(self.plan.rolled) + self.plan.after
+
+    @property
+    def skips_in(self) -> set[str]:
+        return {name for block in self.plan.rolled for name in block.skips_in}
+
+    @property
+    def skips_out(self) -> list[str]:
+        return [name for block in self.plan.rolled for name in block.skips_out]
 
 
-def _results(trunk: Trunk, chain: list[Block]) -> list[list[str] | None]:
-    """What each block hands on, in the order that the next takes it; `None` if it leaks more."""
-    outputs = set(trunk.folded.graph.outputs)
-
-    def leaving(block: Block, past: int) -> list[str]:
-        made = (name for node in trunk.nodes[block.start : block.end] for name in node.outputs)
-        return [name for name in made if trunk.last_read.get(name, -1) >= past]
-
-    results: list[list[str] | None] = []
-    for block, following in pairwise(chain):
-        is_tight = set(leaving(block, block.end)) == set(following.carried)
-        results.append(
-            following.carried if is_tight and not leaving(block, following.end) else None
-        )
-    last = chain[-1]
-    final = leaving(last, last.end) or [
-        n for n in trunk.nodes[last.end - 1].outputs if n in outputs
-    ]
-    if len(last.carried) > 1 and len(chain) > 1:
-        by_code = {code: name for name, code in last.codes.items()}
-        like = [by_code.get(chain[-2].codes.get(name, -1), "") for name in last.carried]
-        return [*results, like if all(like) and set(final) <= set(like) else None]
-    return [*results, final if len(final) == 1 else None]
-
-
-def _growth(
-    trunk: Trunk, blocks: list[Block], results: list[list[str]]
-) -> tuple[Shape, ...] | None:
-    """What every block adds to the sizes that it carries, if they all add the same."""
-    steps = set()
-    for block, handed in zip(blocks, results, strict=True):
-        if not handed or len(handed) != len(block.carried):
-            return None
-        step = []
-        for shapes in zip(map(trunk.shape, block.carried), map(trunk.shape, handed), strict=True):
-            before, after = shapes
-            if before is None or after is None or len(before) != len(after):
-                return None
-            step.append(tuple(new - old for old, new in zip(before, after, strict=True)))
-        steps.add(tuple(step))
-    return steps.pop() if len(steps) == 1 else None
-
-
-def _plan(trunk: Trunk, stage: Stage, chain: list[Block]) -> _Plan | None:
-    """Keep a first or last block apart where that leaves the fewest different blocks."""
-    handed, plans = _results(trunk, chain), []
-    for before, after in product((0, 1), repeat=2):
-        span = slice(before, len(chain) - after)
-        blocks, results = chain[span], [names for names in handed[span] if names is not None]
-        if not blocks or len(results) < len(blocks):
-            continue
-        growth = _growth(trunk, blocks, results)
-        cycle = shortest_period([block.signature for block in blocks])
-        grows = growth is not None and any(size != 0 for shape in growth for size in shape)
-        if growth is not None and grows == stage.grows and not (grows and cycle > 1):
-            plans.append(_Plan(before, blocks, after, cycle, results, growth if grows else ()))
-    best = min(plans, key=lambda p: (p.before + p.after + p.cycle, -p.cycle), default=None)
-    return best and _stored_alike(trunk, best)
-
-
-def _stored_alike(trunk: Trunk, plan: _Plan) -> _Plan:
-    """Keep blocks apart whose weights have another type, or are frozen when the others are not."""
-    stored = trunk.folded.graph.stored
-    kinds = [
-        Counter(
-            (stored[n].tensor.dtype, stored[n].frozen, stored[n].tensor.rank)
-            for n in block.private
-            if n in stored and n in trunk.folded.learned
-        )
-        for block in plan.rolled
-    ]
-    spans, start = [], 0
-    for end in range(1, len(kinds) + 1):
-        if end - 1 - plan.cycle >= start and kinds[end - 1] != kinds[end - 1 - plan.cycle]:
-            start = end - plan.cycle
-        spans.append((end - start, start, end))
-    _, start, end = max(spans)
-    return plan._replace(
-        before=plan.before + start,
-        rolled=plan.rolled[start:end],
-        after=plan.after + len(kinds) - end,
-        results=plan.results[start:end],
-    )
-
-
-def _without_a_head(trunk: Trunk, chain: list[Block]) -> list[Block]:
+def _without_a_head(path: MainPath, chain: list[Block]) -> list[Block]:
     """A last lone layer that lacks the others' activation is a classifier as wide as they are."""
     *rest, last = chain
-    is_lone = sum(map(trunk.has_macs, last.nodes)) == 1
+    is_lone = len(path.products(last.start, last.end)) == 1
     if len(rest) > 0 and is_lone and last.end - last.start < rest[-1].end - rest[-1].start:
         return rest
     return chain
 
 
-def _starred(blocks: Sequence[Block], trunk: Trunk) -> Callable[[Node], Node]:
+def _starred(blocks: Sequence[Block], path: MainPath) -> Callable[[Node], Node]:
     """Puts * for the number of the block in a node's scope: layer3.*.conv1."""
-    scopes = [trunk.nodes[block.end - 1].scope for block in (blocks[0], blocks[-1])]
-    firsts = [
-        next(n.scope for n in block.nodes if trunk.has_macs(n)) for block in (blocks[0], blocks[-1])
-    ]
-    first, last = firsts if firsts[0] != firsts[1] else scopes
-    level = next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None)
+    ends = blocks[0], blocks[-1]
+    first, last = (path.nodes[path.products(b.start, b.end)[0]].scope for b in ends)
+    if first == last:
+        first, last = (path.nodes[block.end - 1].scope for block in ends)
+    level = len(common_scope((first, last)))
 
     def rename(node: Node) -> Node:
         scope = node.scope
-        if level is None or len(scope) <= level or scope[:level] != first[:level]:
+        if level >= min(map(len, (first, last, scope))) or scope[:level] != first[:level]:
             return node
         stem = scope[level].rstrip("0123456789")
         return node._replace(scope=(*scope[:level], f"{stem}*", *scope[level + 1 :]))
@@ -160,84 +89,160 @@ def _starred(blocks: Sequence[Block], trunk: Trunk) -> Callable[[Node], Node]:
 
 
 class _Roller:
-    def __init__(self, trunk: Trunk) -> None:
-        self.trunk, self.graph = trunk, trunk.folded.graph
+    def __init__(self, path: MainPath) -> None:
+        self.path, self.graph = path, path.folded.graph
         self.outputs = set(self.graph.outputs)
-        self.replaced: dict[str, Node | None] = {}  # by a node's first output
+        self.stored = dict(self.graph.stored)
+        self.replaced: dict[str, Sequence[Node]] = {}  # by a node's first output
         self.moved: set[str] = set()
-        self.twins: dict[str, str] = {}
+        self.renamed: dict[str, str] = {}  # a skip of a block that is rolled away: its stand-in
+        self.stand_ins: list[tuple[str, str]] = []
 
-    def _body(self, block: Block, results: list[str], rename: Callable[[Node], Node]) -> Graph:
+    def _body(self, block: Block, rename: Callable[[Node], Node]) -> Graph:
+        results = block.results or []
         made = (name for node in block.nodes for name in node.outputs)
-        leaving = [name for name in made if name in self.outputs and name not in results]
-        stored = {
-            name: self.graph.stored[name] for name in block.private if name in self.graph.stored
-        }
-        nodes = tuple(map(rename, block.nodes))
+        leaving = [
+            n for n in made if (n in self.outputs or n in block.skips_out) and n not in results
+        ]
+        stored = {name: self.stored[name] for name in block.private if name in self.stored}
+        nodes = tuple(rename(self._reading_stand_ins(node)) for node in block.nodes)
         return Graph(nodes, dict.fromkeys(block.carried), (*results, *leaving), stored)
 
-    def roll(self, plan: _Plan, times: Dim, name: str) -> None:
-        blocks, rename = plan.rolled, _starred(plan.rolled, self.trunk)
-        bodies = tuple(self._body(blocks[n], plan.results[n], rename) for n in range(plan.cycle))
-        carried = len(blocks[0].carried)
-        outputs = (*plan.results[-1], *(name for body in bodies for name in body.outputs[carried:]))
+    def _reading_stand_ins(self, node: Node) -> Node:
+        if self.renamed.keys().isdisjoint(node.inputs):
+            return node
+        return node._replace(inputs=tuple(self.renamed.get(name, name) for name in node.inputs))
+
+    def roll(self, stage: _Planned, name: str) -> None:
+        plan, blocks = stage.plan, stage.plan.rolled
+        rename, times = _starred(blocks, self.path), symbol(name) - stage.before - plan.after
+        bodies = tuple(self._body(block, rename) for block in blocks[: plan.cycle])
+        carried, results = blocks[0].carried, blocks[-1].results or []
+        outputs = (*results, *(name for body in bodies for name in body.outputs[len(carried) :]))
         for position, block in enumerate(blocks):
-            self.replaced.update((node.outputs[0], None) for node in block.nodes)
+            self.replaced.update((node.outputs[0], ()) for node in block.nodes)
             self.moved.update(block.private, (name for n in block.nodes for name in n.outputs))
             own, kept = (self._inputs(b) for b in (block, blocks[position % plan.cycle]))
-            self.twins.update(zip(own, kept, strict=False))
+            self.stand_ins += zip(own, kept, strict=False)
         self.moved.difference_update(outputs)
         repeat = Repeat(times, bodies, f"i_{name}", plan.growth)
-        last = self.trunk.nodes[blocks[-1].end - 1]
-        self.replaced[last.outputs[0]] = repeat.node(tuple(blocks[0].carried), outputs, name)
+        last = self.path.nodes[blocks[-1].end - 1]
+        self.replaced[last.outputs[0]] = [repeat.node(tuple(carried), outputs, name)]
+        final = dict(zip(blocks[0].results or (), results, strict=True))
+        for skips in zip(*(block.skips_out for block in blocks), strict=True):
+            stand_in = final.get(skips[0], skips[0])
+            self.renamed |= dict.fromkeys(skips, stand_in)
+            if (at := collector(self.path, skips, stage.chain[-1].end)) is not None:
+                self._collect(self.path.nodes[at], skips, stand_in, times)
+
+    def _collect(self, concat: Node, skips: Sequence[str], stand_in: str, times: Dim) -> None:
+        """Let a Concat of what each block gives take one such tensor, tiled."""
+        *earlier, concat = self.replaced.get(concat.outputs[0], [concat])
+        name, rank = f"{stand_in}@blocks", len(self.path.shape(stand_in) or ())
+        repeats = tuple(times if n == concat.attrs["axis"] % rank else 1 for n in range(rank))
+        self.stored[f"{name}@repeats"] = Stored(Tensor((rank,), "int64", repeats), Role.CONSTANT)
+        inputs = (stand_in, f"{name}@repeats")
+        tile = Node("Tile", inputs, (name,), {}, name, concat.scope, "", concat.opset)
+        joined = (name if old == skips[0] else old for old in concat.inputs if old not in skips[1:])
+        self.replaced[concat.outputs[0]] = [*earlier, tile, concat._replace(inputs=tuple(joined))]
 
     def _inputs(self, block: Block) -> list[str]:
         return [name for name in block.private if name in self.graph.inputs]
 
     def result(self) -> Graph:
-        nodes = (self.replaced.get(node.outputs[0], node) for node in self.graph.nodes)
+        nodes = (
+            new for old in self.graph.nodes for new in self.replaced.get(old.outputs[0], [old])
+        )
         return Graph(
-            tuple(node for node in nodes if node is not None),
+            tuple(map(self._reading_stand_ins, nodes)),
             self.graph.inputs,
             tuple(name for name in self.graph.outputs if name not in self.moved),
-            {name: entry for name, entry in self.graph.stored.items() if name not in self.moved},
+            {name: entry for name, entry in self.stored.items() if name not in self.moved},
         )
 
 
-def _layers_covered(trunk: Trunk, stages: list[Stage]) -> int:
-    place = partial(bisect_left, trunk.layers)
-    return sum(place(stage.cuts[-1]) - place(stage.cuts[0]) for stage in stages)
+def refusal(nodes: Sequence[Node], reason: str) -> str:
+    span = f"from {node_title(nodes[0])} to {node_title(nodes[-1])}"
+    return f"The number of blocks {span} is not a symbol, as {reason}."
+
+
+def _skip_pairs(stages: Sequence[_Planned]) -> Iterator[tuple[int, int]]:
+    """Each stage whose blocks give skips, with each whose blocks read them."""
+    givers = {
+        name: position
+        for position, stage in enumerate(stages)
+        for block in stage.chain
+        for name in block.skips_out
+    }
+    for reader, stage in enumerate(stages):
+        read = {givers[name] for name in stage.skips_in if name in givers}
+        yield from ((giver, reader) for giver in sorted(read))
+
+
+def _has_loose_skips(path: MainPath, stages: Sequence[_Planned], position: int) -> bool:
+    """Whether another block would need a skip that no stage gives, or give one that none reads."""
+    stage, pairs = stages[position], list(_skip_pairs(stages))
+    if stage.skips_in and not any(reader == position for _, reader in pairs):
+        return True
+    is_collected = collector(path, stage.skips_out, stage.chain[-1].end) is not None
+    is_read = is_collected or any(giver == position for giver, _ in pairs)
+    return any(block.skips_out for block in stage.chain[:-1]) and not is_read
+
+
+def _plan(path: MainPath, is_excluded: Callable[[Node], bool]) -> tuple[list[_Planned], list[str]]:
+    planned, refused = [], []
+    stages = find_stages(path, is_excluded)
+    for stage, whole_chain in zip(stages, cut_into_blocks(path, stages), strict=True):
+        chain = _without_a_head(path, whole_chain)
+        start = stage.cuts[0] if stage.lead is None else stage.lead
+        nodes = path.nodes[start : chain[-1].end]
+        if len(chain) + (stage.lead is not None) < 2:
+            continue
+        plan = plan_rolling(path, chain, stage.grows)
+        if plan is None:
+            refused += [] if stage.grows else [refusal(nodes, "they are not connected alike")]
+        elif len({frozenset(block.shared & path.folded.learned) for block in plan.rolled}) > 1:
+            refused.append(refusal(nodes, "they share weights with other layers"))
+        else:
+            planned.append(_Planned(plan, chain, start, stage.grows))
+    while loose := [n for n in range(len(planned)) if _has_loose_skips(path, planned, n)]:
+        stage_ = planned.pop(loose[0])
+        nodes = path.nodes[stage_.start : stage_.chain[-1].end]
+        refused.append(refusal(nodes, "each has a skip connection of its own"))
+    return planned, refused
+
+
+def _coverage(path: MainPath, stages: Sequence[_Planned]) -> float:
+    spans = (range(stage.chain[0].start, stage.chain[-1].end) for stage in stages)
+    return sum(path.is_layer(at) for span in spans for at in span) / max(len(path.layers), 1)
 
 
 def roll(folded: Folded, is_excluded: Callable[[Node], bool]) -> Rolled:
-    # Some exporters shuffle a block's nodes. Depth first from the outputs, like blocks come alike.
-    by_need = folded.graph._replace(nodes=running_order(folded.graph.nodes[::-1]))
-    trunks = (Trunk(folded), Trunk(folded._replace(graph=by_need)))
-    found = [(trunk, find_stages(trunk, is_excluded)) for trunk in trunks]
-    trunk, stages = max(found, key=lambda pair: _layers_covered(*pair))
-    planned, refused = [], []
-    for stage, whole_chain in zip(stages, cut_into_blocks(trunk, stages), strict=True):
-        chain = _without_a_head(trunk, whole_chain)
-        start = stage.cuts[0] if stage.lead is None else stage.lead
-        nodes = trunk.nodes[start : chain[-1].end]
-        if len(chain) + (stage.lead is not None) < 2:
-            continue
-        plan = _plan(trunk, stage, chain)
-        span = f"The like blocks from {nodes[0].name} to {nodes[-1].name}"
-        if plan is None:
-            refused.append(f"{span} are no plain chain, so their number stays.")
-        elif len({frozenset(block.shared & folded.learned) for block in plan.rolled}) > 1:
-            refused.append(f"{span} share weights with other layers, so their number stays.")
-        else:
-            planned.append((stage, plan, nodes))
-    roller, depths = _Roller(trunk), []
-    for position, (stage, plan, nodes) in enumerate(planned, 1):
-        name = f"L{position}" if len(planned) > 1 else "L"
-        before = plan.before + (stage.lead is not None)
-        roller.roll(plan, symbol(name) - before - plan.after, name)
-        blocks = before + len(plan.rolled) + plan.after
+    path = MainPath(folded)
+    stages, refused = _plan(path, is_excluded)
+    if _coverage(path, stages) < _MOSTLY:
+        # Some exporters shuffle a block's nodes. Depth first from the outputs, they come alike.
+        nodes = running_order(folded.graph.nodes[::-1])
+        if nodes != folded.graph.nodes:
+            other = MainPath(folded._replace(graph=folded.graph._replace(nodes=nodes)))
+            found = _plan(other, is_excluded)
+            if _coverage(other, found[0]) > _coverage(path, stages):
+                path, (stages, refused) = other, found
+    names = [f"L{n}" for n in range(1, len(stages) + 1)] if len(stages) > 1 else ["L"]
+    roller, depths, conditions = _Roller(path), [], []
+    for stage, name in zip(stages, names, strict=False):
+        roller.roll(stage, name)
+        plan, own = stage.plan, path.nodes[stage.start : stage.chain[-1].end]
         shares = folded.learned.isdisjoint(plan.rolled[0].private)
         depths.append(
-            Depth(name, blocks, before, plan.after, plan.cycle, stage.grows, shares, nodes)
+            Depth(
+                name, stage.blocks, stage.before, plan.after, plan.cycle, stage.grows, shares, own
+            )
         )
-    return Rolled(roller.result(), depths, roller.twins, refused)
+        needs_a_block = not set(plan.rolled[0].skips_out) <= set(plan.rolled[0].results or ())
+        if (least := stage.before + plan.after + needs_a_block) > 1:
+            conditions.append(Condition(symbol(name), "≥", least))
+    for giver, reader in _skip_pairs(stages):
+        more = stages[reader].blocks - stages[giver].blocks
+        conditions.append(Condition(symbol(names[reader]), "=", symbol(names[giver]) + more))
+    return Rolled(roller.result(), depths, roller.stand_ins, conditions, refused)

@@ -1,23 +1,31 @@
-"""Finding the stages of a network: chains of like blocks. Names play no part."""
+"""Finding the stages of a network: chains of identical blocks.
 
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable, Iterator
+The layers, in order, are a sequence in which a stage is a stretch that repeats. Each such stretch,
+longest first, is cut into blocks where the fewest tensors cross, and then split wherever the blocks
+are not connected alike. Module names only ever split a chain; they never make one.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from symcount.graph import Node, Shape
-from symcount.lift.depth.main_path import Trunk
-from symcount.lift.depth.periods import Run, runs
+from symcount.graph import Node
+from symcount.lift.depth.first_block import first_block
+from symcount.lift.depth.main_path import MainPath, common_scope
+from symcount.lift.depth.periods import Stretch, repeating_stretches
+from symcount.lift.depth.wiring import Wiring, collector, wiring
 
 _MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
-_MOST_SHORTCUT_LAYERS = 2
-_LONGEST_SINGLE = 32  # layers in a residual block that is not repeated
-_LONG_BLOCK = 4  # layers: too many to be the inside of a residual block
+_MOST_PHASES = 3  # tried for one period
+_MOST_INSIDE_A_RESIDUAL = 3  # identical layers under one shortcut, which are no stage
+_LONGEST_SINGLE = 48  # layers in a block that is not repeated
+_FEWEST_GROWING = 3  # blocks; two show one step, which anything can be
 
 
 class Stage(NamedTuple):
-    cuts: list[int]  # where each block starts in the trunk, and where the last one ends
+    cuts: list[int]  # where each block starts on the main path, and where the last one ends
     lead: int | None  # where a first block starts that differs by its stride or shortcut
     grows: bool
 
@@ -27,187 +35,279 @@ class _Chain(NamedTuple):
 
     first: int
     period: int
-    blocks: int
+    cuts: list[int]
+
+    @property
+    def blocks(self) -> int:
+        return len(self.cuts) - 1
 
     @property
     def layers(self) -> range:
         return range(self.first, self.first + self.period * self.blocks)
 
 
+class _Cutter:
+    """Places the cuts among some layers, for blocks of `period` layers."""
+
+    def __init__(self, path: MainPath, layers: range, period: int, grows: bool) -> None:
+        self.path, self.period, self.grows = path, period, grows
+        self.crossing = path.crossing(layers, period, with_last_concat=grows)
+
+    def narrowest(self, gap: int) -> int:
+        return min(self.crossing[cut] for cut in self.path.gap(gap))
+
+    def _cut(self, gap: int) -> int:
+        """The last narrowest cut, short of a node that joins a skip connection to the features."""
+        cuts, least = self.path.gap(gap), self.narrowest(gap)
+        narrow = [cut for cut in cuts if self.crossing[cut] == least]
+        joins = (c for c in narrow if c + 1 in narrow and len(self.path.reads[c]) > 1)
+        return next(joins, narrow[-1])
+
+    def _ending(self, cut: int) -> list[Hashable]:
+        """The nodes between the last layer and this cut."""
+        start = self.path.gap(self.path.layers_up_to[cut - 1] if cut else 0).start
+        return [self.path.summary(at, not self.grows) for at in range(start, cut)]
+
+    def _after(self, gap: int, ending: list[Hashable]) -> int | None:
+        """The cut in this gap that comes after just these nodes."""
+        cut = self.path.gap(gap).start + len(ending)
+        return cut if cut in self.path.gap(gap) and self._ending(cut) == ending else None
+
+    def _outer(self, gap: int, inner: int, *, is_last: bool) -> int:
+        """The start of the first block or the end of the last, as like an inner cut as can be."""
+        path, cuts = self.path, self.path.gap(gap)
+        if is_last and (cut := self._after(gap, self._ending(inner))) is not None:
+            return cut
+        last_node = path.summary(inner - 1, not self.grows)
+        narrow = [c for c in cuts if self.crossing[c] <= max(self.narrowest(gap), is_last)]
+        like = [c for c in narrow if c and path.summary(c - 1, not self.grows) == last_node]
+        return (like or narrow)[0] if is_last else max(like, default=self._cut(gap))
+
+    def cuts(self, gaps: Sequence[int]) -> list[int]:
+        """A block may not show where it ends; then it ends as another with those nodes does."""
+        first, *between, last = gaps
+        inner = list(map(self._cut, between))
+        closing = min(self.path.gap(last), key=self.crossing.__getitem__)
+        for ending in sorted({tuple(self._ending(cut)) for cut in (*inner, closing)}, key=len):
+            like = (self._after(gap, list(ending)) or 0 for gap in between)
+            inner = list(map(max, inner, like))
+        start = self._outer(first, inner[0], is_last=False)
+        return [start, *inner, self._outer(last, inner[-1], is_last=True)]
+
+    def chain(self, first: int, blocks: int) -> _Chain:
+        gaps = range(first, first + blocks * self.period + 1, self.period)
+        return _Chain(first, self.period, self.cuts(gaps))
+
+
 class _Finder:
-    def __init__(self, trunk: Trunk, is_excluded: Callable[[Node], bool]) -> None:
-        self.trunk = trunk
-        self.taken = [is_excluded(trunk.nodes[at]) or trunk.is_head(at) for at in trunk.layers]
-        self.chains: list[tuple[_Chain, bool]] = []
+    def __init__(self, path: MainPath, is_excluded: Callable[[Node], bool]) -> None:
+        self.path = path
+        self.taken = [is_excluded(path.nodes[at]) or path.is_head(at) for at in path.layers]
+        self.stages: list[Stage] = []
 
     def take(self, chain: _Chain, grows: bool) -> None:
-        self.chains.append((chain, grows))
-        self.taken[chain.layers.start : chain.layers.stop] = [True] * len(chain.layers)
+        path, (start, second, *_) = self.path, chain.cuts
+        lead = None if grows else first_block(path, start, second, self.taken)
+        cuts = chain.cuts if grows or chain.blocks < 2 else self._with_alternating_blocks(chain)
+        if not _is_a_named_pair(path, stage := Stage(cuts, lead, grows)):
+            self.stages.append(stage)
+        first = chain.first if lead is None else bisect_left(path.layers, lead)
+        self.taken[first : chain.layers.stop] = [True] * (chain.layers.stop - first)
 
-    def take_runs(self, grows: bool) -> None:
-        likeness = [self.trunk.likeness(layer, grows) for layer in range(len(self.taken))]
-        for run in sorted(runs(likeness), key=lambda run: (run.start - run.end, run.period)):
-            if self.taken[run.start : run.end].count(False) >= 2 * run.period:
-                for chain in self._best_chains(run, grows):
+    def take_repeats(self, grows: bool) -> None:
+        likeness = [self.path.likeness(layer, grows) for layer in range(len(self.taken))]
+        found = repeating_stretches(likeness)
+        for stretch in sorted(found, key=lambda s: (s.start - s.end, s.period)):
+            if self.taken[stretch.start : stretch.end].count(False) >= 2 * stretch.period:
+                for chain in self._best_chains(stretch, grows):
                     self.take(chain, grows)
 
-    def _best_chains(self, run: Run, grows: bool) -> list[_Chain]:
-        """The way to cut a run that covers most of it, with the narrowest, smallest blocks."""
-        length = run.end - run.start
-        periods = range(
-            run.period, min(length // 2, _MOST_LIKE_LAYERS * run.period) + 1, run.period
-        )
+    def _best_chains(self, stretch: Stretch, grows: bool) -> list[_Chain]:
+        """The way to cut a stretch that covers most of it, in the fewest stages."""
+        start, end, unit = stretch
         best: tuple[tuple[int, ...], list[_Chain]] = ((0,), [])
-        for period in periods:
-            for first in range(run.start, min(run.start + period, run.end - 2 * period + 1)):
-                whole = _Chain(first, period, (run.end - first) // period)
-                chains = [c for c in self._pieces(whole) if self._is_chained(c, grows)]
-                if period > run.period:
-                    chains = list(filter(self._is_wired_alike, chains))
-                if chains:
-                    covered = sum(len(chain.layers) for chain in chains)
-                    narrowest = self.trunk.narrowest[chains[0].first]
-                    best = max(best, ((covered, -narrowest, -period, first), chains))
-            if best[0][0] > length - run.period:
+        for period in range(unit, min((end - start) // 2, _MOST_LIKE_LAYERS * unit) + 1, unit):
+            cutter = _Cutter(self.path, range(start, end), period, grows)
+            phases = sorted(
+                (cutter.narrowest(first + period), -((end - first) // period), -first)
+                for first in range(start, min(start + period, end - 2 * period + 1))
+            )
+            is_done, found = False, math.inf
+            for severed, blocks, first in phases[:_MOST_PHASES]:
+                if severed > found:
+                    break
+                wired_alike = list(self._split(cutter, -first, -blocks))
+                chains = [part for chain in wired_alike for part in self._by_module(cutter, chain)]
+                covered = sum(len(chain.layers) - unit for chain in chains)
+                best = max(best, ((covered, -severed, -period, -first), chains))
+                found = severed if wired_alike else found
+                is_done |= any(len(chain.layers) > end - start - period for chain in wired_alike)
+            if is_done:
                 break
         return best[1]
 
-    def _pieces(self, whole: _Chain) -> Iterator[_Chain]:
-        """Split where a block is taken, or where another number of tensors passes between two."""
-        narrowest, period = self.trunk.narrowest, whole.period
+    def _split(self, cutter: _Cutter, first: int, blocks: int) -> Iterator[_Chain]:
+        """The chains among these blocks in which all are connected alike."""
+        if blocks < (_FEWEST_GROWING if cutter.grows else 2):
+            return
+        chain = cutter.chain(first, blocks)
+        wired = wiring(self.path, chain.cuts)
+        starts = self._breaks(chain, wired) or self._breaks_at_skips(chain, wired)
+        for start, end in pairwise((0, *starts, blocks)) if starts else ():
+            yield from self._split(cutter, first + start * cutter.period, end - start)
+        is_stage = not starts and self._is_chained(chain, cutter.grows)
+        if is_stage and not self._is_inside_a_residual(chain, wired[1]):
+            yield chain
 
-        def crossing(start: int) -> int | None:
-            is_free = not any(self.taken[start : start + period])
-            return narrowest[start] if is_free and narrowest[start] else None
+    def _breaks(self, chain: _Chain, wired: list[Wiring]) -> list[int]:
+        """The blocks that cannot be in one stage with the block before."""
+        path, start = self.path, chain.cuts[0]
+        taken = [any(self.taken[n : n + chain.period]) for n in chain.layers[:: chain.period]]
+        later = range(1, chain.blocks)
+        if breaks := [n for n in later if taken[n - 1] or taken[n] or not wired[n].carried]:
+            return breaks
+        if breaks := [n for n in later if any(path.made_at[s] >= start for s in wired[n].skips_in)]:
+            return breaks
+        counts = [(len(block.carried), len(block.skips_in)) for block in wired]
+        for n in later[1:]:  # a block with fewer inputs than the next may still open its stage
+            if counts[n] != counts[n - 1]:
+                breaks.append(n - 1 if counts[n] > counts[n - 1] and n > 2 else n)
+        return sorted(set(breaks))
 
-        before: list[int] = []
-        for severed, group in groupby(whole.layers[::period], crossing):
-            starts = list(group)
-            # A first block may take from a stored tensor what later ones take from each other.
-            opens = len(before) == 1 and 0 < (crossing(before[0]) or 0) < (severed or 0)
-            before, starts = starts, before * (opens and period >= _LONG_BLOCK) + starts
-            if severed and narrowest[starts[-1] + period] > severed:
-                starts.pop()
-            if severed and len(starts) > 1:
-                yield _Chain(starts[0], period, len(starts))
+    def _breaks_at_skips(self, chain: _Chain, wired: list[Wiring]) -> list[int]:
+        """A block whose features are read later ends its stage, unless every block's are."""
+        skips = [block.skips_out for block in wired[:-1]]
+        breaks, position = set(), 0
+        for is_tapped, group in groupby(skips, bool):
+            own = list(group)
+            start, position = position, position + len(own)
+            is_stage = len(own) > 1 or len(own) == len(skips)
+            names = [name for names in own for name in names]
+            if is_tapped and is_stage and self._are_merged(names, chain.cuts[-1], chain.period):
+                breaks |= {start, position} - {0, len(skips)}
+            elif is_tapped:
+                breaks.update(range(start + 1, position + 1))
+        return sorted(breaks)
 
-    def _is_wired_alike(self, chain: _Chain) -> bool:
-        """Where all layers are alike, only the nodes between them tell where a block ends."""
-        layers, nodes = self.trunk.layers, self.trunk.nodes
-        spans = (
-            nodes[layers[n] : layers[n + chain.period - 1]] for n in chain.layers[:: chain.period]
+    def _are_merged(self, skips: list[str], end: int, period: int) -> bool:
+        """Whether any number of these could be read: by one Concat, or as a U-Net's skips."""
+        path = self.path
+        readers = [at for name in skips for at in path.read_at[name] if at >= end]
+        far = path.layers_up_to[end - 1] + period
+        return collector(path, skips, end) is not None or all(
+            path.is_concat(at) or (path.is_sum(at) and path.layers_up_to[at] > far)
+            for at in readers
         )
-        return len({tuple(node.op for node in span) for span in spans}) == 1
+
+    def _by_module(self, cutter: _Cutter, chain: _Chain) -> list[_Chain]:
+        """Split where the blocks pass from one list of modules to one of another length."""
+        path = self.path
+        modules = [path.module(*span) for span in pairwise(chain.cuts)]
+        levels = [len(common_scope(pair)) for pair in pairwise(modules)]
+        deepest = max(levels)
+        breaks = [n for n, level in enumerate(levels, 1) if level < deepest]
+        spans = list(pairwise((0, *breaks, chain.blocks)))
+        if len({end - start for start, end in spans}) == 1:
+            return [chain]
+        firsts = ((chain.first + start * chain.period, end - start) for start, end in spans)
+        return [part for first, blocks in firsts for part in self._split(cutter, first, blocks)]
 
     def _is_chained(self, chain: _Chain, grows: bool) -> bool:
-        """Whether the second block's weights work on the first one's result, as twins do not."""
-        trunk = self.trunk
-        first, second = trunk.cut(chain.first), trunk.cut(chain.first + chain.period)
-        last_layer = trunk.layers[chain.first + 2 * chain.period - 1]
-        reached = {name for node in trunk.nodes[first:second] for name in node.outputs}
-        if grows and not any(node.op == "Concat" for node in trunk.nodes[first:second]):
+        """Whether the second block's weights work on the first one's result, as twins' do not."""
+        path, (first, second, third, *_) = self.path, chain.cuts
+        if grows and not any(map(path.is_concat, range(first, second))):
             return False
-        for at in range(second, last_layer + 1):
-            if not reached.isdisjoint(trunk.reads[at]):
-                if trunk.has_weights(at) and trunk.has_macs(trunk.nodes[at]):
+        reached: set[str] = set()
+        for at in range(first, third):
+            follows = not reached.isdisjoint(path.reads[at])
+            is_learned = path.is_product(at) and bool(path.weights[at])
+            if follows and is_learned and at >= second:
+                return True
+            if follows or (is_learned and at < second):
+                reached.update(path.nodes[at].outputs)
+        return False
+
+    def _is_inside_a_residual(self, chain: _Chain, second: Wiring) -> bool:
+        """Whether a few layers with no shortcut of their own lie under one."""
+        path, cuts = self.path, chain.cuts
+        merges = [at for at in range(*cuts[1:3]) if len(path.reads[at]) > 1]
+        has_shortcut = any(
+            not set(second.carried).isdisjoint(path.reads[at]) and path.products(cuts[1], at)
+            for at in merges
+        )
+        if has_shortcut or chain.blocks > _MOST_INSIDE_A_RESIDUAL:
+            return False
+        near = path.gap(min(chain.layers.stop + chain.period, len(path.layers))).stop - 1
+        opening = path.gap(max(chain.first - chain.period, 0)).start
+        inside: set[str] = set()
+        for at in range(path.layers[chain.first], near):
+            outside = [name for name in path.reads[at] if name not in inside]
+            if at == path.layers[chain.first] or len(outside) < len(path.reads[at]):
+                inside.update(path.nodes[at].outputs)
+                is_near = any(path.made_at[name] >= opening - 1 for name in outside)
+                if at >= cuts[1] and path.is_sum(at) and is_near:
                     return True
-                reached.update(trunk.nodes[at].outputs)
         return False
 
     def take_single_blocks(self) -> None:
-        """A lone residual block of convolutions is a stage if a like block leads into it."""
-        trunk = self.trunk
-        for at, node in enumerate(trunk.nodes):
-            made = [trunk.made_at.get(name) for name in node.inputs]
-            if node.op == "Add" and None not in made:
-                source = min(n for n in made if n is not None)
-                first, past = bisect_right(trunk.layers, source), bisect_right(trunk.layers, at)
-                chain = _Chain(first, past - first, 1)
-                if self._is_single_block(chain, trunk.nodes[source]):
-                    self.take(chain, grows=False)
+        """A lone residual block is a stage if a like block that changes the shape comes first."""
+        path = self.path
+        for at in filter(path.is_sum, range(len(path.nodes))):
+            source = min(path.reads[at], key=path.made_at.__getitem__)
+            first, past = path.layers_up_to[path.made_at[source]], path.layers_up_to[at]
+            if not 1 < past - first <= _LONGEST_SINGLE or any(self.taken[first:past]):
+                continue
+            cuts = [path.made_at[source] + 1, at + 1]
+            is_closed = path.leaving(cuts[0], at, at + 1) == []
+            convolutions = sum(path.kernel(n) is not None for n in range(*cuts))
+            is_branch = any(cuts[0] <= reader < at for reader in path.read_at[source])
+            lead = (
+                first_block(path, cuts[0], cuts[1], self.taken) if is_closed and is_branch else None
+            )
+            if lead is not None and convolutions > 1:
+                before = {path.shape(name) for name in path.entering(lead, cuts[0])}
+                if before and path.shape(source) not in before:
+                    self.take(_Chain(first, past - first, cuts), grows=False)
 
-    def _is_single_block(self, chain: _Chain, source: Node) -> bool:
-        trunk, first, past = self.trunk, chain.layers.start, chain.layers.stop
-        if chain.period > _LONGEST_SINGLE or any(self.taken[first:past]):
-            return False
-        is_closed = trunk.narrowest[first] >= max(trunk.narrowest[past], 1)
-        kinds = self._kinds(chain.layers)
-        if not is_closed or sum(n for (op, _), n in kinds.items() if "Conv" in op) < 2:
-            return False
-        opening = trunk.reads[trunk.made_at[source.outputs[0]] + 1 : trunk.layers[first] + 1]
-        lead = self.lead(chain) if any(source.outputs[0] in names for names in opening) else None
-        return lead is not None and not self._is_residual(lead, first)
-
-    def _is_residual(self, first: int, past: int) -> bool:
-        """Whether these layers give the shape that they take, and so open no stage."""
-        before, after = (self.trunk.cut(gap) - 1 for gap in (first, past))
-        shapes = (self.trunk.shape(self.trunk.nodes[at].outputs[0]) for at in (before, after))
-        return before >= 0 and len(set(shapes)) == 1
-
-    def _kinds(self, layers: range) -> Counter[tuple[str, Shape]]:
-        """The contractions among these layers, by operator and kernel."""
-        trunk, kinds = self.trunk, Counter[tuple[str, Shape]]()
-        for layer in layers:
-            if trunk.has_macs(node := trunk.nodes[trunk.layers[layer]]):
-                weight = next(iter(trunk.weight_shapes(layer)), None) or ()
-                kinds[node.op, weight[2:] if "Conv" in node.op else ()] += 1
-        return kinds
-
-    def lead(self, chain: _Chain) -> int | None:
-        """The first layer of a block before the chain that has its layers, and maybe a shortcut."""
-        trunk, block = self.trunk, range(chain.first, chain.first + chain.period)
-        wanted = self._kinds(block)
-        results = {trunk.likeness(layer, grows=True) for layer in block}
-        for start in reversed(range(max(chain.first - 3 * chain.period - 1, 0), chain.first)):
-            if self.taken[start]:
-                break
-            window = range(start, chain.first)
-            found = self._kinds(window)
-            if trunk.narrowest[start] <= trunk.narrowest[chain.first] and not wanted - found:
-                products = (n for n in window if trunk.has_macs(trunk.nodes[trunk.layers[n]]))
-                is_like = any(trunk.likeness(layer, grows=True) in results for layer in products)
-                is_short = (found - wanted).total() <= _MOST_SHORTCUT_LAYERS
-                return start if is_like and is_short else None
-        return None
-
-    def _block_starts(self, chain: _Chain) -> list[int]:
-        """Where blocks start within one period, which may hold several that differ in one part.
+    def _with_alternating_blocks(self, chain: _Chain) -> list[int]:
+        """The cuts, where a period holds several blocks that differ in one part.
 
         Local attention, MLP, global attention, MLP is two blocks: every second part is the same.
         """
-        trunk, first = self.trunk, chain.first
-        offsets = range(chain.period + 1)
-        starts = [n for n in offsets if trunk.narrowest[first + n] == trunk.narrowest[first]]
-        spans = [range(first + start, first + end) for start, end in pairwise(starts)]
-        parts = [[trunk.likeness(layer, grows=False) for layer in span] for span in spans]
+        path, first = self.path, chain.first
+        cutter = _Cutter(path, chain.layers, chain.period, grows=False)
+        middle = first + chain.period  # the first block may lack what the later ones carry
+        severed = cutter.narrowest(middle)
+        starts = [n for n in range(chain.period) if cutter.narrowest(middle + n) == severed]
+        spans = [range(first + a, first + b) for a, b in pairwise((*starts, chain.period))]
+        parts = [[path.likeness(layer, grows=False) for layer in span] for span in spans]
+        products = [sum(path.is_product(path.layers[layer]) for layer in span) for span in spans]
         for size in range(2, len(parts) // 2 + 1):
-            if len(parts) % size == 0 and starts[-1] == chain.period:
-                cuts = [trunk.cut(first + start) for start in starts[size::size]]
-                shapes = {trunk.shape(trunk.nodes[cut - 1].outputs[0]) for cut in cuts}
-                for n in range(size):
-                    is_common = all(part == parts[n] for part in parts[n::size])
-                    if is_common and self._kinds(spans[n]).total() > 1 and len(shapes) == 1:
-                        return starts[:-1:size]
-        return [0]
-
-    def stage(self, chain: _Chain, grows: bool) -> Stage:
-        trunk = self.trunk
-        offsets = [0] if grows else self._block_starts(chain)
-        gaps = [first + offset for first in chain.layers[:: chain.period] for offset in offsets]
-        cuts = [trunk.cut(gap) for gap in gaps[:2]]
-        cuts += [trunk.cut(gap, cuts[1], grows) for gap in gaps[2:]]
-        cuts.append(trunk.closing_cut(chain.layers.stop, cuts[-1], grows))
-        lead = None if grows else self.lead(chain)
-        return Stage(cuts, None if lead is None else trunk.cut(lead), grows)
+            common = (n for n in range(size) if all(part == parts[n] for part in parts[n::size]))
+            if len(parts) % size == 0 and any(products[n] > 1 for n in common):
+                gaps = [gap + n for gap in chain.layers[:: chain.period] for n in starts[::size]]
+                cuts = cutter.cuts([*gaps, chain.layers.stop])
+                if len({path.shape(path.nodes[cut - 1].outputs[0]) for cut in cuts[1:-1]}) == 1:
+                    return cuts
+        return chain.cuts
 
 
-def find_stages(trunk: Trunk, is_excluded: Callable[[Node], bool]) -> list[Stage]:
+def _is_a_named_pair(path: MainPath, stage: Stage) -> bool:
+    """Two modules with names of their own, as conv1 and conv2, are no list that has a length."""
+    if len(stage.cuts) != 3 or stage.lead is not None:
+        return False
+    modules = [path.module(*span) for span in pairwise(stage.cuts)]
+    level = len(common_scope(modules))
+    return all(len(module) > level and not module[level].isdigit() for module in modules)
+
+
+def find_stages(path: MainPath, is_excluded: Callable[[Node], bool]) -> list[Stage]:
     """In the order of the graph."""
-    finder = _Finder(trunk, is_excluded)
-    finder.take_runs(grows=False)
-    finder.take_runs(grows=True)
+    finder = _Finder(path, is_excluded)
+    finder.take_repeats(grows=False)
+    finder.take_repeats(grows=True)
     finder.take_single_blocks()
-    stages = [finder.stage(*entry) for entry in sorted(finder.chains)]
+    stages = sorted(finder.stages, key=lambda stage: stage.cuts)
     for stage, following in pairwise(stages):
-        stage.cuts[-1] = min(stage.cuts[-1], following.cuts[0])
+        following.cuts[0] = max(stage.cuts[-1], following.cuts[0])
     return stages

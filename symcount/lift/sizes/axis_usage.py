@@ -1,16 +1,36 @@
 """How each size is used, gathered during the walk, for deciding afterwards what grows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from symcount.dims import Dim, ratio, symbols_of
 from symcount.dims.expr import Symbol, atoms_of
 from symcount.graph import Node, Shape
-from symcount.infer.queries import given, is_product, reads_elements
+from symcount.graph.roles import Role
+from symcount.infer.queries import (
+    function_of,
+    given,
+    is_product,
+    only_moves,
+    operands_of,
+    reads_elements,
+    trait_of,
+)
 from symcount.infer.trace import Step, Value
-from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.unknowns import SizeKind, Solver
+from symcount.ops.traits import (
+    Attention,
+    Convolution,
+    Copy,
+    LinearAttention,
+    Lookup,
+    Reduction,
+    Softmax,
+)
+from symcount.structure.experts import routed_weights
 
-_PRODUCIBLE = (Kind.STORED, Kind.WIDTH, Kind.HEADS, Kind.FACTOR)
+_PRODUCIBLE = (SizeKind.STORED, SizeKind.WIDTH, SizeKind.HEADS, SizeKind.FACTOR)
+_AFFINE = ("add", "sub", "mul", "div")
 
 
 class Produced(NamedTuple):
@@ -23,27 +43,45 @@ class Table(NamedTuple):
     by_input: bool  # looked up by an input's values, not by position
 
 
-def _shape(value: Value) -> Shape:
+class Projection(NamedTuple):
+    """A learned layer that mixes all its input features into its output features."""
+
+    source: Value  # what it reads, before any views, biases and scales
+    inputs: Dim
+    outputs: Dim
+    kernel: Shape | None  # of a convolution
+
+
+def shape_of(value: Value) -> Shape:
     return value.tensor.shape if value.tensor is not None else ()
 
 
-class Evidence:
-    def __init__(self, solver: Solver) -> None:
+class AxisUsage:
+    def __init__(self, solver: Solver, growing_depths: Collection[str]) -> None:
         self.solver = solver
         self.learned: set[Value] = set()  # parameters, and what is made of them alone
         self.features: set[Value] = set()  # the inputs, and what layers compute
         self.produced: list[Produced] = []
         self.summed: list[Dim] = []  # by each contraction
-        self.head_sizes: list[Dim] = []  # innermost axes where activations multiply each other
+        self.summed_by_weights: list[Dim] = []
+        self.averaged: list[Dim] = []  # summed with probabilities as weights: keys, bins, experts
+        self.projections: dict[Value, Projection] = {}  # by its output
+        self.activated: set[Value] = set()  # sources that anything but a projection computes with
+        self.shapes: set[Shape] = set()  # of the features
+        self.head_sizes: list[Dim] = []  # innermost axes where features multiply each other
         self.indexed: list[Dim] = []  # axes from which single elements are picked
         self.sliced: list[Dim] = []
         self.tables: list[Table] = []
+        self.experts: list[Dim] = []  # axes of stacked weights, from which features choose
+        self.chosen: list[Dim] = []  # the k of each TopK
         self.kernels: list[tuple[str, Dim]] = []
         self.attention_stages: list[list[Shape]] = []  # what each such stage carries
         self.sizes_seen: dict[tuple[int, Dim], Dim] = {}  # by axis from the end, and number
-        self.on_trunk: set[Dim] = set()
+        self.in_products: set[Dim] = set()
         self.halving: list[Node] = []  # layers that halve the channels of a stage that grows
         self.has_groups = False
+        self._growing_depths = growing_depths
+        self._sources: dict[Value, Value] = {}
 
     def enter(self, inputs: Iterable[Value]) -> None:
         """A graph's inputs are features, unless a loop carries a weight in."""
@@ -51,73 +89,124 @@ class Evidence:
             is_learned = not self.learned.isdisjoint((value, *value.sources))
             (self.learned if is_learned else self.features).add(value)
 
+    def _source(self, value: Value) -> Value:
+        return self._sources.get(value, value)
+
     def observe(self, step: Step) -> None:
         if not reads_elements(step):
             return
         inputs = given(step.inputs)
         data = [value for value in inputs if value in self.features]
+        if step.outputs and (routed := routed_weights(step.outputs[0])):
+            self.experts.append(shape_of(routed.stack)[0])
+            self.learned.update(step.outputs)
+            return
         if data or not step.rule or is_product(step):
             self.features.update(step.outputs)
         elif not self.learned.isdisjoint(inputs):
             self.learned.update(step.outputs)
         if step.rule is None or step.outcome is None or not step.outputs:
             return
-        if data:
-            self._note_input_sizes(_shape(step.outputs[0]))
-        roles = step.rule.roles
         weights = [
             value
             for slot, value in enumerate(step.inputs)
-            if value and value in self.learned and roles.get(slot) == "weight"
+            if value and value in self.learned and step.rule.roles.get(slot) == Role.WEIGHT
         ]
-        if step.outcome.macs != 0:
+        if data:
+            self._note_features(step, data, weights)
+        if isinstance(step.trait, Attention | LinearAttention):  # its gates and sinks are no heads
+            operands = operands_of(step)
+            data, weights = ([v for v in values if v in operands] for values in (data, weights))
+        if is_product(step):
             self._note_contraction(step, step.outcome.summed, weights, data)
-        elif weights and "index" in roles.values():
-            self.tables.append(Table(_shape(weights[0])[0], by_input=bool(data)))
+        elif weights and trait_of(step, Lookup):
+            self.tables.append(Table(shape_of(weights[0])[0], by_input=bool(data)))
             self._note_widths(step, data)
+        elif data and (reduction := trait_of(step, Reduction)) and reduction.function == "sum":
+            self._note_dot_product(data[0], reduction.axes)
 
-    def _note_input_sizes(self, shape: Shape) -> None:
+    def _note_features(self, step: Step, data: list[Value], weights: list[Value]) -> None:
+        shape = shape_of(step.outputs[0])
+        self.shapes.add(shape)
         for axis, size in enumerate(shape, -len(shape)):
-            if self.solver.free(size, kinds=[Kind.INPUT]):
+            if self.solver.free(size, kinds=[SizeKind.INPUT]):
                 self.sizes_seen.setdefault((axis, self.solver.exported(size)), size)
+        moves = only_moves(step) and not trait_of(step, Copy) and step.inputs[0] in data
+        if len(data) == 1 and (moves or function_of(step) in _AFFINE):
+            self._sources.update(dict.fromkeys(step.outputs, self._source(data[0])))
+        elif not (weights and is_product(step)):
+            self.activated.update(map(self._source, data))
+        if len(step.traits) > 1:  # an activation may be fused into it
+            self.activated.update(step.outputs)
+
+    def _are_probabilities(self, values: Iterable[Value]) -> bool:
+        return any(trait_of(self._source(value).producer, Softmax) for value in values)
+
+    def _note_dot_product(self, terms: Value, axes: Iterable[int]) -> None:
+        """A sum over a product of two tensors is a contraction, though it has no MACs."""
+        product = terms.producer
+        factors = operands_of(product) if product and function_of(product) == "mul" else []
+        if len(set(factors)) == 2 and all(v in self.features or v in self.learned for v in factors):
+            shapes = [shape_of(factor)[::-1] for factor in factors]
+            for axis in (len(shape_of(terms)) - 1 - axis for axis in axes):
+                if all(len(shape) > axis and shape[axis] != 1 for shape in shapes):
+                    is_average = self._are_probabilities(factors)
+                    (self.averaged if is_average else self.summed).append(shapes[0][axis])
+                    if axis == 0 and len(shape_of(terms)) > 2 and not is_average:
+                        self.head_sizes.append(shapes[0][axis])
 
     def _note_contraction(
         self, step: Step, summed: Dim, weights: list[Value], data: list[Value]
     ) -> None:
-        self.summed.append(summed)
-        self.on_trunk.update(_shape(step.outputs[0]))
+        is_average = self._are_probabilities(data)
+        (self.averaged if is_average else self.summed).append(summed)
+        self.in_products.update(shape_of(step.outputs[0]))
         if not weights:
-            if data:
-                innermost = (_shape(value)[-1] for value in data if len(_shape(value)) > 2)
-                self.head_sizes += (summed, *innermost)
+            innermost = (shape_of(value)[-1] for value in data if len(shape_of(value)) > 2)
+            self.head_sizes += (summed, *innermost) if data else ()
             return
+        if not is_average:
+            self.summed_by_weights.append(summed)
         if not data and len(weights) > 1:  # learned vectors, such as queries, stand in for features
             self.produced.append(Produced(summed, step.node))
         self._note_halving(step, data)
-        self._note_widths(step, data or [v for v in step.inputs[:1] if v and v is not weights[-1]])
-        if not self.solver.free(summed, kinds=[Kind.WIDTH]):
+        made = self._note_widths(
+            step, data or [v for v in step.inputs[:1] if v and v is not weights[-1]]
+        )
+        convolution = trait_of(step, Convolution)
+        if len(data) == 1 and len(made) == 1 and (not convolution or convolution.groups == 1):
+            self.projections[step.outputs[0]] = Projection(
+                self._source(data[0]),
+                convolution.channels if convolution else summed,
+                made[0],
+                convolution.window.kernel if convolution else None,
+            )
+        if not self.solver.free(summed, kinds=[SizeKind.WIDTH]):
             kinds = self.solver.kinds
             for atom in atoms_of(self.solver.resolve(summed)):
-                if isinstance(atom, Symbol) and kinds.get(atom.name) == Kind.INPUT:
-                    kinds[atom.name] = Kind.CHANNELS
+                if isinstance(atom, Symbol) and kinds.get(atom.name) == SizeKind.INPUT:
+                    kinds[atom.name] = SizeKind.CHANNELS
 
     def _note_halving(self, step: Step, data: list[Value]) -> None:
         """After blocks that grow, a convolution to half the channels stays at half of them."""
-        if step.node.op != "Conv" or not data or step.region is not None:
+        convolution, solver = trait_of(step, Convolution), self.solver
+        if not convolution or not data or step.region is not None:
             return
-        solver = self.solver
-        before, after = solver.resolve(_shape(data[0])[1]), _shape(step.outputs[0])[1]
-        has_grown = any(n in solver.numbers and n not in solver.kinds for n in symbols_of(before))
+        before, after = solver.resolve(convolution.channels), convolution.filters
+        has_grown = not symbols_of(before).isdisjoint(self._growing_depths)
         if has_grown and solver.exported(before) == 2 * solver.exported(after):
             solver.equal(after, ratio(before, 2), "channels")
             self.halving.append(step.node)
 
-    def _note_widths(self, step: Step, data: list[Value]) -> None:
+    def _note_widths(self, step: Step, data: list[Value]) -> list[Dim]:
         """Mark the axes of a learned layer's output that its input does not have."""
-        solver = self.solver
-        entering = solver.free(*(size for value in data for size in _shape(value)))
-        for size in _shape(step.outputs[0]):
+        solver, found = self.solver, []
+        entering = solver.free(*(size for value in data for size in shape_of(value)))
+        for size in shape_of(step.outputs[0]):
             made = [name for name in solver.free(size, kinds=_PRODUCIBLE) if name not in entering]
-            if made or solver.unknown(size, Kind.CHANNELS):
-                self.produced.append(Produced(size, step.node))
-            solver.kinds.update((n, Kind.WIDTH) for n in made if solver.kinds[n] == Kind.STORED)
+            if made or solver.unknown(size, SizeKind.CHANNELS):
+                found.append(size)
+            stored = (name for name in made if solver.kinds[name] == SizeKind.STORED)
+            solver.kinds.update(dict.fromkeys(stored, SizeKind.WIDTH))
+        self.produced += (Produced(size, step.node) for size in found)
+        return found

@@ -1,14 +1,14 @@
 """Folded constants that the file computes from a shape, computed again from the lifted shape."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TypeVar
 
-from symcount.dims import Dim, Expr, Facts, ratio
+from symcount.dims import Condition, Dim, Expr, Facts, ratio
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Tensor
 from symcount.infer.interpreter import Scope
 from symcount.infer.trace import Step, Value
-from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.ops import UndeterminedError
 from symcount.ops.common.scalars import as_dim
 
@@ -21,9 +21,6 @@ class _Unbinding(Facts):
     def equal(self, left: Dim, right: Dim, what: str) -> Dim:
         return right if isinstance(left, int) else left
 
-    def at_least(self, larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
-        pass
-
     def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
         return ratio(dividend, divisor)
 
@@ -31,16 +28,30 @@ class _Unbinding(Facts):
 class Recomputer:
     def __init__(self, solver: Solver, folded_steps: Mapping[str, Step]) -> None:
         self.solver = solver
+        self._facts = _Unbinding()
         self._steps = folded_steps
         self._tensors: dict[Value, Tensor | None] = {}
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """What the arithmetic had to assume about the input's size, such as a sign."""
+        solver = self.solver
+        return [
+            condition
+            for condition in self._facts.conditions
+            if condition.holds(solver.numbers)
+            and self._follows_input(condition.left - condition.right)
+        ]
+
+    def _follows_input(self, size: Dim) -> bool:
+        return {self.solver.kinds[name] for name in self.solver.free(size)} == {SizeKind.INPUT}
 
     def _chosen(self, old: _Number, new: Scalar) -> _Number | Dim:
         """The expression, if it depends on static input axes and on no other unknown."""
         solver = self.solver
         if not isinstance(new, Expr) or solver.exported(new) != as_dim(old):
             return old
-        kinds = {solver.kinds[name] for name in solver.free(new)}
-        return solver.resolve(new) if kinds == {Kind.INPUT} else old
+        return solver.resolve(new) if self._follows_input(new) else old
 
     def tensor(self, name: str, scope: Scope) -> Tensor | None:
         """A folded constant, with the sizes and elements that follow the input as expressions."""
@@ -88,7 +99,7 @@ class Recomputer:
         if step.rule is None or inputs == step.tensors:
             return ()
         try:
-            with _Unbinding().in_force():
+            with self._facts.in_force():
                 return step.rule.apply(step.node, inputs).outputs
         except (UndeterminedError, SizeError):
             return ()

@@ -7,43 +7,49 @@ from typing import Any
 from symcount.dims import Dim, ceiling, prod, ratio, symbols_of
 from symcount.graph import Node, Shape, Tensor
 from symcount.lift.options import LiftOptions
-from symcount.lift.sizes.axis_usage import Evidence
+from symcount.lift.sizes.axis_usage import AxisUsage
 from symcount.lift.sizes.reshapes import lifted_target
-from symcount.lift.sizes.unknowns import Kind, Solver
-from symcount.ops.common.shapes import axes_in, axis_in
+from symcount.lift.sizes.unknowns import SizeKind, Solver
+from symcount.ops.common.shapes import axes_in, axis_in, only
 
 _TO_THE_END = 2**63 - 1
 Changes = dict[str, Any]  # operands and attributes by name; None removes one, "op" renames
 
 
-class Site:
+class BakedNode:
     """One node, with its inputs as lifted so far and its outputs' shapes as exported."""
 
     def __init__(
-        self, node: Node, inputs: list[Tensor | None], given: Mapping[str, Any], made: list[Shape]
+        self,
+        node: Node,
+        inputs: list[Tensor | None],
+        given: Mapping[str, Any],
+        made: list[Shape],
+        is_learned: bool,
     ) -> None:
         self.node = node
         self.inputs = inputs
         self.given = given  # the operands and attributes: numbers, unless the file computes them
         self.made = made
+        self.is_learned = is_learned  # its first input is a parameter
         self.shape = inputs[0].shape if inputs and inputs[0] else ()
 
 
 class Rewriter:
-    def __init__(self, solver: Solver, evidence: Evidence, options: LiftOptions) -> None:
+    def __init__(self, solver: Solver, usage: AxisUsage, options: LiftOptions) -> None:
         self.solver = solver
-        self.evidence = evidence
+        self.usage = usage
         self.options = options
         self._cuts: dict[tuple[Dim, int], Dim] = {}
         self._kernels: dict[tuple[str, Dim], Dim] = {}
 
     def _follows_the_input(self, size: Dim) -> bool:
         is_dynamic = bool(symbols_of(self.solver.exported(size)))
-        return is_dynamic or bool(self.solver.free(size, kinds=[Kind.INPUT]))
+        return is_dynamic or bool(self.solver.free(size, kinds=[SizeKind.INPUT]))
 
     def _constant(self, number: Dim, default: Dim) -> Dim:
         """An unknown that becomes `default` unless an equation binds it."""
-        size = self.solver.fresh(number, Kind.CONSTANT)
+        size = self.solver.fresh(number, SizeKind.CONSTANT)
         self.solver.defaults.append((size, default))
         return size
 
@@ -68,185 +74,213 @@ class Rewriter:
     def _make_multiple(self, size: Dim, step: int) -> None:
         """Keep a width that `step` divides divisible, so that no rounding enters it."""
         if isinstance(steps := ratio(self.solver.exported(size), step), int):
-            self.solver.equal(size, step * self.solver.fresh(steps, Kind.FACTOR), "an axis")
+            self.solver.equal(size, step * self.solver.fresh(steps, SizeKind.FACTOR), "an axis")
 
-    def reshape(self, site: Site) -> Changes:
-        if 0 in site.made[0]:
+    def reshape(self, baked: BakedNode) -> Changes:
+        if 0 in baked.made[0]:
             return {}
-        given = site.given.get("shape", ())
+        given = baked.given.get("shape", ())
         computed = {axis for axis, size in enumerate(given) if size == -1 or self.solver.free(size)}
-        target = lifted_target(self.solver, site.shape, site.made[0], computed)
+        target = lifted_target(self.solver, baked.shape, baked.made[0], computed)
         return {"shape": target, "allowzero": None}
 
-    def flatten(self, site: Site) -> Changes:
-        axis = site.given.get("axis", 1)
-        self.solver.remember_factors(site.shape[:axis])
-        self.solver.remember_factors(site.shape[axis:])
+    def flatten(self, baked: BakedNode) -> Changes:
+        axis = baked.given.get("axis", 1)
+        self.solver.remember_factors(baked.shape[:axis])
+        self.solver.remember_factors(baked.shape[axis:])
         return {}
 
-    def squeeze(self, site: Site) -> Changes:
-        if site.given.get("axes"):
+    def squeeze(self, baked: BakedNode) -> Changes:
+        if baked.given.get("axes"):
             return {}
         return {
-            "axes": tuple(n for n, size in enumerate(site.shape) if self.solver.exported(size) == 1)
+            "axes": tuple(
+                n for n, size in enumerate(baked.shape) if self.solver.exported(size) == 1
+            )
         }
 
-    def expand(self, site: Site) -> Changes:
-        target = site.given["shape"]
-        own = ((1,) * len(target) + site.shape)[len(site.shape) :]
+    def expand(self, baked: BakedNode) -> Changes:
+        target = baked.given["shape"]
+        own = ((1,) * len(target) + baked.shape)[len(baked.shape) :]
         fresh = (
-            self.solver.fresh(n, Kind.CONSTANT) if size == 1 else 1
+            self.solver.fresh(n, SizeKind.CONSTANT) if size == 1 else 1
             for size, n in zip(own, target, strict=True)
         )
         return {"shape": tuple(fresh)}
 
-    def fill(self, site: Site) -> Changes:
-        name = "shape" if "shape" in site.given else "repeats"
-        return {name: tuple(self.solver.fresh(size, Kind.CONSTANT) for size in site.given[name])}
+    def fill(self, baked: BakedNode) -> Changes:
+        name = "shape" if "shape" in baked.given else "repeats"
+        return {
+            name: tuple(self.solver.fresh(size, SizeKind.CONSTANT) for size in baked.given[name])
+        }
 
-    def slice(self, site: Site) -> Changes:
-        starts, ends = list(site.given["starts"]), list(site.given["ends"])
-        axes = axes_in(len(site.shape), site.given.get("axes") or range(len(starts)))
-        steps = site.given.get("steps") or (1,) * len(starts)
+    def slice(self, baked: BakedNode) -> Changes:
+        starts, ends = list(baked.given["starts"]), list(baked.given["ends"])
+        axes = axes_in(len(baked.shape), baked.given.get("axes") or range(len(starts)))
+        steps = baked.given.get("steps") or (1,) * len(starts)
         for n, (axis, step) in enumerate(zip(axes, steps, strict=True)):
-            size = site.shape[axis]
+            size = baked.shape[axis]
             if not self.solver.free(size) or step < 0 or self.solver.free(starts[n], ends[n]):
                 continue
-            if site.made[0][axis] == 1 != self.solver.exported(size):
+            if baked.made[0][axis] == 1 != self.solver.exported(size):
                 starts[n], ends[n] = self._one_element(size, starts[n])
             else:
                 starts[n], ends[n] = self._stretch(size, starts[n], ends[n], step)
         return {"starts": tuple(starts), "ends": tuple(ends)}
 
     def _one_element(self, size: Dim, start: Dim) -> tuple[Dim, Dim]:
-        self.evidence.indexed.append(size)
+        self.usage.indexed.append(size)
         is_last = start in (-1, self.solver.exported(size) - 1)
         return (-1, _TO_THE_END) if is_last else (start, start + 1)
 
     def _stretch(self, size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
-        self.evidence.sliced.append(size)
+        self.usage.sliced.append(size)
         if not self._follows_the_input(size):
             if isinstance(end, int) and end < 0:  # all but a fixed few
-                front = self.solver.fresh(self.solver.exported(size) + end, Kind.FACTOR)
+                front = self.solver.fresh(self.solver.exported(size) + end, SizeKind.FACTOR)
                 self.solver.equal(size, front - end, "an axis and its parts")
             if step > 1:
                 self._make_multiple(size, step)
         end = self._cut(size, end)
         return self._cut(size, start) if step == 1 else start, _TO_THE_END if end == size else end
 
-    def split(self, site: Site) -> Changes:
-        axis = axis_in(len(site.shape), site.given.get("axis", 0))
-        size, lengths = site.shape[axis], [shape[axis] for shape in site.made]
+    def split(self, baked: BakedNode) -> Changes:
+        axis = axis_in(len(baked.shape), baked.given.get("axis", 0))
+        size, lengths = baked.shape[axis], [shape[axis] for shape in baked.made]
         if not self.solver.free(size):
             return {}
         if set(lengths) == {1}:
             self.solver.pin(size)
             return {}
-        given = site.given.get("split", ())
+        given = baked.given.get("split", ())
         if self._follows_the_input(size) and (not given or self.solver.free(*given)):
             return {}
         if len(set(lengths)) == 1:
             return {"split": (ratio(size, len(lengths)),) * len(lengths), "num_outputs": None}
         if not self._follows_the_input(size):
-            pieces = tuple(self.solver.fresh(length, Kind.FACTOR) for length in lengths)
+            pieces = tuple(self.solver.fresh(length, SizeKind.FACTOR) for length in lengths)
             return {"split": pieces, "num_outputs": None}
         cuts = [0, *(self._cut(size, place) for place in accumulate(lengths[:-1])), size]
         return {"split": tuple(end - start for start, end in pairwise(cuts)), "num_outputs": None}
 
-    def gather(self, site: Site) -> Changes:
-        indices = site.inputs[1]
-        exported = tuple(map(self.solver.exported, site.shape))
-        if exported == (prod(site.made[0]),) and self.solver.free(*site.shape, kinds=[Kind.WIDTH]):
+    def gather(self, baked: BakedNode) -> Changes:
+        indices = baked.inputs[1]
+        exported = tuple(map(self.solver.exported, baked.shape))
+        if exported == (prod(baked.made[0]),) and self.solver.free(
+            *baked.shape, kinds=[SizeKind.WIDTH]
+        ):
             # Every element of a flat tensor: PyTorch's way to write a strided view.
-            return {**self.reshape(site), "op": "Reshape", "axis": None}
+            return {**self.reshape(baked), "op": "Reshape", "axis": None}
         if indices is not None and indices.value is not None:
-            self.evidence.indexed.append(site.shape[site.given.get("axis", 0)])
+            self.usage.indexed.append(baked.shape[baked.given.get("axis", 0)])
         return {}
 
-    def gather_nd(self, site: Site) -> Changes:
-        if indices := site.inputs[1]:
+    def gather_nd(self, baked: BakedNode) -> Changes:
+        if indices := baked.inputs[1]:
             self.solver.pin(indices.shape[-1])  # a number of axes, not a size
         return {}
 
-    def pad(self, site: Site) -> Changes:
+    def by_element(self, baked: BakedNode) -> Changes:
+        """The indices may cover less than the data. Where they cover all of it, they go on to."""
+        indices, axis = baked.inputs[1], axis_in(len(baked.shape), baked.given.get("axis", 0))
+        for other, sizes in enumerate(
+            zip(baked.shape, indices.shape if indices else (), strict=False)
+        ):
+            if other != axis and len(set(map(self.solver.exported, sizes))) == 1:
+                self.solver.equal(*sizes, "the sizes of the data and the indices")
+        return {}
+
+    def top_k(self, baked: BakedNode) -> Changes:
+        kept = only(baked.given["k"])
+        if not isinstance(kept, int):
+            return {}
+        size = baked.shape[baked.given.get("axis", -1)]
+        if kept == self.solver.exported(size):  # a sort
+            return {"k": (size,) if isinstance(baked.given["k"], tuple) else size}
+        self.usage.chosen.append(k := self.solver.fresh(kept, SizeKind.SETTING))
+        return {"k": (k,) if isinstance(baked.given["k"], tuple) else k}
+
+    def pad(self, baked: BakedNode) -> Changes:
         """Padding stays as it is, except on channels, where it makes up a width."""
-        pads = site.given["pads"]
-        axes = axes_in(len(site.shape), site.given.get("axes") or range(len(site.shape)))
-        sizes = [site.shape[axis] for axis in axes] * 2
-        is_width = [bool(self.solver.free(size, kinds=[Kind.WIDTH])) for size in sizes]
+        pads = baked.given["pads"]
+        axes = axes_in(len(baked.shape), baked.given.get("axes") or range(len(baked.shape)))
+        sizes = [baked.shape[axis] for axis in axes] * 2
+        is_width = [bool(self.solver.free(size, kinds=[SizeKind.WIDTH])) for size in sizes]
         padded = zip(pads, sizes, is_width, strict=True)
         return {
             "pads": tuple(self._in_proportion(n, size) if grows else n for n, size, grows in padded)
         }
 
-    def resize(self, site: Site) -> Changes:
-        if not site.given.get("sizes"):
+    def resize(self, baked: BakedNode) -> Changes:
+        if not baked.given.get("sizes"):
             return {}
-        axes = axes_in(len(site.shape), site.given.get("axes") or range(len(site.shape)))
-        targets = zip(axes, site.given["sizes"], strict=True)
-        return {"sizes": tuple(self._resized(site, axis, target) for axis, target in targets)}
+        axes = axes_in(len(baked.shape), baked.given.get("axes") or range(len(baked.shape)))
+        targets = zip(axes, baked.given["sizes"], strict=True)
+        return {"sizes": tuple(self._resized(baked, axis, target) for axis, target in targets)}
 
-    def _resized(self, site: Site, axis: int, target: Dim) -> Dim:
-        size, exported = site.shape[axis], self.solver.exported
+    def _resized(self, baked: BakedNode, axis: int, target: Dim) -> Dim:
+        size, exported = baked.shape[axis], self.solver.exported
         if self.solver.free(target):
             return target
+        if baked.is_learned and axis > 1:  # a position table keeps its size, and is fitted
+            return self._constant(target, target)
         if exported(size) == target:
             return size
         if not isinstance(target, int) or not isinstance(exported(size), int):
             return target
-        seen = self.evidence.sizes_seen.get((axis - len(site.shape), target))
+        seen = self.usage.sizes_seen.get((axis - len(baked.shape), target))
         scaled = ceiling(size * ratio(target, exported(size)))
         return self._constant(target, scaled if seen is None else seen)
 
-    def average_pool(self, site: Site) -> Changes:
+    def average_pool(self, baked: BakedNode) -> Changes:
         """An adaptive pool is exported with whatever kernel gives its output at that one size."""
-        kernel, spatial = site.given["kernel_shape"], site.shape[2:]
-        if set(site.made[0][2:]) == {1} and kernel == tuple(map(self.solver.exported, spatial)):
-            return {**dict.fromkeys(site.node.attrs), "op": "GlobalAveragePool"}
-        if set(kernel) == {1} and site.made[0][2:] == tuple(map(self.solver.exported, spatial)):
-            self.solver.pin(*spatial, kinds=[Kind.INPUT])
+        kernel, spatial = baked.given["kernel_shape"], baked.shape[2:]
+        if set(baked.made[0][2:]) == {1} and kernel == tuple(map(self.solver.exported, spatial)):
+            return {**dict.fromkeys(baked.node.attrs), "op": "GlobalAveragePool"}
+        if set(kernel) == {1} and baked.made[0][2:] == tuple(map(self.solver.exported, spatial)):
+            self.solver.pin(*spatial, kinds=[SizeKind.INPUT])
         return {}
 
-    def instance_norm(self, site: Site) -> Changes:
+    def instance_norm(self, baked: BakedNode) -> Changes:
         """On split channels it is a group norm, whose number of groups stays."""
-        if self.solver.unknown(site.shape[1], Kind.FACTOR):
-            self.solver.pin(site.shape[1])
+        if self.solver.unknown(baked.shape[1], SizeKind.FACTOR):
+            self.solver.pin(baked.shape[1])
         return {}
 
-    def convolution(self, site: Site) -> Changes:
-        weight = next(t for t in site.inputs[1:] if t and t.rank == len(site.shape))
-        return {**self._kernel(site, weight.shape[2:]), **self._groups(site, weight.shape)}
+    def convolution(self, baked: BakedNode) -> Changes:
+        weight = next(t for t in baked.inputs[1:] if t and t.rank == len(baked.shape))
+        return {**self._kernel(baked, weight.shape[2:]), **self._groups(baked, weight.shape)}
 
-    def _groups(self, site: Site, weight: Shape) -> Changes:
-        solver, groups = self.solver, site.given.get("group", 1)
-        is_transposed = "Transpose" in site.node.op
-        channels = site.shape[-1 if site.given.get("channels_last") else 1]
+    def _groups(self, baked: BakedNode, weight: Shape) -> Changes:
+        solver, groups = self.solver, baked.given.get("group", 1)
+        is_transposed = "Transpose" in baked.node.op
+        channels = baked.shape[-1 if baked.given.get("channels_last") else 1]
         is_depthwise = groups == solver.exported(channels)
         if groups == 1 or not (is_depthwise or self.options.grow_groups):
-            self.evidence.has_groups |= groups != 1
+            self.usage.has_groups |= groups != 1
             return {}
-        solver.pin(weight[1], kinds=[Kind.STORED])
+        solver.pin(weight[1], kinds=[SizeKind.STORED])
         lifted = ratio(channels, ratio(solver.exported(channels), groups))
         if not is_transposed:
             solver.equal(weight[0], lifted * ratio(solver.exported(weight[0]), groups), "filters")
         return {"group": lifted}
 
-    def _kernel(self, site: Site, kernel: Shape) -> Changes:
+    def _kernel(self, baked: BakedNode, kernel: Shape) -> Changes:
         exported = tuple(map(self.solver.exported, kernel))
         if not self.options.free_sizes or set(exported) == {1}:
-            self.solver.pin(*kernel, kinds=[Kind.STORED, Kind.CONSTANT])
+            self.solver.pin(*kernel, kinds=[SizeKind.STORED, SizeKind.CONSTANT, SizeKind.FACTOR])
             return {}
-        n, pads = len(kernel), site.given.get("pads") or (0,) * 2 * len(kernel)
-        is_patch = site.given.get("strides") == exported and not any(pads)
+        n, pads = len(kernel), baked.given.get("pads") or (0,) * 2 * len(kernel)
+        is_patch = baked.given.get("strides") == exported and not any(pads)
         role = "patch" if is_patch else "kernel"
         for size, number in zip(kernel, exported, strict=True):
             if (role, number) not in self._kernels:
-                self._kernels[role, number] = self.solver.fresh(number, Kind.KERNEL)
-                self.evidence.kernels.append((role, self._kernels[role, number]))
+                self._kernels[role, number] = self.solver.fresh(number, SizeKind.SETTING)
+                self.usage.kernels.append((role, self._kernels[role, number]))
             self.solver.equal(size, self._kernels[role, number], "kernels")
         if is_patch:
             return {"kernel_shape": None, "strides": kernel}
-        gaps = site.given.get("dilations") or (1,) * n
+        gaps = baked.given.get("dilations") or (1,) * n
         keeps_size = [pads[a] + pads[a + n] == gaps[a] * (exported[a] - 1) != 0 for a in range(n)]
         grown = (
             pad * ratio(kernel[a % n] - 1, exported[a % n] - 1) if keeps_size[a % n] else pad
@@ -255,7 +289,7 @@ class Rewriter:
         return {"kernel_shape": None, "pads": tuple(grown) if any(pads) else None}
 
 
-REWRITES: Mapping[str, Callable[[Rewriter, Site], Changes]] = {
+REWRITES: Mapping[str, Callable[[Rewriter, BakedNode], Changes]] = {
     "Reshape": Rewriter.reshape,
     "Flatten": Rewriter.flatten,
     "Squeeze": Rewriter.squeeze,
@@ -264,10 +298,13 @@ REWRITES: Mapping[str, Callable[[Rewriter, Site], Changes]] = {
     "Split": Rewriter.split,
     "Gather": Rewriter.gather,
     "GatherND": Rewriter.gather_nd,
+    "TopK": Rewriter.top_k,
     "Pad": Rewriter.pad,
     "Resize": Rewriter.resize,
     "AveragePool": Rewriter.average_pool,
     "InstanceNormalization": Rewriter.instance_norm,
+    **dict.fromkeys(("GatherElements", "ScatterElements", "Scatter"), Rewriter.by_element),
+    "ScatterND": Rewriter.gather_nd,
     **dict.fromkeys(("ConstantOfShape", "Tile"), Rewriter.fill),
     **dict.fromkeys(
         ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "FusedConv", "DeformConv"),

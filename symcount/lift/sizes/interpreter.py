@@ -8,11 +8,12 @@ from symcount.infer.interpreter import Interpreter, Scope
 from symcount.infer.trace import Step, Value
 from symcount.lift.fold import pruned
 from symcount.lift.options import LiftOptions
-from symcount.lift.sizes.axis_usage import Evidence
+from symcount.lift.sizes.axis_usage import AxisUsage
 from symcount.lift.sizes.computed import Recomputer
-from symcount.lift.sizes.constant_rewrites import REWRITES, Changes, Rewriter, Site
-from symcount.lift.sizes.unknowns import BatchMismatchError, Kind, Solver
+from symcount.lift.sizes.constant_rewrites import REWRITES, BakedNode, Changes, Rewriter
+from symcount.lift.sizes.unknowns import BatchMismatchError, SizeKind, Solver
 from symcount.ops import Outcome, Rule, find_rule
+from symcount.ops.traits import Elementwise
 from symcount.structure.parameters import PARAMETER_ROLES
 
 _OPERANDS_AS_INPUTS = 13  # the opset from which Split and Squeeze take theirs so
@@ -20,19 +21,24 @@ _OPERANDS_AS_INPUTS = 13  # the opset from which Split and Squeeze take theirs s
 
 class LiftingInterpreter(Interpreter):
     def __init__(
-        self, solver: Solver, exported: Facts, computed: Mapping[str, Step], options: LiftOptions
+        self,
+        solver: Solver,
+        exported: Facts,
+        computed: Mapping[str, Step],
+        usage: AxisUsage,
+        options: LiftOptions,
     ) -> None:
         super().__init__(solver)
         self.solver = solver
-        self.evidence = Evidence(solver)
-        self.rewriter = Rewriter(solver, self.evidence, options)
+        self.usage = usage
+        self.rewriter = Rewriter(solver, self.usage, options)
         self.lifted: dict[int, Graph] = {}  # by the `id` of the graph as it was
         self._exported = exported
-        self._recomputer = Recomputer(solver, computed)
+        self.recomputer = Recomputer(solver, computed)
         self._building: list[tuple[list[Node], dict[str, Stored]]] = []
 
     def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
-        self.evidence.enter(inputs)
+        self.usage.enter(inputs)
         self._building.append(([], {}))
         try:
             results = super().walk(graph, inputs, scope)
@@ -48,17 +54,19 @@ class LiftingInterpreter(Interpreter):
         is_learned = stored.role in PARAMETER_ROLES
         is_table = sum(size != 1 for size in stored.tensor.shape) > 1
         if is_learned or is_table or stored.tensor.value is None:
-            stored = self._with_unknown_axes(stored, Kind.STORED if is_learned else Kind.CONSTANT)
+            stored = self._with_unknown_axes(
+                stored, SizeKind.STORED if is_learned else SizeKind.CONSTANT
+            )
         self._add(name, stored, scope)
         if is_learned:
-            self.evidence.learned.add(scope[name])
+            self.usage.learned.add(scope[name])
 
     def _add(self, name: str, stored: Stored, scope: Scope) -> str:
         super().store(name, stored, scope)
         self._building[-1][1][name] = stored
         return name
 
-    def _with_unknown_axes(self, stored: Stored, kind: Kind) -> Stored:
+    def _with_unknown_axes(self, stored: Stored, kind: SizeKind) -> Stored:
         shape = tuple(self.solver.fresh(size, kind) for size in stored.tensor.shape)
         return stored._replace(tensor=stored.tensor._replace(shape=shape))
 
@@ -70,15 +78,15 @@ class LiftingInterpreter(Interpreter):
             node = self._with_batch_restored(node, scope)
         elif repeat := node.attrs.get("repeat"):
             growth = tuple(
-                tuple(self.solver.fresh(n, Kind.FACTOR) for n in s) for s in repeat.growth
+                tuple(self.solver.fresh(n, SizeKind.FACTOR) for n in s) for s in repeat.growth
             )
             node = node._replace(attrs={"repeat": repeat._replace(growth=growth)})
         self._tensors(node, scope)
-        attention = len(self.evidence.head_sizes)
+        attention = len(self.usage.head_sizes)
         step = super().visit(node, scope)
-        self.evidence.observe(step)
-        if node.op == "Repeat" and len(self.evidence.head_sizes) > attention:
-            self.evidence.attention_stages.append([t.shape for t in step.tensors if t])
+        self.usage.observe(step)
+        if "repeat" in node.attrs and len(self.usage.head_sizes) > attention:
+            self.usage.attention_stages.append([t.shape for t in step.tensors if t])
         lifted = with_subgraphs(node, lambda graph: self.lifted.get(id(graph), graph))
         self._building[-1][0].append(lifted)
         return step
@@ -100,26 +108,24 @@ class LiftingInterpreter(Interpreter):
         inputs = list(node.inputs)
         for slot, name in enumerate(inputs):
             stored = scope[name].stored if name else None
-            if stored and (tensor := self._recomputer.tensor(name, scope)):
+            if stored and (tensor := self.recomputer.tensor(name, scope)):
                 own = stored._replace(tensor=tensor)
                 if tensor.shape != stored.tensor.shape and tensor.value is None:
-                    own = self._with_unknown_axes(own, Kind.CONSTANT)
+                    own = self._with_unknown_axes(own, SizeKind.CONSTANT)
                 inputs[slot] = self._add(f"{name}@computed@{node.outputs[0]}", own, scope)
         return node._replace(inputs=tuple(inputs))
 
     def _with_own_constants(self, node: Node, rule: Rule, scope: Scope) -> Node:
         """Copies, with unknown axes, of the small constants that the node uses as tensors."""
         tensors = [tensor for tensor in self._tensors(node, scope) if tensor]
-        has_weights = any(
-            scope[name] in self.evidence.learned for name in filter(None, node.inputs)
-        )
+        has_weights = any(scope[name] in self.usage.learned for name in filter(None, node.inputs))
         if not has_weights and all(tensor.value is not None for tensor in tensors):
             return node  # shape arithmetic, which needs its numbers
         inputs = list(node.inputs)
         for slot, name in enumerate(inputs):
             stored = scope[name].stored if name and slot not in rule.operands else None
             if stored and isinstance(stored.tensor.size, int) and stored.tensor.size > 1:
-                own = self._with_unknown_axes(stored, Kind.CONSTANT)
+                own = self._with_unknown_axes(stored, SizeKind.CONSTANT)
                 inputs[slot] = self._add(f"{name}@{node.outputs[0]}", own, scope)
         return node._replace(inputs=tuple(inputs))
 
@@ -140,11 +146,14 @@ class LiftingInterpreter(Interpreter):
             with self._exported.in_force():
                 made = [tensor.shape for tensor in rule.apply(node, exported).outputs]
             given = {**node.attrs, **rule.arguments(node, tensors)[1]}
-            changes |= rewrite(self.rewriter, Site(node, tensors, given, made))
+            changes |= rewrite(
+                self.rewriter,
+                BakedNode(node, tensors, given, made, scope[node.inputs[0]] in self.usage.learned),
+            )
         return self._changed(node, rule, changes, scope) if changes else node
 
     def _size_attribute(self, name: str, size: Dim | Shape) -> Dim | Shape:
-        kind = Kind.HEADS if "heads" in name else Kind.STORED
+        kind = SizeKind.HEADS if "heads" in name else SizeKind.STORED
         if isinstance(size, tuple):
             return tuple(self.solver.fresh(part, kind) for part in size)
         return self.solver.fresh(size, kind)
@@ -171,11 +180,11 @@ class LiftingInterpreter(Interpreter):
         """At a static batch of 1, exporters drop the Expand of a class token or a first state."""
         rule, tensors = find_rule(node), self._tensors(node, scope)
         shapes = [tensor.shape for tensor in tensors if tensor is not None]
-        names = self.solver.free(*(n for shape in shapes for n in shape), kinds=[Kind.INPUT])
+        names = self.solver.free(*(n for shape in shapes for n in shape), kinds=[SizeKind.INPUT])
         batches = [symbol(name) for name in names if self.solver.numbers[name] == 1]
         if (
             rule is None
-            or rule.kind == "elementwise"
+            or isinstance(rule.trait, Elementwise)
             or not batches
             or self._fits(rule, node, tensors)
         ):
@@ -212,6 +221,6 @@ class LiftingInterpreter(Interpreter):
         result = f"{name}@batch@{reader.outputs[0]}"
         inputs = (name, self._sizes(f"{result}@shape", shape, scope))
         expand = Node("Expand", inputs, (result,), {}, result, reader.scope, "", reader.opset)
-        self.evidence.observe(super().visit(expand, scope))
+        self.usage.observe(super().visit(expand, scope))
         self._building[-1][0].append(expand)
         return result

@@ -11,7 +11,7 @@ from itertools import islice
 
 from symcount.dims import Dim, is_whole, prod, quotient, ratio
 from symcount.graph import Shape
-from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.unknowns import SizeKind, Solver
 
 
 def _whole_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
@@ -24,13 +24,14 @@ def _split(
 ) -> tuple[Dim, Dim]:
     if not solver.free(size):
         return outer, inner
-    if keeps_outer and solver.free(size, kinds=[Kind.INPUT]):
+    if keeps_outer and solver.free(size, kinds=[SizeKind.INPUT]):
         return outer, ratio(size, outer)
-    inner = solver.fresh(inner, Kind.FACTOR)
-    if solver.free(size, kinds=[Kind.INPUT]):  # windows and patches stay; their number grows
+    inner = solver.fresh(inner, SizeKind.FACTOR)
+    if solver.free(size, kinds=[SizeKind.INPUT]):  # windows and patches stay; their number grows
         outer = ratio(size, inner)
+        solver.windows.update(solver.free(inner))
     else:
-        outer = solver.fresh(outer, Kind.FACTOR)
+        outer = solver.fresh(outer, SizeKind.FACTOR)
         solver.equal(size, outer * inner, "an axis and its factors")
     solver.remember_factors((outer, inner))
     return outer, inner
@@ -52,7 +53,7 @@ def _takes_unit(
     is_before_its_window = not set(solver.free(unit)).isdisjoint(solver.free(*rest))
     if target[axis + 1 : axis + 2] == (1,) or is_before_its_window:
         return False
-    counts_windows = bool(solver.free(unit, kinds=[Kind.FACTOR]))
+    counts_windows = bool(solver.free(unit, kinds=[SizeKind.FACTOR]))
     return counts_windows or target[axis] == 1 or axis == len(target) - 2
 
 
@@ -93,7 +94,7 @@ def _with_lone_windows(solver: Solver, groups: list[list[Dim]]) -> list[list[Dim
     for axis in range(1, len(groups) - 3):
         pairs = [groups[axis : axis + 2], groups[axis + 2 : axis + 4]]
         sizes = [size[0] for count, size in pairs if not count and len(size) == 1]
-        if len(sizes) == 2 and all(solver.free(size, kinds=[Kind.INPUT]) for size in sizes):
+        if len(sizes) == 2 and all(solver.free(size, kinds=[SizeKind.INPUT]) for size in sizes):
             halves = (half for n in sizes for half in _split(solver, n, 1, solver.exported(n)))
             return [*groups[:axis], *([half] for half in halves), *groups[axis + 4 :]]
     return groups

@@ -19,14 +19,14 @@ from symcount.dims import (
     symbol_name,
     symbols_of,
 )
-from symcount.dims.expr import Call, atoms_of, content, scale, terms_of
+from symcount.dims.expr import Call, atoms_of, content, from_terms, scale, terms_of
 from symcount.dims.substitution import coefficients
 
 
-class Kind(IntEnum):
+class SizeKind(IntEnum):
     """Where a number stood. An equation binds the highest kind that it can: the consumer's."""
 
-    KERNEL = 0
+    SETTING = 0  # a kernel or a TopK's k, which nothing else decides
     HEADS = 1  # an attribute that counts heads
     CHANNELS = 2  # an input axis that a layer sums over
     FACTOR = 3  # one of the axes that a Reshape splits a size into
@@ -46,15 +46,22 @@ class _Solution(NamedTuple):
     size: Dim
 
 
+def _without_common_terms(left: Dim, right: Dim) -> tuple[Dim, Dim]:
+    theirs = terms_of(right)
+    common = {m: factor for m, factor in terms_of(left).items() if theirs.get(m) == factor}
+    return (left - from_terms(common), right - from_terms(common)) if common else (left, right)
+
+
 class Solver(Facts):
     """Each unknown remembers the number that it stands for, and comparisons go by those."""
 
     def __init__(self, known: dict[str, int]) -> None:
         super().__init__()
         self.numbers = dict(known)  # of the unknowns, and of the depths and block counters
-        self.kinds: dict[str, Kind] = {}
+        self.kinds: dict[str, SizeKind] = {}
         self.bound: dict[str, Dim] = {}
         self.defaults: list[tuple[Dim, Dim]] = []  # equations to apply if nothing else does
+        self.windows: set[str] = set()  # factors that were split off an input's size
         self.guards_batch = False
         self._inputs: list[str] = []
         self._serials: dict[str, int] = {}
@@ -62,17 +69,17 @@ class Solver(Facts):
         self._factors: dict[Dim, tuple[Dim, ...]] = {}
         self._factors_naming: dict[str, set[Dim]] = {}
 
-    def fresh(self, number: Dim, kind: Kind) -> Dim:
+    def fresh(self, number: Dim, kind: SizeKind) -> Dim:
         """A size like `number`, with an unknown for its numeric factor: 4·B becomes u·B."""
         factor = content(number)
-        if factor.denominator != 1 or (factor == 1 and kind != Kind.INPUT) or number == 0:
+        if factor.denominator != 1 or (factor == 1 and kind != SizeKind.INPUT) or number == 0:
             return number
         if isinstance(number, int) and number < 0:
             return number
         name = f"?{len(self.kinds)}"
         self.numbers[name], self.kinds[name] = factor.numerator, kind
         self._serials[name] = len(self._serials)
-        if kind == Kind.INPUT:
+        if kind == SizeKind.INPUT:
             self._inputs.append(name)
         return symbol(name) * scale(number, 1 / factor)
 
@@ -99,7 +106,7 @@ class Solver(Facts):
                 self.bound[stack.pop()] = substitute(value, self.bound)
         return substitute(size, self.bound) if pending else size
 
-    def free(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> list[str]:
+    def free(self, *sizes: Dim, kinds: Iterable[SizeKind] = SizeKind) -> list[str]:
         """The free unknowns of these kinds in the sizes, oldest first."""
         wanted, names = set(kinds), symbols_of(*map(self.resolve, sizes))
         return sorted(
@@ -107,12 +114,12 @@ class Solver(Facts):
         )
 
     def has_input_axes(self) -> bool:
-        return any(self.kinds[n] == Kind.INPUT and n not in self.bound for n in self._inputs)
+        return any(self.kinds[n] == SizeKind.INPUT and n not in self.bound for n in self._inputs)
 
-    def unknown(self, size: Dim, *kinds: Kind) -> str | None:
+    def unknown(self, size: Dim, *kinds: SizeKind) -> str | None:
         """The one free unknown that the size is, if it is that and of one of these kinds."""
         name = symbol_name(self.resolve(size))
-        return name if name and self.kinds.get(name) in (kinds or tuple(Kind)) else None
+        return name if name and self.kinds.get(name) in (kinds or tuple(SizeKind)) else None
 
     def bind(self, name: str, size: Dim) -> None:
         self.bound[name] = size
@@ -123,12 +130,14 @@ class Solver(Facts):
     def apply_defaults(self, settled: Collection[str]) -> None:
         """Apply each default whose size still has an unknown that nothing has `settled`."""
         for size, default in self.defaults:
-            loose = self.free(size, kinds=[Kind.CONSTANT])
-            loose += (name for name in self.free(size, kinds=[Kind.WIDTH]) if name not in settled)
+            loose = self.free(size, kinds=[SizeKind.CONSTANT])
+            loose += (
+                name for name in self.free(size, kinds=[SizeKind.WIDTH]) if name not in settled
+            )
             if not set(loose).isdisjoint(self.free(size - default)):
                 self._unify(size, default)
 
-    def pin(self, *sizes: Dim, kinds: Iterable[Kind] = Kind) -> None:
+    def pin(self, *sizes: Dim, kinds: Iterable[SizeKind] = SizeKind) -> None:
         """Make the unknowns in these sizes numbers again."""
         for name in self.free(*sizes, kinds=kinds):
             self.bind(name, self.numbers[name])
@@ -160,10 +169,10 @@ class Solver(Facts):
     def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
         dividend, divisor = self.resolve(dividend), self.resolve(divisor)
         result = ratio(dividend, divisor)
-        counts_heads = self.unknown(dividend, Kind.HEADS, Kind.FACTOR)
+        counts_heads = self.unknown(dividend, SizeKind.HEADS, SizeKind.FACTOR)
         if is_whole(result) or counts_heads or not self.free(divisor):
             return result
-        rest = self.fresh(self.exported(result), Kind.FACTOR)
+        rest = self.fresh(self.exported(result), SizeKind.FACTOR)
         self.remember_factors((divisor, rest))
         self.equal(dividend, divisor * rest, what)
         return self.resolve(rest)
@@ -182,7 +191,8 @@ class Solver(Facts):
         return self.resolve(left if simpler == old_left else right)
 
     def _unify(self, left: Dim, right: Dim) -> None:
-        for factors in (self.factors, self._sorted_factors):
+        left, right = _without_common_terms(self.resolve(left), self.resolve(right))
+        for factors in (self.factors, self._sorted_factors, self._sorted_terms):
             lefts, rights = factors(left), factors(right)
             if len(lefts) > 1 and [*map(self.exported, lefts)] == [*map(self.exported, rights)]:
                 for pair in zip(lefts, rights, strict=True):
@@ -193,10 +203,12 @@ class Solver(Facts):
             solutions = [s for name in names if (s := self._solution(name, left, right))]
             if solutions:
                 _, name, size = max(solutions)
-                if self.guards_batch and size == 1 and self.kinds[name] == Kind.INPUT:
+                if self.guards_batch and size == 1 and self.kinds[name] == SizeKind.INPUT:
                     raise BatchMismatchError
                 return self.bind(name, size)
-            open_ = [name for name in names if self.kinds[name] not in (Kind.INPUT, Kind.KERNEL)]
+            open_ = [
+                name for name in names if self.kinds[name] not in (SizeKind.INPUT, SizeKind.SETTING)
+            ]
             if not open_:
                 return None  # a demand on the input's size, which the formula will state
             if not self._clear_a_rounding(left - right, open_):
@@ -209,6 +221,19 @@ class Solver(Facts):
         factors: list[Dim] = [by_number[number] for number in sorted(by_number)]
         return factors if prod(factors) == self.resolve(size) else []
 
+    def _sorted_terms(self, size: Dim) -> list[Dim]:
+        """The terms of a sum of widths, as a Concat makes and a Split takes apart, by number."""
+        terms = terms_of(self.resolve(size))
+        if len(terms) < 2 or min(terms.values()) < 0 or self.free(size, kinds=[SizeKind.INPUT]):
+            return []
+        parts = [from_terms({monomial: factor}) for monomial, factor in terms.items()]
+        numbers = [n for part in parts if isinstance(n := self.exported(part), int)]
+        if len(numbers) < len(parts):
+            return []
+        ages = (min(map(self._serials.__getitem__, self.free(part)), default=-1) for part in parts)
+        order = sorted(zip(numbers, ages, range(len(parts)), strict=True))
+        return [parts[position] for *_, position in order]
+
     def _clear_a_rounding(self, size: Dim, names: list[str]) -> bool:
         """Keep a width that fills whole blocks a multiple of the block: then it can be solved."""
         for atom in atoms_of(size):
@@ -216,7 +241,9 @@ class Solver(Facts):
                 step = content(atom.args[0]).denominator
                 for name in atom.symbols.intersection(names):
                     if step > 1 and self.numbers[name] % step == 0:
-                        self.bind(name, step * self.fresh(self.numbers[name] // step, Kind.FACTOR))
+                        self.bind(
+                            name, step * self.fresh(self.numbers[name] // step, SizeKind.FACTOR)
+                        )
                         return True
         return False
 
@@ -228,13 +255,13 @@ class Solver(Facts):
         if size is None or size == 0:
             return None
         is_rounded = any(isinstance(atom, Call) for atom in atoms_of(size))
-        if kind == Kind.INPUT and (is_rounded or (not is_whole(size) and self.free(size))):
+        if kind == SizeKind.INPUT and (is_rounded or (not is_whole(size) and self.free(size))):
             return None
         is_alone = symbol(name) in (left, right)
         is_plain = all(n > 0 for monomial in terms_of(size) for _, n in monomial)
         merit = (
-            is_alone and kind >= Kind.STORED,
-            kind == Kind.CONSTANT and len(terms_of(size)) == 1,  # also heads / kv_heads
+            is_alone and kind >= SizeKind.STORED,
+            kind == SizeKind.CONSTANT and len(terms_of(size)) == 1,  # also heads / kv_heads
             is_plain,
             min(terms_of(size).values()) > 0,  # a whole in terms of its parts
             is_alone,

@@ -5,14 +5,15 @@ Reshape has made it a product, such as heads times head size, exactly one factor
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from symcount.dims import Dim
 from symcount.dims.expr import Symbol, terms_of
 from symcount.graph import Node
-from symcount.lift.sizes.axis_usage import Evidence
-from symcount.lift.sizes.unknowns import Kind, Solver
+from symcount.lift.sizes.axis_usage import AxisUsage
+from symcount.lift.sizes.fixed import Fixed, fixed_sizes
+from symcount.lift.sizes.unknowns import SizeKind, Solver
 
 _MOST_COLOURS = 4  # an input with more channels that the layers keep up is a hidden state
 
@@ -21,13 +22,14 @@ class Widths(NamedTuple):
     growing: dict[str, Node]  # each with the first layer that produces it, in graph order
     heads: set[str]  # the unknowns that count heads, whether they grow or not
     head_sizes: set[str]
-    stuck: Sequence[Node] = ()  # layers whose width an equation has bound to a number
+    stuck: Sequence[Node]  # layers whose width an equation has bound to a number
+    fixed: Mapping[str, Fixed]  # what the unknowns are that look like widths, and stay
 
 
-def _bare(solver: Solver, sizes: list[Dim]) -> set[str]:
+def _bare(solver: Solver, sizes: list[Dim], ignored: Set[str] = frozenset()) -> set[str]:
     """The unknowns that make up one of these sizes without being multiplied by another."""
-    products = (names for size in set(sizes) for names in _products(solver, size))
-    return {names[0] for names in products if len(names) == 1}
+    products = (set(names) - ignored for size in set(sizes) for names in _products(solver, size))
+    return {name for names in products if len(names) == 1 for name in names}
 
 
 def _products(solver: Solver, size: Dim) -> list[list[str]]:
@@ -38,13 +40,16 @@ def _products(solver: Solver, size: Dim) -> list[list[str]]:
     ]
 
 
-def _staying(solver: Solver, evidence: Evidence, consumers: Counter[str]) -> set[str]:
+def _staying(solver: Solver, usage: AxisUsage, consumers: Counter[str]) -> set[str]:
     """The unknowns that are no widths, whatever produces them."""
-    picked = _bare(solver, evidence.indexed) - _bare(solver, evidence.sliced)
-    staying = {name for name in picked if solver.kinds[name] == Kind.FACTOR}  # q, k and v: 3
+    picked = _bare(solver, usage.indexed) - _bare(solver, usage.sliced)
+    staying = {name for name in picked if solver.kinds[name] == SizeKind.FACTOR}  # q, k and v: 3
+    staying.update(solver.windows)
     for name, kind in solver.kinds.items():
         is_hidden_state = consumers[name] > 2 and solver.numbers[name] > _MOST_COLOURS
-        if kind in (Kind.INPUT, Kind.KERNEL) or (kind == Kind.CHANNELS and not is_hidden_state):
+        if kind in (SizeKind.INPUT, SizeKind.SETTING) or (
+            kind == SizeKind.CHANNELS and not is_hidden_state
+        ):
             staying.add(name)
     return staying
 
@@ -52,7 +57,10 @@ def _staying(solver: Solver, evidence: Evidence, consumers: Counter[str]) -> set
 class _Chooser:
     """Picks the factor that grows in each product, keeping to its earlier picks."""
 
-    def __init__(self, solver: Solver, innermost: set[str], staying: set[str]) -> None:
+    def __init__(
+        self, solver: Solver, innermost: set[str], produced_alone: set[str], staying: set[str]
+    ) -> None:
+        self.produced_alone = produced_alone  # as heads are, by a layer with one output for each
         self.solver = solver
         self.innermost = innermost
         self.staying = staying
@@ -61,15 +69,16 @@ class _Chooser:
         self.head_sizes: set[str] = set()
 
     def note_heads(self, names: list[str]) -> None:
-        counted = {name for name in names if self.solver.kinds[name] == Kind.HEADS}
+        counted = {name for name in names if self.solver.kinds[name] == SizeKind.HEADS}
         sizes = (set(names) if counted else self.innermost.intersection(names)) - counted
         if sizes and (others := set(names) - sizes - self.staying):
             self.heads |= others
             self.head_sizes |= sizes
 
     def choose(self, names: list[str], fixed_heads: bool) -> None:
-        def preference(name: str) -> tuple[bool, int]:
-            return (name in self.head_sizes) == fixed_heads, self.solver.numbers[name]
+        def preference(name: str) -> tuple[bool, bool, int]:
+            is_wanted = (name in self.head_sizes) == fixed_heads
+            return is_wanted, name in self.produced_alone, self.solver.numbers[name]
 
         if self.growing.isdisjoint(names) and (
             open_ := [n for n in names if n not in self.staying]
@@ -82,29 +91,60 @@ class _Chooser:
             self.staying.update(set(names) - self.growing)
 
 
+def _encoder_outputs(
+    solver: Solver, usage: AxisUsage, growing: Mapping[str, Node], consumers: Counter[str]
+) -> dict[str, Node]:
+    """An input that attention takes its keys and values from, and that is as wide as its queries'
+    source, comes from an encoder that grows with this decoder.
+    """
+    projected = Counter(layer.source for layer in usage.projections.values())
+    attending = {
+        solver.exported(layer.inputs): growing[name]
+        for layer in usage.projections.values()
+        for name in solver.free(layer.inputs)
+        if name in growing and usage.head_sizes and projected[layer.source] > 2
+    }
+    return {
+        name: attending[solver.numbers[name]]
+        for layer in usage.projections.values()
+        if (name := solver.unknown(layer.inputs, SizeKind.CHANNELS))
+        and solver.numbers[name] in attending
+        and consumers[name] > 1
+        and name not in growing
+    }
+
+
 def find_widths(
     solver: Solver,
-    evidence: Evidence,
+    usage: AxisUsage,
     fixed_heads: bool,
     is_kept: Callable[[Node], bool],
     is_grown: Callable[[Node], bool],
 ) -> Widths:
-    consumers = Counter(name for size in evidence.summed for name in solver.free(size))
-    staying = _staying(solver, evidence, consumers)
+    consumers = Counter(name for size in usage.summed for name in solver.free(size))
+    staying, grown = _staying(solver, usage, consumers), set[str]()
     widths: list[tuple[list[str], Node]] = []
-    for size, node in evidence.produced:
+    for size, node in usage.produced:
+        grown.update(solver.free(size) if is_grown(node) else ())
         if is_kept(node):
             staying.update(solver.free(size))
         elif is_grown(node) or any(consumers[name] for name in solver.free(size)):
             widths += ((names, node) for names in _products(solver, size))
 
-    chooser = _Chooser(solver, _bare(solver, evidence.head_sizes), staying)
+    chooser = _Chooser(
+        solver,
+        _bare(solver, usage.head_sizes, ignored=solver.windows),
+        _bare(solver, [size for size, _ in usage.produced]),
+        staying,
+    )
     products = [names for names, _ in widths if len(names) > 1]
     for names in products:
         chooser.note_heads(names)
+    fixed = fixed_sizes(solver, usage, chooser.head_sizes)
+    staying.update(fixed.keys() - grown)
     for names in sorted(products, key=chooser.head_sizes.isdisjoint):
         chooser.choose(names, fixed_heads)
-    for size in evidence.summed:  # a lone value head is seen beside the heads only here
+    for size in usage.summed:  # a lone value head is seen beside the heads only here
         for names in _products(solver, size):
             chooser.keep_the_rest(names)
     for names, _ in widths:
@@ -114,6 +154,7 @@ def find_widths(
     for names, node in widths:
         for name in sorted(chooser.growing.intersection(names)):
             first.setdefault(name, node)
-    summed = set(evidence.summed)
-    stuck = [n for size, n in evidence.produced if size in summed and not solver.free(size)]
-    return Widths(first, chooser.heads, chooser.head_sizes, stuck)
+    first |= _encoder_outputs(solver, usage, first, consumers)
+    summed = set(usage.summed)
+    stuck = [n for size, n in usage.produced if size in summed and not solver.free(size)]
+    return Widths(first, chooser.heads, chooser.head_sizes, stuck, fixed)
