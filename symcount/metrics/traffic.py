@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from symcount.dims import Dim, ceil_div, minimum, ratio, total
 from symcount.graph.dtypes import byte_size, is_float
+from symcount.graph.roles import PARAMETER_ROLES
 from symcount.infer.queries import given, input_at, is_view, tensor_of
 from symcount.infer.trace import Step, Value, over_copies
 from symcount.metrics.workload import Flow, Share, Work
@@ -51,7 +52,9 @@ def _read(flow: Flow, step: Step, value: Value, tokens: Dim = 1) -> Dim:
     tensor, elements = tensor_of(value), _elements_read(step, value, tokens)
     if flow.is_data(value):
         return flow.setup.bytes(tensor, elements)
-    is_setting = tensor.size == 1 or tensor.dtype == "int64"
+    use = flow.ledger.uses.get(value)
+    is_parameter = use is not None and use.role in PARAMETER_ROLES
+    is_setting = not is_parameter and (tensor.size == 1 or tensor.dtype == "int64")
     return 0 if is_setting else _stored_bytes(flow, value, elements)
 
 

@@ -133,3 +133,8 @@ def test_a_derived_symbol_that_is_set_reaches_the_report_and_the_plots():
     space = Illustrator(narrow).space
     assert space.values["f"] == 2048
     assert space.scaled({})["params"] == narrow.count().params == params
+
+
+def test_a_parameter_of_one_element_is_moved_like_any_other():
+    formulas = spec("mlp").formula(metrics="bytes_moved")
+    assert spec("mlp").metric("bytes_moved", d=1) == formulas.at(d=1).bytes_moved
