@@ -15,7 +15,7 @@ from typing import NamedTuple
 from symcount.graph import Stored
 from symcount.graph.dtypes import BITS
 from symcount.graph.roles import UNIFORM_PATTERNS, Pattern, Provenance, Role
-from symcount.infer.queries import function_of, given, is_product
+from symcount.infer.queries import function_of, given, is_product, operands_of
 from symcount.infer.trace import Value
 from symcount.ops.traits import Convert, Convolution, Lookup, Norm, View
 from symcount.structure.dataflow import consumers, producers, steps_after
@@ -86,7 +86,9 @@ def _written_in_code(c: Candidate) -> str | None:
     """A frozen or quantized module's weights are exported as constants too, and still count."""
     if c.stored.provenance != Provenance.LITERAL or not is_real(c.value):
         return None
-    is_weight = c.is_in_layer and c.stored.pattern is None
+    operands = operands_of(c.use.step) if c.use.step else ()
+    is_input = any(v.stored and v.stored.provenance == Provenance.STATE for v in operands)
+    is_weight = c.is_in_layer and c.stored.pattern is None and not is_input
     return (_role_by_values(c) or Role.CONSTANT) if c.use.is_parameter and not is_weight else None
 
 

@@ -127,3 +127,21 @@ def test_torchscript_keeps_learned_scalars_as_initializers_and_the_codes_own_as_
     mean = numpy_helper.from_array(np.array([0.48145, 0.45782, 0.40821, 0.26862], np.float32))
     y = net.Add(net.Mul(y, store(net, "onnx::Mul_7", 0.568)), net.Constant(value=mean))
     assert count(torchscript(net, y)).params == 17
+
+
+def test_a_table_that_the_code_hands_to_a_layer_is_not_its_weight():
+    net = Builder()
+    angles = np.outer(np.arange(3, 0, -1), [1, 0.31, 0.027, 0.0013])
+    table = numpy_helper.from_array(np.sin(7 * angles).astype(np.float32))
+    positions = net.MatMul(net.Constant(value=table), net.weight(4, 4))
+    assert count(torchscript(net, net.Add(net.input("x", 3, 4), positions))).params == 16
+
+
+def test_what_was_folded_from_a_parameter_that_is_stored_too_is_derived():
+    net = Builder()
+    alpha = np.array([0.3141, 0.2718, 1.4142, 0.5772])
+    y = net.Sin(net.Mul(net.input("x", 2, 4), store(net, "alpha", alpha)))
+    model = dynamo(net, net.Mul(y, store(net, "reciprocal", 1 / alpha)), {"alpha": "PARAMETER"})
+    info = model.graph.value_info.add(name="reciprocal")
+    annotate(info, **{"pkg.onnxscript.optimizer.folded_from": "['add', 'alpha', 'val_5']"})
+    assert count(model).params == 4

@@ -1,0 +1,174 @@
+"""The metadata of PyTorch's dynamo exporter.
+
+It lists the parameters and buffers, those that each node was given, and what each folded tensor
+was computed from.
+"""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from symcount.graph import Graph, Node, Stored, Tensor
+from symcount.graph.dtypes import is_float
+from symcount.graph.roles import Pattern, Provenance, Role
+
+_SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
+_FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
+_FX_NODE = "pkg.torch.onnx.fx_node"
+_REWRITTEN_BY = "pkg.onnxscript.rewriter.rule_name"
+_LISTED = re.compile(r"^(\w+): (PARAMETER|BUFFER|CONSTANT_TENSOR) target='(.*?)'", re.MULTILINE)
+_KINDS = {"PARAMETER": Provenance.PARAMETER, "BUFFER": Provenance.BUFFER}
+_BIASED = ("Conv", "ConvTranspose", "Gemm")
+
+
+def _metadata(proto: Any, key: str) -> str:
+    return next((str(entry.value) for entry in proto.metadata_props if entry.key == key), "")
+
+
+def _zero_bias(node: Node, weight: Tensor) -> Stored:
+    rows, columns = weight.shape[:2]
+    groups = node.attrs["group"] if isinstance(node.attrs.get("group"), int) else 1
+    size = rows if node.op == "Conv" or node.attrs.get("transB") else columns * groups
+    zeros = Stored(Tensor((size,), weight.dtype), pattern=Pattern.ZEROS)
+    return zeros._replace(provenance=Provenance.PARAMETER, merged_into=node.inputs[1])
+
+
+class Dynamo:
+    def __init__(self, graph: Any, signature: str) -> None:
+        listed = _LISTED.findall(signature)
+        self.targets = {argument: target for argument, _, target in listed}
+        self.listed = {target: _KINDS.get(kind, Provenance.LITERAL) for _, kind, target in listed}
+        self.protos = {proto.output[0]: proto for proto in graph.node if proto.output}
+        self.folded = {
+            info.name: re.findall(r"'([^']*)'", sources)
+            for info in graph.value_info
+            if info.metadata_props and (sources := _metadata(info, _FOLDED_FROM))
+        }
+
+    @classmethod
+    def of(cls, model: Any) -> "Dynamo | None":
+        signature = _metadata(model.graph, _SIGNATURE)
+        return cls(model.graph, signature) if signature else None
+
+    def _of_node(self, node: Node, key: str) -> str:
+        proto = self.protos.get(node.outputs[0]) if node.outputs else None
+        return "" if proto is None else _metadata(proto, key)
+
+    def _given(self, node: Node) -> list[str]:
+        """The parameters and buffers that PyTorch handed to this operation."""
+        arguments = re.findall(r"%(\w+)", self._of_node(node, _FX_NODE))
+        return [self.targets[name] for name in arguments if name in self.targets]
+
+    def _sources(self, name: str, kind: Provenance = Provenance.PARAMETER) -> list[str]:
+        return [source for source in self.folded.get(name, ()) if self.listed.get(source) == kind]
+
+    def provenance(self, graph: Graph) -> dict[str, Provenance]:
+        def of_folded(name: str) -> Provenance:
+            if self._sources(name):
+                return Provenance.STATE
+            return (
+                Provenance.BUFFER if self._sources(name, Provenance.BUFFER) else Provenance.LITERAL
+            )
+
+        return {name: of_folded(name) for name in self.folded} | self.listed
+
+    def notes(self, graph: Graph) -> Iterator[str]:
+        """Rows of a table, or a result of several tensors, have a size of their own."""
+        lost = set()
+        for name in self.folded.keys() & graph.stored.keys():
+            parameters, buffers = self._sources(name), self._sources(name, Provenance.BUFFER)
+            is_joined = name.startswith("cat") and not buffers
+            if name.startswith(("embedding", "index")) or (
+                len(parameters + buffers) > 1 and not is_joined
+            ):
+                lost.update(parameters)
+        if lost := lost - graph.stored.keys():
+            yield (
+                f"The exporter replaced {len(lost)} of the parameters, such as {min(lost)}, by "
+                "results computed from them, and those are counted. For the model's own count, "
+                "export with optimize=False."
+            )
+
+    def undo_rewrites(self, graph: Graph) -> Graph:
+        """Take back what the optimizer did to the count and to the names of layers."""
+        stored = dict(graph.stored)
+        first: dict[Hashable, str] = {}
+        repeats = {}  # a module that runs several times has its weight folded anew for each run
+        for name, one in graph.stored.items():
+            if len(parameters := self._sources(name)) != 1 or not is_float(one.tensor.dtype):
+                continue
+            is_view = self.folded[name] == parameters
+            key = (*parameters, one.tensor, one.sample)
+            if is_view and first.setdefault(key, name) != name:
+                repeats[name] = first[key]
+            if name in repeats or (parameters[0] in stored and not is_view):
+                stored[name] = one._replace(role=Role.DERIVED)
+        nodes = list(graph.nodes)
+        for position, node in enumerate(nodes):
+            if repeats:
+                node = node._replace(inputs=tuple(repeats.get(name, name) for name in node.inputs))
+            nodes[position] = self._layer(node, stored) if node.op in _BIASED else node
+        return graph._replace(nodes=tuple(nodes), stored=stored)
+
+    def _layer(self, node: Node, stored: dict[str, Stored]) -> Node:
+        """With the bias of zeros that was taken off it, and not in its folded norm's module."""
+        weight = node.inputs[1] if len(node.inputs) > 1 else ""
+        if weight not in stored or stored[weight].tensor.rank < 2:
+            return node
+        rewrites = self._of_node(node, _REWRITTEN_BY)
+        has_norm = "FuseBatchNorm" in rewrites
+        if has_norm and weight in self.listed:
+            node = node._replace(scope=tuple(weight.split(".")[:-1]))
+        if len(node.inputs) > 2 or not (has_norm or "RemoveOptionalBias" in rewrites):
+            return node
+        biases = [name for name in self._given(node) if name.endswith("bias")]
+        if not (has_norm or biases):
+            return node
+        bias = f"{node.outputs[0]}@bias"
+        stored[bias] = _zero_bias(node, stored[weight].tensor)
+        return node._replace(inputs=(*node.inputs, bias))
+
+    def unmerge(self, graph: Graph) -> Graph:
+        stored, nodes = dict(graph.stored), []
+        modules = {
+            n.rpartition(".")[0] for n, kind in self.listed.items() if kind == Provenance.PARAMETER
+        }
+        for node in graph.nodes:
+            inputs = list(node.inputs)
+            for slot, name in self._own_names(node, graph.stored, modules):
+                kept = graph.stored[inputs[slot]]
+                provenance = self.listed.get(name, kept.provenance)
+                stored.setdefault(
+                    name, kept._replace(provenance=provenance, merged_into=inputs[slot])
+                )
+                inputs[slot] = name
+            nodes.append(node._replace(inputs=tuple(inputs)))
+        return graph._replace(nodes=tuple(nodes), stored=stored)
+
+    def _own_names(
+        self, node: Node, stored: Mapping[str, Stored], modules: set[str]
+    ) -> Iterator[tuple[int, str]]:
+        """The inputs that stand for another parameter or buffer than their own, with its name."""
+        slots = [
+            n
+            for n, name in enumerate(node.inputs)
+            if name in stored and is_float(stored[name].tensor.dtype)
+        ]
+        given: Sequence[str] = self._given(node) if slots else ()
+        module = ".".join(node.scope)
+        for position, slot in enumerate(slots):
+            name = node.inputs[slot]
+            sources = [source for source in self.folded.get(name, [name]) if source in self.listed]
+            if not sources or not set(sources).isdisjoint(given):
+                continue
+            home, _, leaf = sources[0].rpartition(".")
+            alike = [other for other in given if other.rpartition(".")[2] == leaf]
+            if len(given) == len(slots) and name in self.listed:
+                yield slot, given[position]
+            elif alike or (given and node.op == "Add"):  # a Linear became a MatMul and an Add
+                own = (alike or given)[-1]
+                yield slot, own if name in self.listed else f"{own}@{name}"
+            elif module in modules and stored[name].pattern:  # it was folded with a view
+                earlier = node.inputs[:slot].count(name) if node.op == "Concat" else 0
+                if home != module or earlier:
+                    yield slot, f"{module}.{leaf}@{name}#{earlier}"

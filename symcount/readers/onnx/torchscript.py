@@ -1,0 +1,94 @@
+"""Where PyTorch's TorchScript exporter puts parameters, and how it merges equal ones."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from symcount.graph import Graph
+from symcount.graph.dtypes import is_float
+from symcount.graph.roles import Provenance
+
+Scope = tuple[str, ...]
+_CONSTANT_NODE = re.compile(r"/Constant(_\d+)?_output_0$")
+_MADE_BY_OPTIMIZER = re.compile(r"_output_\d+$|^ortshared")
+
+
+def _is_anonymous(name: str) -> bool:
+    """The exporter numbers what it folds; a parameter or buffer keeps its own name."""
+    return "::" in name or name.isdigit()
+
+
+def _first_calls(scope: Scope) -> Iterator[Scope]:
+    """The exporter appends `_1`, `_2`, … to a module's name on each further call."""
+    for level, name in enumerate(scope):
+        stem, _, number = name.rpartition("_")
+        if number.isdigit():
+            yield (*scope[:level], stem, *scope[level + 1 :])
+
+
+class TorchScript:
+    def __init__(self, model: Any) -> None:
+        self.producer = str(model.producer_name)
+        self.initializers = {tensor.name for tensor in model.graph.initializer}
+
+    def provenance(self, graph: Graph) -> dict[str, Provenance]:
+        """Initializers come from the state dict, and Constant nodes from the code.
+
+        Optimizers turn Constant nodes into initializers; then only a constant's name is left.
+        """
+        constants = graph.stored.keys() - self.initializers
+        has_scopes = any(node.name.startswith("/") for node in graph.nodes)
+        is_own = self.producer.startswith("pytorch") and (constants or has_scopes)
+        if (
+            is_own
+            and self.initializers
+            and not any(map(_MADE_BY_OPTIMIZER.search, self.initializers))
+        ):
+            state = dict.fromkeys(self.initializers, Provenance.STATE)
+            return state | dict.fromkeys(constants, Provenance.LITERAL)
+        return dict.fromkeys(filter(_CONSTANT_NODE.search, graph.stored), Provenance.LITERAL)
+
+    def unmerge(self, graph: Graph) -> Graph:
+        """A merged tensor is left as an Identity of the one that was kept."""
+        state = {
+            name: one
+            for name, one in graph.stored.items()
+            if one.provenance == Provenance.STATE and is_float(one.tensor.dtype)
+        }
+        aliases = {
+            node.outputs[0]: node.inputs[0]
+            for node in graph.nodes
+            if node.op == "Identity" and len(node.inputs) == len(node.outputs) == 1
+            if node.inputs[0] in state and node.outputs[0] not in graph.outputs
+        }
+        # Layers made by `copy.deepcopy` start with equal random weights too.
+        has_clones = any(
+            not (_is_anonymous(n) or state[kept].pattern) for n, kept in aliases.items()
+        )
+        own: dict[str, str] = {}  # the tensor that each name stands for
+        by_module: dict[tuple[str, Scope], list[str]] = {}  # the same, for each kept tensor
+        for node in (node for node in graph.nodes if aliases.keys().isdisjoint(node.outputs)):
+            for name in node.inputs:
+                if name in own or (kept := aliases.get(name, name)) not in state:
+                    continue
+                here = by_module.setdefault((kept, node.scope), [])
+                if name == kept or not _is_anonymous(name):
+                    own[name] = name
+                elif state[kept].pattern or (has_clones and node.scope):
+                    calls = (by_module.get((kept, scope)) for scope in _first_calls(node.scope))
+                    first = next(filter(None, calls), [])
+                    own[name] = first[len(here)] if len(here) < len(first) else name
+                else:
+                    own[name] = kept
+                here.append(own[name])
+        copies = {
+            n: state[k]._replace(merged_into=k) for n, k in aliases.items() if own.get(n) == n
+        }
+        nodes = tuple(
+            node._replace(inputs=(own.get(node.outputs[0], node.inputs[0]),))
+            if not aliases.keys().isdisjoint(node.outputs)
+            else node
+            for node in graph.nodes
+            if copies.keys().isdisjoint(node.outputs)
+        )
+        return graph._replace(nodes=nodes, stored={**graph.stored, **copies})
