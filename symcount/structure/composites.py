@@ -20,7 +20,7 @@ from symcount.infer.queries import (
 )
 from symcount.infer.trace import Step, Trace, Value
 from symcount.ops.traits import Activation, Convert, Copy, Norm, Reduction, Rotary, Trait, View
-from symcount.structure.dataflow import consumers, producers, source_of, steps_before
+from symcount.structure.dataflow import consumers, is_handed_in, producers, source_of, steps_before
 
 _ARITHMETIC = frozenset({"add", "mul", "div"})
 _ROOTS = frozenset({"sqrt", "pow", "reciprocal", "l2"})
@@ -182,7 +182,8 @@ class _Finder:
         """The nearest tensor that both its inputs are functions of, and the steps from there."""
         steps, front = [joint], set(self._data(joint))
         while len(front) > 1:
-            latest = max(producers(front), key=self._order.__getitem__, default=None)
+            made = producers(value for value in front if not is_handed_in(value))
+            latest = max(made, key=self._order.__getitem__, default=None)
             if latest is None or not self._is_inner(latest):
                 return None
             steps.append(latest)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sympy
 
 import symcount
 from symcount.infer.interpreter import trace
@@ -136,3 +137,15 @@ def test_dequantizing():
 )
 def test_a_gate_is_no_activation(layer):
     assert not groups(network(layer))
+
+
+def test_a_group_that_starts_at_a_blocks_input_is_found():
+    net = Builder(24)
+    x = net.MatMul(net.input("x", 1, 3, 8), net.weight(8, 8))
+    for _ in range(3):
+        x = net.Add(x, net.MatMul(layer_norm(net, x), net.weight(8, 8)))
+    model = symcount.load(net.model(x))
+    formula = model.metric("saved_activations", symbolic=True)
+    values = {name: info.value for name, info in model.formula().symbols.items()}
+    assert "L" in values
+    assert formula.subs({sympy.Symbol(n): v for n, v in values.items()}) == 7 * 3 * 8 * 4

@@ -1,28 +1,31 @@
 """Which initializer suits each weight, with its fan-in, fan-out and standard deviation."""
 
+from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
-from symcount.ledger.ledger import Layer, Ledger
-from symcount.structure.parameters import Origin
-from symcount.ledger.rows import layer_name
-from symcount.infer.queries import is_product, reads_elements, tensor_of
-from symcount.infer.trace import Step, Value
 from symcount.dims import Dim, prod
 from symcount.errors import unknown_name
 from symcount.graph import Shape
+from symcount.graph.roles import Role
+from symcount.infer.queries import is_product, operands_of, tensor_of
+from symcount.infer.trace import Step, Value
+from symcount.ledger.ledger import Layer, Ledger
+from symcount.ledger.rows import layer_name
+from symcount.ops.traits import Activation, Contraction, Convolution, Lookup, Recurrent, Softmax
+from symcount.structure.composites import Composite, find_composites
+from symcount.structure.dataflow import steps_after
+from symcount.structure.parameters import Origin
 
 SCHEMES = ("auto", "xavier", "kaiming", "kaiming-out", "lecun", "orthogonal")
-RECURRENT = ("RNN", "GRU", "LSTM")
-_RECTIFIERS = (
-    "Relu", "LeakyRelu", "PRelu", "Clip", "Elu", "Celu", "Gelu", "HardSwish", "Mish", "Softplus",
-    "Swish", "ThresholdedRelu",
-)  # fmt: skip
-_ACTIVATIONS = {
-    **dict.fromkeys((*_RECTIFIERS, "Silu"), "kaiming"),
-    **dict.fromkeys(("Tanh", "Sigmoid", "HardSigmoid", "Softmax"), "xavier"),
+_NAMES = {
+    "leaky_relu": "LeakyRelu", "prelu": "PRelu", "gelu_tanh": "Gelu", "quick_gelu": "Gelu",
+    "hardswish": "HardSwish", "hardsigmoid": "HardSigmoid", "threshold": "ThresholdedRelu",
+}  # fmt: skip
+_SCHEMES = {  # after any other activation, Kaiming's
+    **dict.fromkeys(("", "Tanh", "Sigmoid", "HardSigmoid", "Softsign", "Softmax"), "xavier"),
     "Selu": "lecun",
 }
-_LOOKAHEAD = 5  # nodes between a layer and its activation: a bias, a norm, a shortcut, views
 
 
 class Initializer(NamedTuple):
@@ -58,68 +61,63 @@ class Initializer(NamedTuple):
         return float(variance[self.scheme] ** 0.5)
 
 
-def _spelt_out(step: Step) -> str:
-    """The activation that starts at this node, where it takes several."""
-    op, after = step.node.op, step.outputs[0].consumers if step.outputs else []
-    gates_itself = any(r.node.op == "Mul" and step.inputs[0] in r.inputs for r in after)
-    if op in ("Sigmoid", "HardSigmoid") and gates_itself:
-        return "Silu" if op == "Sigmoid" else "HardSwish"
-    return "Gelu" if op == "Erf" else op
-
-
 def _passes_on(step: Step) -> bool:
-    return bool(step.rule and step.outcome) and reads_elements(step) and not is_product(step)
+    """Whether it may lie between a layer and its activation: a bias, a norm, a shortcut, a view."""
+    return bool(step.rule and step.outcome) and not is_product(step)
 
 
-def _activation(step: Step) -> str:
-    front = [step]
-    for _ in range(_LOOKAHEAD):
-        consumers = {r: None for current in front for v in current.outputs for r in v.consumers}
-        for consumer in consumers:
-            if (name := _spelt_out(consumer)) in _ACTIVATIONS:
-                return name
-        front = list(filter(_passes_on, consumers))
+def _activation(step: Step, composites: Mapping[Step, Composite]) -> str:
+    """The first one that is fused into a layer or follows it."""
+    for after in chain([step], filter(_passes_on, steps_after(step.outputs, _passes_on))):
+        for trait in [composites[after].trait] if after in composites else after.traits:
+            if isinstance(trait, Activation):
+                return _NAMES.get(trait.function, trait.function.capitalize())
+            if isinstance(trait, Softmax) and not trait.log:
+                return "Softmax"
     return ""
 
 
-def _fans(ledger: Ledger, step: Step, value: Value) -> tuple[Dim, Dim] | None:
+def _fans(ledger: Ledger, step: Step, shape: Shape) -> tuple[Dim, Dim] | None:
     """How many weights lead to one output, and from one input; `None` if this is no matrix."""
-    assert value.tensor is not None
-    op, shape = step.node.op, value.tensor.shape
     if step.outcome is None or len(shape) < 2:
-        return (shape[0], 1) if shape and op == "MatMul" else None
-    if op in RECURRENT:
-        return (shape[-1], step.outcome.outputs[0].shape[-1]) if len(shape) == 3 else None
-    if op == "Gather":
-        return shape[-2 if len(shape) > 2 else -1], shape[-1]  # stacked experts, or a table
-    if step.outcome.macs == 0:
-        return None
+        is_factor = shape and isinstance(step.trait, Contraction) and len(step.inputs) == 2
+        return (shape[0], 1) if is_factor else None
     fan_in = step.outcome.summed
-    if "Conv" in op:
-        return fan_in, prod(shape) // fan_in * prod(shape[2:]) // step.node.attrs.get("group", 1)
-    if op in ("MatMul", "Gemm"):  # as the product sees it, after any Transpose or Split
-        fixed = (v for v in step.inputs[:2] if v and ledger.roles.origin(v) == Origin.FIXED)
-        shape = next((v.tensor.shape[-2:] for v in fixed if v.tensor), shape)
-    elif op != "Einsum":  # a fused operator, which may hold several products
-        return (shape[-2], shape[-1]) if shape[-2] == fan_in else (shape[-1], shape[-2])
-    return fan_in, prod(shape) // fan_in
+    match step.trait:
+        case Recurrent(hidden=hidden):
+            return (shape[-1], hidden) if len(shape) == 3 else None
+        case Lookup():
+            return shape[-2 if len(shape) > 2 else -1], shape[-1]  # stacked experts, or a table
+        case _ if not is_product(step):
+            return None
+        case Convolution(window, _, filters, groups):
+            return fan_in, filters * prod(window.kernel) // groups
+        case Contraction(columns=None):
+            return fan_in, prod(shape) // fan_in
+        case Contraction():  # as the product sees it, after any Transpose or Split
+            fixed = (v for v in operands_of(step) if ledger.roles.origin(v) == Origin.FIXED)
+            return fan_in, prod(next((tensor_of(v).shape[-2:] for v in fixed), shape)) // fan_in
+    # A fused operator, which may hold several products.
+    return (shape[-2], shape[-1]) if shape[-2] == fan_in else (shape[-1], shape[-2])
 
 
-def _initializer(ledger: Ledger, layer: Layer, value: Value, scheme: str) -> Initializer | None:
-    step, op = layer.step, layer.step.node.op
-    fans = _fans(ledger, step, value) if ledger.uses[value].role == "weight" else None
-    if fans is None or value.tensor is None:
+def _initializer(
+    ledger: Ledger, layer: Layer, value: Value, scheme: str, composites: Mapping[Step, Composite]
+) -> Initializer | None:
+    step, shape = layer.step, tensor_of(value).shape
+    fans = _fans(ledger, step, shape) if ledger.uses[value].role == Role.WEIGHT else None
+    if fans is None:
         return None
-    shape = value.tensor.shape
-    activation = "Tanh" if op in RECURRENT else "" if op == "Gather" else _activation(step)
-    matrix = (shape[0], prod(shape[1:]))
-    if op in RECURRENT:
-        matrix = (fans[1], fans[0])
-    elif "Conv" not in op and len(shape) > 2:
-        matrix = (shape[-2], shape[-1])
-    if scheme == "auto":
-        is_recurrent = op in RECURRENT and step.inputs[2] is value
-        scheme = "orthogonal" if is_recurrent else _ACTIVATIONS.get(activation, "xavier")
+    matrix, activation = (shape[0], prod(shape[1:])), ""
+    if isinstance(step.trait, Recurrent):
+        matrix, activation = (fans[1], fans[0]), "Tanh"
+        scheme = "orthogonal" if scheme == "auto" and step.inputs[2] is value else scheme
+    else:
+        if len(shape) > 2 and not isinstance(step.trait, Convolution):
+            matrix = (shape[-2], shape[-1])
+        if not isinstance(step.trait, Lookup):
+            activation = _activation(step, composites)
+    scheme = _SCHEMES.get(activation, "kaiming") if scheme == "auto" else scheme
     return Initializer(value, layer_name(layer), activation, scheme, *fans, matrix)
 
 
@@ -127,8 +125,9 @@ def initializers(ledger: Ledger, scheme: str = "auto") -> list[Initializer]:
     """One for each weight that is drawn at random. Biases start at zero and scales at one."""
     if scheme not in SCHEMES:
         raise unknown_name("initializer", scheme, SCHEMES)
+    composites = find_composites(ledger.trace)
     found = (
-        _initializer(ledger, layer, value, scheme)
+        _initializer(ledger, layer, value, scheme, composites)
         for layer in ledger.layers
         if layer.cost.params != 0
         for value in layer.parameters

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from symcount.ledger.ledger import Ledger
-from symcount.structure.parameters import PARAMETER_ROLES
-from symcount.infer.trace import Value
 from symcount.errors import SymcountError
 from symcount.graph import Tensor
 from symcount.graph.dtypes import NAMES, is_float
+from symcount.infer.queries import function_of
+from symcount.infer.trace import Value
+from symcount.ledger.ledger import Ledger
+from symcount.ops.traits import Norm
 from symcount.runtime.build.initializers import Initializer, initializers
+from symcount.structure.parameters import PARAMETER_ROLES
 
 _PIECE = 1 << 22  # elements
 _TABLE_DEVIATION = 0.02  # of class tokens and position tables, as ViT and BERT have it
@@ -99,19 +101,21 @@ class Weights:
 
     def _scales(self, value: Value) -> bool:
         step = self._ledger.uses[value].step
-        return step is not None and ("Norm" in step.node.op or step.node.op in ("Mul", "PRelu"))
+        return bool(step and isinstance(step.trait, Norm)) or function_of(step) in ("mul", "prelu")
 
     def _level(self, value: Value, role: str, dtype: str) -> float:
         """The one number that fills a tensor which is not drawn at random."""
         consumer = value.consumers[0] if value.consumers else None
-        op = consumer.node.op if consumer else ""
+        function = function_of(consumer)
         if not is_float(dtype):
             return dtype == "bool"  # a mask lets all through, and 0 is always a valid index
         if role == "statistic":
-            is_mean = op == "Sub" or (consumer is not None and consumer.inputs[3:4] == [value])
+            is_mean = function == "sub" or (
+                consumer is not None and consumer.inputs[3:4] == [value]
+            )
             return 0 if is_mean else 1
         if "quant" in role or "scale" in role:
             return _QUANTUM
-        if role in ("bias", "initial state") or (role == "mask" and op != "Mul"):
+        if role in ("bias", "initial state") or (role == "mask" and function != "mul"):
             return 0
-        return 0.25 if op == "PRelu" else 1
+        return 0.25 if function == "prelu" else 1
