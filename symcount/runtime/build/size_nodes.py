@@ -65,7 +65,7 @@ def rigid_symbols(graph: Graph) -> dict[str, str]:
             for key, value in node.attrs.items():
                 if key == "repeat":
                     note(value.times, f"the depth of {node.name}")
-                elif not key.startswith("_") and not isinstance(value, Graph):
+                elif not isinstance(value, Graph):
                     alone = Graph((node._replace(attrs={key: value}),), {}, ())
                     map_sizes(alone, partial(note, where=f"the {key} of {node.name}"))
             for nested in subgraphs(node):
