@@ -141,7 +141,7 @@ def test_an_absurd_depth_is_refused():
         symcount.load("gpt2").at(L=10**9).to_onnx()
 
 
-FEWER = {"V": 100, "E": 4, "k": 2, "Ld": 1}  # vocabulary, experts, and dense blocks
+FEWER = {"Ls": 0, "V": 100, "E": 4, "k": 2, "Ld": 1}  # vocabulary, experts, and dense blocks
 
 
 def reduced(name):

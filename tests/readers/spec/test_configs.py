@@ -239,6 +239,9 @@ def test_an_untied_t5_has_the_head_that_its_checkpoint_has():
             6,
         ),
         ({"model_type": "gemma2"}, 4),
+        ({"model_type": "llama", "sliding_window": 64}, 7),
+        ({"model_type": "gpt_neox", "sliding_window": 64}, 7),
+        ({"model_type": "gpt_oss"}, 4),
         ({"model_type": "gemma3_text"}, 6),
         ({"model_type": "qwen2", "sliding_window": 64}, 0),
         ({"model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 5}, 2),
@@ -249,8 +252,11 @@ def test_an_untied_t5_has_the_head_that_its_checkpoint_has():
     ],
 )
 def test_which_blocks_slide(keys, sliding):
-    layers = symcount.load(keys | {"num_hidden_layers": 7}).count().layers
-    assert sum(layer.times for layer in layers if "_window" in layer.step.node.attrs) == sliding
+    """At twice the length, only the caches of the blocks without a window grow."""
+    model = symcount.load(keys | {"num_hidden_layers": 7})
+    short, long = (model.metric("kv_cache", B=1, S=length) for length in (8192, 16384))
+    per_token = model.metric("kv_cache", B=1, S=1) // 7
+    assert long - short == (7 - sliding) * 8192 * per_token
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def outcome(document):
         return "refused"
     if isinstance(ledger.params, int) and isinstance(ledger.macs, int):
         assert min(ledger.params, ledger.macs) >= 0
-        assert formulas.declared == {"params": ledger.params, "macs": ledger.macs}
+        assert formulas._data.declared == {"params": ledger.params, "macs": ledger.macs}
     return "answered"
 
 
