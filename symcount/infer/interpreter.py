@@ -48,7 +48,7 @@ class Interpreter(State):
             inputs = [Value(name, tensor, None) for name, tensor in graph.inputs.items()]
             for value in inputs:
                 self.name_elements(value)
-            outputs = self.walk(graph, inputs, Scope(None, None))
+            outputs = self.interpret(graph, inputs, Scope(None, None))
         return Trace(
             self.steps,
             dict(zip(graph.inputs, inputs, strict=True)),
@@ -59,7 +59,7 @@ class Interpreter(State):
             frozenset(self.deciding),
         )
 
-    def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
+    def interpret(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
         scope.update(zip(graph.inputs, inputs, strict=True))
         for name, stored in graph.stored.items():
             self.store(name, stored, scope)

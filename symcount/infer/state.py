@@ -45,7 +45,7 @@ class State(ABC):
         self._revisits = self._revisited_nodes = 0
 
     @abstractmethod
-    def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
+    def interpret(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
         """Record a step for each node, and give the graph's outputs."""
 
     def interpret_nested(
@@ -60,7 +60,7 @@ class State(ABC):
                     f"{MAX_REVISITED_NODES:,} nodes; export it with the same shapes in each run"
                 )
         self._entered.add(id(graph))
-        return self.walk(graph, inputs, outer.within(region))
+        return self.interpret(graph, inputs, outer.within(region))
 
     def agree(self, left: Dim, right: Dim) -> bool:
         """Whether two sizes are known, or already required, to be the same."""

@@ -7,6 +7,7 @@ from symcount.dims import (
     ceil_div,
     divide_exactly,
     larger_of,
+    proves_at_least,
     require_at_least,
     require_equal,
     smaller_of,
@@ -48,6 +49,7 @@ def slice_range(size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim]:
         first, past = _clamped(start, size, 0, size), _clamped(end, size, 0, size)
     else:
         first = _clamped(start, size, 0, size - 1)
+        first = first if proves_at_least(size, 1) else smaller_of(first, size - 1)
         past = -1 if end in _TO_THE_END else _clamped(end, size, -1, size - 1)
     span = past - first if step > 0 else first - past
     covered = size if size in (0, span) else larger_of(span, 0)

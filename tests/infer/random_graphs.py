@@ -118,13 +118,19 @@ class RandomGraph:
                 size = net.node(op, *self.pick((size, number), (size, number), (number, size)))
         return size
 
+    def varying_size(self, x):
+        """A size that comes out constant would be taken for a literal one."""
+        if not self.is_static:
+            return self.size(x)
+        return self.net.Add(self.size(x), self.net.Mod(self.net.Shape(self.source, start=3), [5]))
+
     def computed_slice(self, x):
-        size = self.size(x)
+        size = self.varying_size(x)
         bounds = self.pick(([0], size), (size, [_END]))
         return self.net.Slice(x, *bounds, [self.between(2, 3)])
 
     def computed_resize(self, x):
-        sizes = self.net.Concat(self.size(x), self.size(self.source), axis=0)
+        sizes = self.net.Concat(self.varying_size(x), self.varying_size(self.source), axis=0)
         return self.net.Resize(x, "", "", sizes, axes=[2, 3])
 
     def computed_pad(self, x):

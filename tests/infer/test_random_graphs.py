@@ -16,7 +16,12 @@ import pytest
 from tests.infer.random_graphs import RandomGraph
 
 GRAPHS = int(os.environ.get("RANDOM_GRAPHS", "150"))
-_FUNCTIONS = {"floor": math.floor, "ceiling": math.ceil, "Max": max, "Min": min}
+_FUNCTIONS = {
+    "floor": lambda x: Fraction(math.floor(x)),
+    "ceiling": lambda x: Fraction(math.ceil(x)),
+    "Max": max,
+    "Min": min,
+}
 _RELATIONS = {
     "=": lambda a, b: a == b,
     "≥": lambda a, b: a >= b,

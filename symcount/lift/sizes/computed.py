@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from symcount.dims import Condition, Dim, Expr, Facts, ratio
+from symcount.dims import Condition, Dim, Expr, Facts, ratio, substitute, symbol
+from symcount.dims.expr import Call, atoms_of, content, terms_of
 from symcount.errors import SizeError
-from symcount.graph import Scalar, Tensor
-from symcount.infer.interpreter import Scope
+from symcount.graph import Scalar, Shape, Tensor
+from symcount.infer.state import Scope
 from symcount.infer.trace import Step, Value
 from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.ops import UndeterminedError
@@ -52,6 +53,29 @@ class Recomputer:
         if not isinstance(new, Expr) or solver.exported(new) != as_dim(old):
             return old
         return solver.resolve(new) if self._follows_input(new) else old
+
+    def target(self, given: Shape, rewritten: Shape) -> Shape:
+        """A target shape as rewritten, but with any size that the file computes in another way."""
+        differs = [self._differs(*pair) for pair in zip(given, rewritten, strict=False)]
+        if not any(differs):
+            return rewritten
+        sizes = zip(given, rewritten, differs, strict=True)
+        return tuple(own if is_own or own in (0, -1) else new for own, new, is_own in sizes)
+
+    def _differs(self, computed: Dim, rewritten: Dim) -> bool:
+        """At multiples of the exported input, where roundings are exact, or by a limit."""
+        solver = self.solver
+        if not self._follows_input(computed) or solver.resolve(computed - rewritten) == 0:
+            return False
+        if any(isinstance(a, Call) and a.function != "floor" for a in atoms_of(computed)):
+            return True
+        gap = solver.resolve(computed - rewritten)
+        numbers = {name: solver.numbers[name] for name in solver.free(gap)}
+        # An exporter drops a batch of 1 from its arithmetic, so that stays 1.
+        axes = [name for name, n in numbers.items() if n > 1 and self._follows_input(symbol(name))]
+        stretched = {name: n * symbol(name) if name in axes else n for name, n in numbers.items()}
+        is_multiple = len(terms_of(computed)) == 1 and content(computed) != 1  # as of the heads
+        return substitute(gap, stretched) != 0 and not (rewritten == 1 and is_multiple)
 
     def tensor(self, name: str, scope: Scope) -> Tensor | None:
         """A folded constant, with the sizes and elements that follow the input as expressions."""

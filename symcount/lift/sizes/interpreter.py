@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from symcount.dims import Dim, Facts, symbol
 from symcount.graph import Graph, Node, Shape, Stored, Tensor, with_subgraphs
-from symcount.infer.interpreter import Interpreter, Scope
+from symcount.infer.interpreter import Interpreter
+from symcount.infer.state import Scope
 from symcount.infer.trace import Step, Value
 from symcount.lift.fold import pruned
 from symcount.lift.options import LiftOptions
@@ -37,11 +38,11 @@ class LiftingInterpreter(Interpreter):
         self.recomputer = Recomputer(solver, computed)
         self._building: list[tuple[list[Node], dict[str, Stored]]] = []
 
-    def walk(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
+    def interpret(self, graph: Graph, inputs: Sequence[Value], scope: Scope) -> list[Value]:
         self.usage.enter(inputs)
         self._building.append(([], {}))
         try:
-            results = super().walk(graph, inputs, scope)
+            results = super().interpret(graph, inputs, scope)
         finally:
             nodes, stored = self._building.pop()
         every_result = (name for node in nodes for name in node.outputs if name)
@@ -72,8 +73,8 @@ class LiftingInterpreter(Interpreter):
 
     def visit(self, node: Node, scope: Scope) -> Step:
         is_shaped = all(scope[name].tensor is not None for name in filter(None, node.inputs))
+        node = self._with_computed_constants(node, scope) if is_shaped else node
         if is_shaped and (rule := find_rule(node)):
-            node = self._with_computed_constants(node, scope)
             node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
             node = self._with_batch_restored(node, scope)
         elif repeat := node.attrs.get("repeat"):
@@ -150,6 +151,8 @@ class LiftingInterpreter(Interpreter):
                 self.rewriter,
                 BakedNode(node, tensors, given, made, scope[node.inputs[0]] in self.usage.learned),
             )
+            if "shape" in given and isinstance(target := changes.get("shape"), tuple):
+                changes["shape"] = self.recomputer.target(given["shape"], target)
         return self._changed(node, rule, changes, scope) if changes else node
 
     def _size_attribute(self, name: str, size: Dim | Shape) -> Dim | Shape:
