@@ -14,7 +14,6 @@ import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
 import symcount
-from symcount.render.scaling import write_csv
 
 GRID = {"d": range(64, 6401, 64), "L": range(1, 101), "S": range(10, 1001, 10)}
 SAMPLES = 8
@@ -38,7 +37,7 @@ def timed(work):
 
 def main():
     sweep, seconds = timed(lambda: symcount.load("gpt2").sweep(GRID))
-    _, writing = timed(lambda: write_csv(sweep, io.StringIO()))
+    _, writing = timed(lambda: sweep.write(io.StringIO(), "csv"))
     points = len(sweep.metrics["macs"])
     in_torch(64, 1, 10)  # its first call imports more
     rebuilding = 0

@@ -11,7 +11,7 @@ TYPE_CHECKING = False  # importing `typing` would slow `--help`
 if TYPE_CHECKING:
     from symcount import dims
     from symcount.api import options
-    from symcount.api.model import Model, built_in_specs, compute_optimal, load
+    from symcount.api.model import Model, built_in_specs, compute_optimal, fit_loss, load
     from symcount.api.results import (
         Answer,
         Built,
@@ -39,13 +39,15 @@ __version__ = "0.1.0"
 __all__ = [
     "Answer", "Built", "Comparison", "Condition", "Count", "Difference", "Formulas", "Initializer",
     "Law", "Layer", "Memory", "Metrics", "Model", "Result", "Solved", "Sweep", "SymcountError",
-    "Tensor", "Timing", "Totals", "Verdict", "built_in_specs", "compute_optimal", "dims", "load",
-    "options", "rule",
+    "Tensor", "Timing", "Totals", "Verdict", "built_in_specs", "compute_optimal", "dims",
+    "fit_loss", "load", "options", "rule",
 ]  # fmt: skip
 
 _MODULES = {"dims": "dims", "options": "api.options"}
 _HOMES = {
-    **dict.fromkeys(("Model", "built_in_specs", "compute_optimal", "load"), "api.model"),
+    **dict.fromkeys(
+        ("Model", "built_in_specs", "compute_optimal", "fit_loss", "load"), "api.model"
+    ),
     **dict.fromkeys(("Result", "rule"), "ops"),
     "SymcountError": "errors",
     "Tensor": "graph",

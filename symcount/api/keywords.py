@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from types import UnionType
 from typing import SupportsIndex, TypeVar, Union, cast, get_args, get_origin
 
-from symcount.api.options import Names, Option, Size, Symbolic
+from symcount.api.options import File, Frame, Names, Option, Size, Symbolic
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph.binding import Setting
 
@@ -17,6 +17,7 @@ _EXPECTED: Mapping[object, str] = {
     float: "a number",
     str: "a string",
     PathLike: "a path",
+    Frame: "a DataFrame",
     Mapping: "a dict",
     Sequence: "a list of strings",
     Iterable: "a tuple of whole numbers",
@@ -54,6 +55,14 @@ def wrong_type(name: str, value: object, expected: str) -> SymcountError:
     from reprlib import repr as short
 
     return SymcountError(f"{name} must be {expected}, not {short(value)}")
+
+
+def require_suffix(path: File, what: str, *suffixes: str) -> None:
+    if not conforms(path, File):
+        raise wrong_type("path", path, "a string or a path")
+    if not fspath(path).lower().endswith(suffixes):
+        listed = " or ".join(filter(None, (", ".join(suffixes[:-1]), suffixes[-1])))
+        raise SymcountError(f"{path}: the name of {what} must end in {listed}")
 
 
 def checked(option: Option, value: object) -> object:

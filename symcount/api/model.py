@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 from symcount.analysis import Analysis, symbol_names, with_own_settings
 from symcount.api import options as groups
 from symcount.api import results
-from symcount.api.keywords import as_settings, checked, conforms, pick, wrong_type
-from symcount.api.options import File, Grid, Keyword, Names, Size, options_of
+from symcount.api.keywords import as_settings, checked, conforms, pick, require_suffix, wrong_type
+from symcount.api.options import Amounts, File, Frame, Grid, Keyword, Names, Size, options_of
 from symcount.api.results import Options, known_metrics, meter_of, naming_keywords, public
 from symcount.errors import SymcountError, unknown_name
 from symcount.files import guarding_inputs, new_file, note_input, require_free
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from symcount.api.results import Amount
     from symcount.graph import SymbolInfo
-    from symcount.planning.results import Optimum
+    from symcount.planning.results import LossFit, Optimum
     from symcount.render.plots.picture import Picture
     from symcount.runtime.build.builder import Builder
 
@@ -61,9 +61,11 @@ def built_in_specs() -> list[str]:
 
 
 def compute_optimal(
-    compute: str | float, *, fit: str | None = None, runs: File | None = None
+    compute: Amounts | None = None, *, fit: str | None = None, runs: File | Frame | None = None
 ) -> results.Solved:
-    """The parameters and tokens that use a training budget best, for no model in particular.
+    """The parameters and tokens that use training budgets best, for no model in particular.
+
+    With `runs`, a CSV file or a DataFrame, the loss law is fitted to them and has intervals.
 
     >>> round(symcount.compute_optimal(5.76e23).optimum.params / 1e9)
     72
@@ -74,9 +76,21 @@ def compute_optimal(
     with naming_keywords():
         given = {"compute": compute, "fit": fit, "runs": runs}
         options = {n: checked(known[n], own) for n, own in given.items() if own is not None}
-        if (optimum := _optimum(options)) is None:
-            raise wrong_type("compute", compute, "a number of FLOPs")
-    return results.Solved(Solved(None, [], [], {}, True, "", optimum, []))
+        optima, fitted = _optima(options, needs_budget=runs is None)
+    return results.Solved(Solved(None, [], [], {}, True, "", optima, [], fitted))
+
+
+def fit_loss(runs: File | Frame, compute: Amounts | None = None) -> results.Solved:
+    """A loss law fitted to runs, with its intervals, and the best use of any training budgets.
+
+    >>> runs = [(n, n * k) for n in (1e7, 1e8, 1e9) for k in (5, 20, 80)]
+    >>> rows = (f"{n},{d},{2 + 400 / n**0.3 + 900 / d**0.3}" for n, d in runs)
+    >>> with open("runs.csv", "w") as file:
+    ...     print("params,tokens,loss", *rows, sep="\\n", file=file)
+    >>> round(symcount.fit_loss("runs.csv").law.alpha, 3)
+    0.3
+    """
+    return compute_optimal(compute, runs=runs)
 
 
 def side_by_side(models: Sequence[Model]) -> list[Model]:
@@ -266,7 +280,8 @@ class Model:
         """The architectures that meet the targets and come nearest to the first.
 
         With `compute`, in FLOPs, those nearest to the size that uses it best under the loss law
-        of a published `fit`, or of the CSV file `runs`.
+        of a published `fit`, or of `runs`, a CSV file or a DataFrame. Several amounts, as in
+        "params=125M,350M" or `compute=[1e19, 1e20]`, give a ladder with one for each.
         Options: `SolveOptions`, `BudgetOptions`, `MetricOptions`, `RunOptions`.
 
         >>> symcount.load("gpt2").solve("L", "params<=200M").solutions[0].set
@@ -278,16 +293,18 @@ class Model:
         given |= {"unknowns": unknowns, "targets": targets}
         own = (groups.SolveOptions, groups.BudgetOptions)
         with self._asking(given, *own, *_METRICS) as (model, options):
-            optimum = _optimum(options)
+            optima, fit = _optima(options, needs_budget="fit" in options or "runs" in options)
             if not (axes := axes_of(model, named_values(options.pop("unknowns", ())))):
                 symbols = ", ".join(model.lifted().symbols)
                 raise SymcountError(f"name the unknowns with --for, among {symbols}")
             meter = meter_of(model.ledger_open_in(axes), options)
             names = known_metrics(("params", "macs"), options, meter)
             budgets = list(options.get("targets", ()))
-            solved = solve(meter, axes, budgets, optimum, names, options.get("top", 5))
+            solved = solve(meter, axes, budgets, optima, names, options.get("top"))
             notes = [*_search_notes(model, meter.ledger.symbols, axes, options), *solved.notes]
-            return results.Solved(solved._replace(notes=notes), options)
+            return results.Solved(
+                solved._replace(notes=notes, fit=fit), {"unknown": options.get("unknown", {})}
+            )
 
     def memory(self, device: str | None = None, **given: Keyword) -> results.Memory:
         """The bytes on one device. Unless `train` says otherwise, an option of training implies it.
@@ -460,26 +477,48 @@ class Model:
                 timing = time_model(part, plan, points, profile and top > 0)
             return results.Timing(timing, {"top": top})
 
-    def plot(self, kind: str = "ledger", path: File | None = None, **given: Keyword) -> Picture:
+    def plot(
+        self,
+        kind: str | None = None,
+        path: File | None = None,
+        *,
+        others: Sequence[object] = (),
+        ax: object = None,
+        **given: Keyword,
+    ) -> Picture:
         """A matplotlib figure: "ledger", "scaling", "contours", "memory" or "roofline".
 
-        With a `path` it is also written, as PNG, SVG or PDF.
-        Options: `PlotOptions`, `WriteOptions`, and those of `memory` and `time` for their plots.
+        With a `path` it is also written, as PNG, SVG or PDF. Its `caption` says what it shows.
+        others: further models, or what `load` takes, for "scaling" and "memory".
+        ax: your own axes to draw on, one for each panel.
+        Options: `PlotOptions`, `NameOptions`, `WriteOptions`, and those of `memory` and `time`.
 
-        >>> figure = symcount.load("gpt2").plot("scaling", "scaling.svg", vary="d,L")
+        >>> figure = symcount.load("resnet50").plot(others=["vit_b_16"], vary="resolution")
         """
-        from symcount.api.pictures import Illustrator, require_matplotlib
+        from symcount.api import canvas, plots
 
-        require_matplotlib()
-        own = (groups.PlotOptions, groups.WriteOptions, *_MEMORY, *_SESSION)
-        output = None if path is None else (path, "a plot", ".png", ".svg", ".pdf")
-        with self._asking({**given, "kind": kind}, *own, output=output) as (model, options):
-            force = options.pop("force", False)
-            picture = Illustrator(Model(model)).draw(options.pop("kind", "ledger"), options)
-            if path is not None:
-                with new_file(path, force) as stream:
-                    stream.write(picture.encoded(Path(path).suffix[1:].lower()))
-            return picture
+        own = (groups.PlotOptions, groups.NameOptions, groups.WriteOptions, *_MEMORY, *_SESSION)
+        output = None if path is None else (path, "a plot", *canvas.SUFFIXES)
+        given["kind"], more = kind, others if isinstance(others, list | tuple) else [others]
+        with self._asking(given, *own, output=output, named=not more) as (model, options):
+            models = [model, *(load(other)._chosen(given, own)[0] for other in more)]
+            names = results.row_names([one.network.name for one in models], options.get("names"))
+            named = dict(zip(names, with_own_settings(models) if more else models, strict=True))
+            is_curve = more or "vary" in options or "metrics" in options
+            kind, force = (
+                options.pop("kind", "scaling" if is_curve else "ledger"),
+                options.pop("force", False),
+            )
+            target = canvas.canvas_of(options.pop("width", None), ax)
+            plots.draw(
+                target,
+                str(kind),
+                named,
+                options,
+                lambda one, plan: Model(one).memory(**plan)._data,
+                lambda one, session: Model(one).time(**session)._data,
+            )
+            return canvas.saved(target, path, force)
 
     def report(self, path: File | None = None, **given: Keyword) -> str:
         """One page of HTML that needs no network. With a `path` it is also written.
@@ -488,15 +527,12 @@ class Model:
 
         >>> page = symcount.load("mlp").report("mlp.html", d=64)
         """
-        from symcount.api.pictures import Illustrator
-        from symcount.render.report.page import as_html
+        from symcount.api.plots import report_of
 
         own = (groups.ReportOptions, groups.WriteOptions)
         output = None if path is None else (path, "a report", ".html", ".htm")
         with self._asking(given, *own, output=output) as (model, options):
-            illustrator = Illustrator(Model(model))
-            pictures, notes = illustrator.for_report() if options.get("plots", True) else ({}, [])
-            page = as_html(illustrator.space, pictures, notes)
+            page = report_of(model, charts=options.get("plots", True))
             if path is not None:
                 with new_file(path, options.get("force", False)) as stream:
                     stream.write(page.encode())
@@ -515,7 +551,7 @@ class Model:
         with naming_keywords(), guarding_inputs(self._analysis.files):
             model, options = self._chosen(given, classes, sizes)
             if output:
-                _require_suffix(*output)
+                require_suffix(*output)
                 require_free(output[0], options.get("force", False))
             with model.naming_errors() if named else nullcontext():
                 yield model, options
@@ -569,13 +605,6 @@ def _require_type(name: str, value: object, hint: object, expected: str) -> None
         raise wrong_type(name, value, expected)
 
 
-def _require_suffix(path: File, what: str, *suffixes: str) -> None:
-    _require_type("path", path, File, "a string or a path")
-    if Path(path).suffix.lower() not in suffixes:
-        listed = " or ".join(filter(None, (", ".join(suffixes[:-1]), suffixes[-1])))
-        raise SymcountError(f"{path}: the name of {what} must end in {listed}")
-
-
 def _require_at_least(options: Options, **limits: float) -> None:
     for name, least in limits.items():
         if name in options and not least <= options[name] < math.inf:
@@ -596,19 +625,21 @@ def _builder(model: Analysis, options: Options) -> Builder:
     return Builder(blueprint_of(model), options.get("init", "auto"), options.get("seed", 0))
 
 
-def _optimum(options: Options) -> Optimum | None:
-    from symcount.planning.loss_law import compute_optimal
+def _optima(options: Options, *, needs_budget: bool) -> tuple[list[Optimum], LossFit | None]:
+    from symcount.planning.loss_law import compute_optimal, fitted
+    from symcount.planning.quantities import amounts
 
-    fit, runs = options.get("fit"), options.get("runs")
-    if fit and runs:
+    paper, runs, given = options.get("fit"), options.get("runs"), options.get("compute", ())
+    if paper and runs is not None:
         raise SymcountError("--fit and --runs each give a loss law; drop one")
-    if "compute" not in options:
-        if fit or runs:
-            raise SymcountError("--fit and --runs need a training budget; add --compute 1e21")
-        return None
-    if runs:
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    budgets = [amount for one in listed for amount in amounts(str(one), "FLOPs")]
+    if needs_budget and not budgets:
+        raise SymcountError("give a training budget: add --compute 1e21")
+    if isinstance(runs, str | os.PathLike):
         note_input(runs)
-    return compute_optimal(options["compute"], fit=fit or "epoch", runs=runs)
+    fit = None if runs is None else fitted(runs)
+    return [compute_optimal(budget, fit=fit or paper or "epoch") for budget in budgets], fit
 
 
 def _search_notes(

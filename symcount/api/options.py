@@ -26,12 +26,20 @@ class Symbolic(Protocol):
     def free_symbols(self) -> object: ...
 
 
+@runtime_checkable
+class Frame(Protocol):
+    """A pandas DataFrame."""
+
+    def to_csv(self, *, index: bool) -> str: ...
+
+
 Size: TypeAlias = SupportsIndex | float | Fraction | str | Symbolic
 Shape: TypeAlias = str | Iterable[SupportsIndex]
 Names: TypeAlias = str | Sequence[str]
 Grid: TypeAlias = Names | Mapping[str, Size | Iterable[Size] | None]
+Amounts: TypeAlias = str | float | Iterable[str | float]
 File: TypeAlias = str | os.PathLike[str]
-Keyword: TypeAlias = Size | Shape | Grid | File | Mapping[str, Shape] | None
+Keyword: TypeAlias = Size | Shape | Grid | Amounts | File | Frame | Mapping[str, Shape] | None
 
 
 class Flag(NamedTuple):
@@ -121,8 +129,16 @@ class LatexOptions(TypedDict, total=False):
         Mapping[str, str],
         Flag("SYMBOL=NAME", r"write a symbol as your paper does: d=d_model, 'L=\ell'"),
     ]
-    caption: Annotated[str, Flag("LATEX", "of the table")]
+    caption: Annotated[str, Flag("TEXT", "of the table; with a \\ or a $ it is taken as LaTeX")]
     label: Annotated[str, Flag("KEY", r"of the table, for \ref")]
+
+
+class NameOptions(TypedDict, total=False):
+    """several models"""
+
+    names: Annotated[
+        Names, Flag("NAME", "of each model's row or curve, in order (may be repeated)", "--name")
+    ]
 
 
 _ROWS = ("module", "layer", "node", "op")
@@ -202,22 +218,26 @@ class SolveOptions(TypedDict, total=False):
         Flag(
             "BUDGET",
             "'params<=1B', 'peak_memory<24GiB', 'macs=600M' (may be repeated); "
-            "the best solution is the nearest to the first",
+            "the best solution is the nearest to the first. 'params=125M,350M,1.3B' is a ladder",
             "--target",
         ),
     ]
-    top: Annotated[int, Flag("N", "how many solutions to show (default: 5)")]
+    top: Annotated[int, Flag("N", "how many solutions to show (default: 5, or 1 for each rung)")]
 
 
 class BudgetOptions(TypedDict, total=False):
     """the best use of a training budget"""
 
-    compute: Annotated[str | float, Flag("FLOPS", "a training budget, such as 1e21")]
+    compute: Annotated[
+        Amounts, Flag("FLOPS", "a training budget: 1e21; or several: 1e19,1e20 or 1e18:1e21:x10")
+    ]
     fit: Annotated[
         str,
         Flag("PAPER", "published loss constants: epoch (default), chinchilla, chinchilla-printed"),
     ]
-    runs: Annotated[File, Flag("CSV", "fit the loss to your own params, tokens, loss columns")]
+    runs: Annotated[
+        File | Frame, Flag("CSV", "fit the loss to your own params, tokens, loss columns")
+    ]
 
 
 class DeviceOptions(TypedDict, total=False):
@@ -327,21 +347,30 @@ class PlotOptions(TypedDict, total=False):
         str,
         Flag(
             "KIND",
-            "default: ledger",
+            "default: ledger; scaling with --vary, --metric or several models",
             choices=("ledger", "scaling", "contours", "memory", "roofline"),
         ),
     ]
     by: Annotated[str, Flag("KIND", "ledger: its rows", choices=_ROWS)]
     vary: Annotated[
-        Names, Flag("SIZES", "scaling, contours: symbols or roles, as d,L or width,depth")
+        Names,
+        Flag(
+            "SIZES",
+            "scaling, contours: symbols or roles, with a range if you like: d,L or S=512:128k",
+        ),
     ]
+    metrics: Annotated[
+        Names, Flag("NAME", "what to draw (may be repeated; default: params, macs)", "--metric")
+    ]
+    axes: Annotated[str, Flag("SCALE", "scaling: default: log", choices=("log", "linear"))]
+    width: Annotated[float, Flag("INCHES", "default: 3.3, a paper's column; 7 is both columns")]
     measure: Annotated[bool, Flag("", "roofline: time the layers, even with a --device")]
 
 
 class ReportOptions(TypedDict, total=False):
     """the page"""
 
-    plots: Annotated[bool, Flag("", "leave out the plots", "--no-plots")]
+    plots: Annotated[bool, Flag("", "leave out the growth charts", "--no-plots")]
 
 
 class Option(NamedTuple):

@@ -10,16 +10,20 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TextIO, TypeVar, cast, overload
 
 from symcount import dims
-from symcount.api.keywords import as_settings, as_text, checked, pick, wrong_type
+from symcount.api.keywords import as_settings, as_text, checked, pick, require_suffix, wrong_type
 from symcount.api.options import (
     CountOptions,
+    File,
     FormulaOptions,
     Keyword,
     LatexOptions,
     MetricOptions,
+    NameOptions,
+    Names,
     RunOptions,
     Size,
     options_of,
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
     from symcount.planning import results as planning
     from symcount.planning.devices import Device
     from symcount.render.document import Page, View
+    from symcount.render.plots.picture import Picture
     from symcount.render.views.scaling import SweepView
     from symcount.runtime import results as runtime
 
@@ -189,6 +194,7 @@ class Answer(Generic[_Data]):
     _data: _Data
     _options: Options
     _shown_with: tuple[type, ...] = ()  # the options that its view takes
+    _has_equations = False
 
     def __init__(self, data: _Data, options: Options | None = None) -> None:
         vars(self).update(_data=data, _options={} if options is None else options)
@@ -262,6 +268,15 @@ class Answer(Generic[_Data]):
 
         return dict(json.loads(self.render("json")))
 
+    def to_pandas(self) -> Any:
+        """A DataFrame with the rows of the command's CSV."""
+        try:
+            pandas = import_module("pandas")
+        except ImportError:
+            raise SymcountError("a DataFrame needs pandas: run `pip install pandas`") from None
+        header, rows, _ = self._prepared({})[0].sheet()
+        return pandas.DataFrame(rows, columns=header)
+
     def latex(self, **options: Keyword) -> str:
         """A fragment for a paper. Options: `LatexOptions`."""
         return self.render("latex", **options)
@@ -272,8 +287,47 @@ class Answer(Generic[_Data]):
     def _repr_markdown_(self) -> str | None:
         return self.render("notebook")
 
+    def _repr_html_(self) -> str | None:
+        """A notebook prefers HTML, but typesets equations only in Markdown."""
+        return None if self._has_equations else self.render("html")
 
-class Count(Answer[ledgers.Ledger]):
+
+class Comparable(Answer[_Data]):
+    def beside(self, *others: Self, names: Names | None = None) -> Comparison:
+        """One table of this result and the same of other models, with a name for each if you like.
+
+        >>> a, b = (symcount.load(name).count() for name in ("resnet18", "resnet50"))
+        >>> a.beside(b, names=["R18", "R50"]).to_dict()["models"][1]["name"]
+        'R50'
+        """
+        if strangers := [other for other in others if type(other) is not type(self)]:
+            raise wrong_type("each other result", strangers[0], f"a {type(self).__name__}")
+        with naming_keywords():
+            own = [one._name() for one in (self, *others)]
+            unknown = {name: why for one in (self, *others) for name, why in one.unknown.items()}
+            return Comparison((self, *others), {"names": row_names(own, names), "unknown": unknown})
+
+    def _name(self) -> str:
+        return self._ledgers()[0].network.name
+
+
+def row_names(models: Sequence[str], given: Names | None) -> list[str]:
+    """The user's names, as a list or as one text with commas, or else the models' own."""
+    from symcount.render.document import Authored
+    from symcount.render.text import titles
+
+    if not given:
+        return titles(models)
+    names = cast("tuple[str, ...]", checked(options_of(NameOptions)["names"], given))
+    names = tuple(names[0].split(",")) if len(names) == 1 < len(models) else names
+    if len(set(names)) != len(models) or len(names) != len(models):
+        raise SymcountError(
+            f"{len(models)} models need {len(models)} different names; give --name for each"
+        )
+    return [Authored(name.strip()) for name in names]
+
+
+class Count(Comparable[ledgers.Ledger]):
     """The ledger, from `Model.count`."""
 
     _shown_with = (CountOptions, MetricOptions, RunOptions)
@@ -348,9 +402,6 @@ class Count(Answer[ledgers.Ledger]):
     def _repr_markdown_(self) -> None:
         return None
 
-    def _repr_html_(self) -> str:
-        return self.render("html")
-
 
 class Metrics(Answer[ledgers.Ledger]):
     """Every metric of one model, from `Model.meter`. Each is worked out when it is first asked."""
@@ -403,11 +454,12 @@ class Totals(tuple["int | Fraction", ...]):
         return f"Totals({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
 
 
-class Formulas(Answer["formulas.Formulas"]):
+class Formulas(Comparable["formulas.Formulas"]):
     """Closed forms, from `Model.formula`."""
 
     _data: formulas.Formulas
     _shown_with = (FormulaOptions,)
+    _has_equations = True
 
     metrics: Field[dict[str, sympy.Expr]] = Field("Every formula, by metric.", "formulas")
     form: Field[str] = Field('"exact", "smooth" or "leading".')
@@ -439,14 +491,6 @@ class Formulas(Answer["formulas.Formulas"]):
 
         return FormulasView(self._data, layers=options.get("layers", False))
 
-    def beside(self, *others: Formulas) -> Comparison:
-        """One table of these formulas and those of other models."""
-        if strangers := [other for other in others if not isinstance(other, Formulas)]:
-            raise wrong_type("each other model", strangers[0], "the result of formula()")
-        models = (self, *others)
-        unknown = {name: why for own in models for name, why in own.unknown.items()}
-        return Comparison([own._data for own in models], {"unknown": unknown})
-
     def latex(self, *others: Formulas, **options: Keyword) -> str:
         """Aligned equations with their legend and conditions, or with `others` one table of all."""
         return (self.beside(*others) if others else self).render("latex", **options)
@@ -455,20 +499,47 @@ class Formulas(Answer["formulas.Formulas"]):
         return self.render("math")
 
 
-class Comparison(Answer["Sequence[formulas.Formulas]"]):
-    """The formulas of several models, from `Formulas.beside`."""
+class Comparison(Answer["Sequence[Comparable[Any]]"]):
+    """Several models' counts, formulas, laws, sweeps or timings, from a result's `beside`."""
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """Each model's own result, by its name."""
+        return dict(zip(map(str, self._options["names"]), self._data, strict=True))
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out or assumed, for which CSV has no place."""
+        return [
+            f"{n}: {note}" for n, one in self.results.items() for note in getattr(one, "notes", ())
+        ]
 
     def _ledgers(self) -> Sequence[ledgers.Ledger]:
-        return [own.ledger for own in self._data]
+        return [ledger for one in self._data for ledger in one._ledgers()]
 
     def _view(self, options: Options) -> View:
-        from symcount.render.views.formulas import ComplexityView
+        from symcount.render.views import comparison, formulas
 
-        return ComplexityView(self._data)
+        data, names = [one._data for one in self._data], options["names"]
+        views: list[Any] = [one._view(one._options) for one in self._data]
+        match self._data[0]:
+            case Formulas():
+                return formulas.ComplexityView(data, names)
+            case Law():
+                from symcount.planning.overtaking import overtakings
+
+                return comparison.LawsView(views, names, list(overtakings(data)))
+            case Sweep():
+                return comparison.SweepsView(views, names)
+            case Timing():
+                return comparison.TimingsView(views, names)
+        return comparison.CountsView(views, names)
 
 
-class Law(Answer["planning.Law"]):
+class Law(Comparable["planning.Law"]):
     """A scaling law, from `Model.scale`."""
+
+    _has_equations = True
 
     leading: Field[dict[str, sympy.Expr]] = Field("Each metric's leading term.")
     exact: Field[dict[str, sympy.Expr]] = Field("Each metric's whole formula.")
@@ -490,7 +561,7 @@ class Law(Answer["planning.Law"]):
         return LawView(self._data)
 
 
-class Sweep(Answer["planning.Sweep"]):
+class Sweep(Comparable["planning.Sweep"]):
     """A row for each point of a grid, from `Model.sweep`. The arrays are read-only."""
 
     symbols: Field[dict[str, NDArray[Any]]] = Field("A column for each symbol.")
@@ -519,10 +590,51 @@ class Solved(Answer["planning.Solved"]):
     solutions: Field[list[planning.Solution]] = Field("The best first.")
     problem: Field[str] = Field("Why there is no solution, if there is none.")
     optimum: Field[planning.Optimum | None] = Field("The best use of a training budget.")
+    optima: Field[list[planning.Optimum]] = Field("The same for each of several budgets.")
     targets: Field[list[str]] = Field("The budgets, as they were read.")
     searched: Field[dict[str, tuple[float, float]]] = Field("Each unknown's range.")
     exhaustive: Field[bool] = Field("Whether every point in those ranges was considered.")
     notes: Field[list[str]] = Field("What was assumed.")
+
+    @property
+    def law(self) -> planning.LossLaw | None:
+        """The loss law, fitted or published."""
+        source = self._data.fit or self._data.optimum
+        return source.law if source else None
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The 95% interval of each constant of a fitted law."""
+        return dict(self._data.fit.intervals) if self._data.fit else {}
+
+    @property
+    def skipped(self) -> list[str]:
+        """The runs that diverged."""
+        return list(self._data.fit.runs.diverged) if self._data.fit else []
+
+    def plot(
+        self,
+        path: File | None = None,
+        *,
+        ax: object = None,
+        width: float | None = None,
+        force: bool = False,
+    ) -> Picture:
+        """The loss law's iso-FLOP curves, with the runs and the optima, as `Model.plot` draws."""
+        from symcount.api import canvas
+
+        with naming_keywords():
+            if (law := self.law) is None:
+                raise SymcountError(
+                    "the plot is of a loss law; add --runs runs.csv or --compute 1e21"
+                )
+            if path is not None:
+                require_suffix(path, "a plot", *canvas.SUFFIXES)
+            target = canvas.canvas_of(width, ax)
+            from symcount.render.plots import loss
+
+            loss.draw(target, law, self._data.fit, [one.compute for one in self._data.optima])
+            return canvas.saved(target, path, force)
 
     def _view(self, options: Options) -> View:
         from symcount.render.views.solve import SolvedView
@@ -551,6 +663,8 @@ class Memory(Answer["planning.Memory"]):
 
 class Difference(Answer["planning.Difference"]):
     """What changed between two models, from `Model.diff`."""
+
+    _has_equations = True
 
     before: Field[dict[str, Amount]] = Field("The first model's totals, by metric.")
     after: Field[dict[str, Amount]] = Field("The second model's.")
@@ -605,7 +719,7 @@ class Verdict(Answer["runtime.Verdict"]):
         return VerdictView(self._data)
 
 
-class Timing(Answer["runtime.Timing"]):
+class Timing(Comparable["runtime.Timing"]):
     """What `Model.time` measured."""
 
     latency: Field[runtime.Latency] = Field("Seconds for one run, at the first size.")
@@ -614,6 +728,9 @@ class Timing(Answer["runtime.Timing"]):
     fit: Field[runtime.Fit | None] = Field("Of a sweep's latencies to its costs.")
     conditions: Field[runtime.Conditions] = Field("The provider, the threads and the like.")
     notes: Field[list[str]] = Field("What was assumed.")
+
+    def _name(self) -> str:
+        return self._data.model
 
     def _view(self, options: Options) -> View:
         from symcount.render.views.timing import TimingView

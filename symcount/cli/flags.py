@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 from symcount.api.options import (
+    Amounts,
     Grid,
     LiftingOptions,
     ModelOptions,
+    NameOptions,
     Names,
     Option,
     RunOptions,
@@ -21,6 +23,9 @@ from symcount.errors import SymcountError
 
 if TYPE_CHECKING:
     from symcount.api.model import Model
+    from symcount.api.results import Comparable, Comparison
+
+_Answer = TypeVar("_Answer", bound="Comparable[Any]")
 
 MODEL_HELP = (
     "an ONNX file, a JSON spec, a Hugging Face config, its folder or hf:ORG/NAME, "
@@ -42,7 +47,7 @@ def _argument(option: Option) -> dict[str, Any]:
         return {"action": "store_const", "const": not option.flag_name.startswith("--no-")}
     if flag.choices:
         return choice(f"value of {option.flag_name}", flag.choices)
-    if option.type in (Names, Grid) or _is_assignment(option):
+    if option.type in (Names, Grid, Amounts) or _is_assignment(option):
         return {"metavar": flag.value, "action": "append"}
     bare = {"nargs": "?", "const": flag.bare} if flag.bare else {}
     return {
@@ -72,13 +77,14 @@ def given(typed: argparse.Namespace, *classes: type) -> dict[str, Any]:
     }
 
 
-def add_model(parser: Parser, *, several: bool = False) -> None:
+def add_model(parser: Parser, *, several: bool = False, required: bool = True) -> None:
     """Call it last, so that a subcommand's own flags come first in its help."""
     parser.usage = f"%(prog)s MODEL{' [MODEL ...]' if several else ''} [options]"
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("model", metavar="MODEL", nargs=None if required else "?", help=MODEL_HELP)
     if several:
         text = "more, for one table of all"
         parser.add_argument("others", metavar="MODEL", nargs="*", default=[], help=text)
+        add(parser, NameOptions)
     add_sizes(parser)
 
 
@@ -139,6 +145,14 @@ def load_models(typed: argparse.Namespace) -> list[Model]:
 
     models = load_each(typed, typed.model, *typed.others)
     return side_by_side(models) if typed.others else models
+
+
+def ask_each(
+    typed: argparse.Namespace, question: Callable[[Model], _Answer]
+) -> _Answer | Comparison:
+    """One model's answer, or one table of all if there are several or they are given names."""
+    first, *others = map(question, load_models(typed))
+    return first.beside(*others, names=typed.names) if others or typed.names else first
 
 
 def require_metric(typed: argparse.Namespace) -> None:

@@ -1,6 +1,6 @@
 """The model size and token count with the least loss for a training budget of 6·N·D FLOPs."""
 
-from pathlib import Path
+import os
 
 from symcount.dims import Dim, as_number, prod, ratio, substitute
 from symcount.dims.parse import from_decimal
@@ -9,10 +9,10 @@ from symcount.graph.dtypes import is_integer
 from symcount.infer.queries import first_of
 from symcount.metrics.options import one_of
 from symcount.metrics.registry import Meter
-from symcount.planning.loss_fit import fit_loss
+from symcount.planning.loss_fit import fit_loss, intervals
 from symcount.planning.quantities import quantity
-from symcount.planning.results import LossLaw, Optimum, Solution
-from symcount.planning.training_runs import read_runs
+from symcount.planning.results import LossFit, LossLaw, Optimum, Solution
+from symcount.planning.training_runs import Frame, read_runs
 
 FITS = {
     "epoch": LossLaw(1.8172, 482.01, 2085.43, 0.3478, 0.3658, "Epoch AI's refit of Chinchilla"),
@@ -25,28 +25,35 @@ def loss(law: LossLaw, params: float, tokens: float) -> float:
     return float(law.floor + law.a / params**law.alpha + law.b / tokens**law.beta)
 
 
-def _fitted(path: str | Path) -> LossLaw:
-    runs = read_runs(path)
+def fitted(runs: str | os.PathLike[str] | Frame) -> LossFit:
     try:
-        return fit_loss(runs)
+        return fit_loss(read_runs(runs))
     except SymcountError as error:
-        raise error.at(str(path)) from None
+        raise error.at(str(runs) if isinstance(runs, str | os.PathLike) else "runs") from None
 
 
-def compute_optimal(
-    budget: str | float, *, fit: str | LossLaw = "epoch", runs: str | Path | None = None
-) -> Optimum:
-    """By the loss law that `fit` is or names, or by one fitted to a CSV of `runs`."""
-    law = FITS[one_of("fit", fit, FITS)] if isinstance(fit, str) else fit
-    law = law if runs is None else _fitted(runs)
+def optimum_under(law: LossLaw, compute: float) -> Optimum:
+    both = law.alpha + law.beta
+    balance = (law.alpha * law.a / (law.beta * law.b)) ** (1 / both)
+    params = min(max(balance * (compute / 6) ** (law.beta / both), 1), compute / 6)
+    tokens = compute / (6 * params)
+    return Optimum(compute, params, tokens, loss(law, params, tokens), law)
+
+
+def optimum_with_intervals(fit: LossFit, compute: float) -> Optimum:
+    resampled = [optimum_under(law, compute) for law in fit.resampled]
+    spread = intervals(resampled, "params", "tokens", "loss")
+    return optimum_under(fit.law, compute)._replace(intervals=spread)
+
+
+def compute_optimal(budget: str | float, *, fit: str | LossFit = "epoch") -> Optimum:
+    """By a published loss law, or by a fitted one, which gives intervals too."""
     compute = float(quantity(budget, "FLOPs"))
     if compute < 1e6:
         raise SymcountError(f"{budget} FLOPs train nothing; give a budget like 1e21")
-    both = law.alpha + law.beta
-    balance = (law.alpha * law.a / (law.beta * law.b)) ** (1 / both)
-    params = balance * (compute / 6) ** (law.beta / both)
-    tokens = compute / (6 * params)
-    return Optimum(compute, params, tokens, loss(law, params, tokens), law)
+    if isinstance(fit, str):
+        return optimum_under(FITS[one_of("fit", fit, FITS)], compute)
+    return optimum_with_intervals(fit, compute)
 
 
 def flops_for_a_token(meter: Meter) -> Dim:

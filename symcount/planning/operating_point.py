@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from symcount.dims import Dim, symbols_of
+from symcount.dims import Dim, substitute, symbols_of
 from symcount.graph import Network
-from symcount.graph.binding import Setting, Settings
+from symcount.graph.binding import Setting, Settings, as_size, symbol_named
 
 TYPICAL = {"batch": 1, "resolution": 224, "sequence": 512}  # where a symbol has no value
 
@@ -27,3 +27,17 @@ def leaving_open(
     shapeless = [name for name, tensor in network.graph.inputs.items() if tensor is None]
     inputs = settings.inputs if shapeless else {}
     return network._replace(symbols=symbols), Settings(sizes, inputs)
+
+
+def definitions(network: Network, settings: Settings, point: Mapping[str, Dim]) -> dict[str, Dim]:
+    """The expression of each symbol that follows others, as in f = 4·d, or that is set to one."""
+    symbols = network.symbols
+    found = {name: info.value for name, info in symbols.items() if info.value is not None}
+    for alias, given in settings.sizes.items():
+        if alias in symbols or any(alias == info.alias for info in symbols.values()):
+            name = symbol_named(alias, symbols)
+            found[name] = as_size(name, given, symbols)
+    # An input's shape may have given one of them a number of its own.
+    return {
+        n: e for n, e in found.items() if symbols_of(e) and substitute(e, point) == point.get(n)
+    }

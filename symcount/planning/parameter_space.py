@@ -1,29 +1,21 @@
-"""A model's formulas around one point: what sliders move through, and what curves are drawn of."""
+"""A model's metrics around one point: what sliders start from, and what curves are drawn of."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property
 from typing import NamedTuple
 
-from symcount.dims import (
-    Dim,
-    as_number,
-    symbols_of,
-)
+from symcount.dims import Constraints, Dim, as_number, substitute, symbols_of
 from symcount.dims.asymptotics import smooth
+from symcount.dims.conditions import wholeness
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
-from symcount.errors import SymcountError
 from symcount.graph.binding import symbol_named
-from symcount.ledger.formulas import Formulas
 from symcount.ledger.ledger import Ledger
 from symcount.planning.operating_point import TYPICAL
 
 GROWING = ("width", "depth", "resolution", "sequence")
 _USUAL_OTHERWISE = 128
-_OCTAVES = {"batch": 12, "sequence": 10, "resolution": 4}  # that a slider reaches upwards
-_OCTAVES_OTHERWISE = 5
 
 
 def example_values(ledger: Ledger) -> dict[str, int]:
@@ -43,63 +35,99 @@ class Direction(NamedTuple):
 
 
 class ParameterSpace:
-    """`values` has a number for every symbol; those in `assumed` are only examples."""
+    """`values` has a number for every symbol; those in `assumed` are only examples.
+
+    A symbol that has a definition follows the others, unless it is the one that varies.
+    """
 
     def __init__(
-        self, formulas: Formulas, values: Mapping[str, Dim], assumed: Mapping[str, int]
+        self,
+        ledger: Ledger,
+        values: Mapping[str, Dim],
+        assumed: Mapping[str, int],
+        sizes: Mapping[str, Dim],
+        definitions: Mapping[str, Dim],
     ) -> None:
-        self.formulas = formulas
-        self.assumed = {name: value for name, value in assumed.items() if name in formulas.symbols}
-        self.values = {name: as_number(values.get(name, 1)) or 0 for name in formulas.symbols}
-        self._sizes = {metric: formula.size for metric, formula in formulas.formulas.items()}
+        self.ledger = ledger
+        self.assumed = {name: value for name, value in assumed.items() if name in ledger.symbols}
+        self.values = {name: as_number(values.get(name, 1)) or 0 for name in ledger.symbols}
+        self.sizes, self._definitions = sizes, definitions
+        self._smooth: dict[frozenset[str], Evaluator] = {}
 
-    def directions(self, names: Sequence[str] = ()) -> list[Direction]:
-        """One for each symbol or role that is named; by default, for each role that can grow."""
-        roles, in_use = self.formulas.roles, symbols_of(*self._sizes.values())
-        by_role = {
-            role: Direction(role, tuple(n for n in roles if roles[n] == role and n in in_use))
-            for role in (*GROWING, "batch")
-        }
+    def followers(self, varied: Collection[str] = ()) -> dict[str, Dim]:
+        """Each symbol that follows, in those that vary or follow none."""
+        found = {name: size for name, size in self._definitions.items() if name not in varied}
+        while any(not symbols_of(size).isdisjoint(found) for size in found.values()):
+            found = {name: substitute(size, found) for name, size in found.items()}
+        return {name: size for name, size in found.items() if name in self.values}
 
-        def direction(name: str) -> Direction:
-            if name in by_role and name not in roles:
-                if not by_role[name].names:
-                    raise SymcountError(f"no {name} symbol changes the totals; vary another")
-                return by_role[name]
-            own = symbol_named(name, self.formulas.symbols)
-            return Direction(roles[own], (own,))
+    def followed(self, size: Dim, varied: Collection[str] = ()) -> Dim:
+        """In the symbols that vary or follow no other."""
+        return substitute(size, self.followers(varied))
 
-        return list(map(direction, names)) or [by_role[r] for r in GROWING if by_role[r].names]
+    def direction(self, name: str) -> Direction:
+        """Of a symbol, or of all that have a role and change a metric."""
+        symbols = self.ledger.symbols
+        if name in (*GROWING, "batch") and name not in symbols:
+            in_use = symbols_of(*map(self.followed, self.sizes.values()))
+            return Direction(
+                name, tuple(n for n in symbols if symbols[n].role == name and n in in_use)
+            )
+        own = symbol_named(name, symbols)
+        return Direction(symbols[own].role, (own,))
+
+    def position(self, direction: Direction, values: Mapping[str, Number] | None = None) -> Number:
+        """The number on an axis: all the blocks of several stages, or else the first symbol."""
+        own = [(values or self.values)[name] for name in direction.names]
+        return sum(own) if direction.role == "depth" else own[0]
 
     def least_factor(self, direction: Direction) -> float:
         """Below this a stage would have less than one block."""
         values = [self.values[name] for name in direction.names if self.values[name]]
         return float(1 / min(values)) if direction.role == "depth" and values else 0.0
 
-    @cached_property
-    def _smooth(self) -> Evaluator:
-        return Evaluator(map(smooth, self._sizes.values()), list(self.values))
+    def _conditions(self, varied: Collection[str]) -> Constraints:
+        following, symbols = self.followers(varied), self.ledger.symbols
+        wholes = (wholeness(size) for name, size in following.items() if symbols[name].whole)
+        return Constraints([*(one.at(following) for one in self.ledger.conditions.raw), *wholes])
+
+    def _valid_near(
+        self, direction: Direction, position: Number, conditions: Constraints
+    ) -> dict[str, Number] | None:
+        own, symbols = self.position(direction), self.ledger.symbols
+        targets: dict[str, Number] = {
+            name: self.values[name] * Fraction(position, own) if own else position
+            for name in direction.names
+        }
+        whole = {n: max(round(size), 1) for n, size in targets.items() if symbols[n].whole}
+        fixed = {n: size for n, size in (self.values | targets).items() if n not in whole}
+        found = conditions.nearest(whole, fixed)
+        return None if found is None else {**fixed, **found}
+
+    def along(
+        self, direction: Direction, positions: Sequence[Number]
+    ) -> dict[Number, dict[str, Number]]:
+        """Each metric, exactly, at the valid sizes that are nearest to these positions."""
+        sizes = (self.followed(size, direction.names) for size in self.sizes.values())
+        evaluate, found = Evaluator(sizes, list(self.values)), {}
+        conditions = self._conditions(direction.names)
+        for wanted in positions:
+            values = self._valid_near(direction, wanted, conditions)
+            if values and min(positions) <= self.position(direction, values) <= max(positions):
+                totals = dict(zip(self.sizes, evaluate(values), strict=True))
+                found[self.position(direction, values)] = totals
+        return dict(sorted(found.items()))
 
     def scaled(self, factors: Mapping[Direction, float]) -> dict[str, float]:
-        """Each total without its rounding, after growing by these factors."""
-        values = dict(self.values)
+        """Each metric without its rounding, after growing by these factors."""
+        values, varied = dict(self.values), frozenset(n for one in factors for n in one.names)
+        if varied not in self._smooth:
+            sizes = (smooth(self.followed(size, varied)) for size in self.sizes.values())
+            self._smooth[varied] = Evaluator(sizes, list(values))
         for direction, factor in factors.items():
             for name in direction.names:
                 values[name] *= Fraction(round(factor * 4096), 4096)
         try:
-            return dict(zip(self._sizes, map(float, self._smooth(values)), strict=True))
+            return dict(zip(self.sizes, map(float, self._smooth[varied](values)), strict=True))
         except (OverflowError, ZeroDivisionError):
-            return dict.fromkeys(self._sizes, math.nan)
-
-    def stops(self, name: str) -> list[Number]:
-        """Round values that the conditions allow, from far below the symbol's own to far above."""
-        info, own = self.formulas.symbols[name], self.values[name]
-        conditions = self.formulas.conditions
-        step: Number = conditions.step(name, self.values) if info.whole else Fraction(1, 20)
-        octaves = range(-3, _OCTAVES.get(info.role, _OCTAVES_OTHERWISE))
-        factors = [Fraction(2) ** n * Fraction(m, 4) for n in octaves for m in range(4, 9)]
-        values = {max(round((own or 1) * factor / step), 1) * step for factor in factors}
-        if info.role == "depth":
-            values = {n for n in values if n <= max(8 * own, 48)} | set(range(1, 49))
-        allowed = (n for n in values if not conditions.broken({**self.values, name: n}))
-        return sorted({own, *allowed})
+            return dict.fromkeys(self.sizes, math.nan)

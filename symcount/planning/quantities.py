@@ -19,6 +19,8 @@ _QUANTITY = re.compile(
     r"(?P<prefix>thousand|million|billion|bn|trillion|[kmgbtpez]?)(?P<binary>i?)"
     r" ?(?P<unit>b|bytes?|flops?|macs?|params?|parameters?|tokens?)?"
 )
+_WITHIN_NUMBER = r"\d{1,3};\d.*|\d{1,3}(,\d{3})+;\d{3}(?![\d.]).*"
+_MOST_AMOUNTS = 100
 _GROUPED = re.compile(r"^[1-9]\d{0,2}(?:[,_ '’]\d{3})+(?![\d,])")
 
 
@@ -41,3 +43,22 @@ def quantity(given: str | float, unit: Unit) -> Fraction:
     exponent = 0 if is_byte else _DECIMAL[prefix]
     multiple: int = 1024 ** (exponent // 3) if found["binary"] else 10**exponent
     return Fraction(found["digits"]) * multiple * _RATES.get((stated, unit), 1)
+
+
+def amounts(given: str, unit: Unit) -> list[str]:
+    """One amount, a list such as 125M,350M,1.3B, or a range such as 1e18:1e21:x10."""
+    if steps := re.fullmatch(r"([^:]+):([^:]+): *[x×*]([^:]+)", given):
+        start, stop = (quantity(end, unit) for end in steps.groups()[:2])
+        factor = quantity(steps[3], "a plain number")
+        if not 0 < start <= stop or factor <= 1:
+            raise SymcountError(f"cannot read {given!r} as a range; write it like 1e18:1e21:x10")
+        values = (start * factor**n for n in range(_MOST_AMOUNTS + 1))
+        found = [f"{float(value):.12g}" for value in values if value <= stop]
+    else:
+        found = []
+        for piece in given.split(","):  # a comma after bare digits may be within a number
+            joins = found and re.fullmatch(_WITHIN_NUMBER, f"{found[-1].strip()};{piece}")
+            found.append(f"{found.pop()},{piece}" if joins else piece)
+    if len(found) > _MOST_AMOUNTS:
+        raise SymcountError(f"{given!r} has over {_MOST_AMOUNTS} budgets; take larger steps")
+    return [amount.strip() for amount in found]

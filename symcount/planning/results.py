@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from symcount.planning.devices import Device
 
+Intervals = Mapping[str, tuple[float, float]]  # each holds the true value 95 times in 100
+
 
 class Crossover(NamedTuple):
     """Where one part of a metric grows past the rest, the others at the operating point."""
@@ -41,6 +43,17 @@ class Law(NamedTuple):
         return plain(self.leading[metric].size)
 
 
+class Overtaking(NamedTuple):
+    """Where one model's metric grows past another's, with its other sizes as they are."""
+
+    metric: str
+    symbols: Sequence[str]  # that all take the value
+    at: float
+    larger: int  # the model's position; it is the larger one above `at`
+    smaller: int
+    broken: Sequence[tuple[int, Condition]]  # a model's limits that such a size is past
+
+
 class Sweep(NamedTuple):
     """One row for each point of a grid. A column too large for int64 holds Python integers."""
 
@@ -56,6 +69,7 @@ class Solution(NamedTuple):
     totals: Mapping[str, Dim]
     tokens: int | None = None  # that a training budget pays for
     loss: float | None = None
+    budget: int | float | None = None  # of its rung, in a ladder
 
 
 class LossLaw(NamedTuple):
@@ -69,12 +83,31 @@ class LossLaw(NamedTuple):
     source: str
 
 
+class Run(NamedTuple):
+    params: float
+    tokens: float
+    loss: float
+
+
+class Runs(NamedTuple):
+    finished: Mapping[str, Run]  # by the run's place in its table
+    diverged: Sequence[str]
+
+
+class LossFit(NamedTuple):
+    law: LossLaw
+    runs: Runs
+    resampled: Sequence[LossLaw]  # the bootstrap's fits
+    intervals: Intervals  # of the law's constants
+
+
 class Optimum(NamedTuple):
     compute: float
     params: float
     tokens: float
     loss: float
     law: LossLaw
+    intervals: Intervals | None = None  # of params, tokens and loss, under a law that was fitted
 
 
 class Solved(NamedTuple):
@@ -84,8 +117,14 @@ class Solved(NamedTuple):
     searched: Mapping[str, tuple[int | float, int | float]]  # each unknown's range
     exhaustive: bool
     problem: str  # why there is no solution
-    optimum: Optimum | None
+    optima: Sequence[Optimum]  # one for each training budget
     notes: Sequence[str]
+    fit: LossFit | None = None
+    ladder: str = ""  # what its budgets are of: a metric, or "compute"
+
+    @property
+    def optimum(self) -> Optimum | None:
+        return self.optima[0] if self.optima else None
 
 
 class Roofline(NamedTuple):

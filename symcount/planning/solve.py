@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 
 from symcount.dims import (
     Condition,
     as_number,
+    from_number,
     substitute,
     symbols_of,
 )
@@ -22,7 +24,7 @@ from symcount.planning.ranges import FINE_STEP, LARGEST, Axis, stepped
 from symcount.planning.results import Optimum, Solution, Solved
 from symcount.planning.search import Found, Limit, Search
 from symcount.planning.sweep import require_values
-from symcount.planning.targets import Target, read_target
+from symcount.planning.targets import Target, read_targets
 
 # Factors around the model's own proportions. A wider range is searched only if nothing fits.
 _SPREADS = (2, 8, 2**20)
@@ -30,6 +32,11 @@ _MOST_SOLUTIONS = 1000
 _MIXTURE_NOTE = (
     "N is the active parameters, which are what a token costs. The law does not credit the idle "
     "experts, so a mixture should reach a lower loss."
+)
+_SLACK = Fraction(1, 20)  # by which a ladder's rung may miss its budget, to keep its proportions
+_LADDER_NOTE = (
+    "Each architecture is the one nearest to the model's own proportions among those within 5% "
+    "of its budget, or else the one nearest to the budget."
 )
 _SCALES = 2.0 ** np.arange(-16, 24, 1 / 32)
 
@@ -95,6 +102,22 @@ class _Problem:
         gap, limits = targets[0].margin, list(_limits(targets, self.conditions))
         return Search(axes, self.centre, gap, limits, self.checked, self.costs).best(count)
 
+    def in_proportion(self, axes: Mapping[str, Axis], count: int) -> Found:
+        """Of the points near the first target, those nearest to the model's own proportions."""
+        aim = self.targets[0]
+        slack = aim.amount * from_number(_SLACK)
+        near = Limit(slack - aim.margin), Limit(slack + aim.margin)
+        limits = [*near, *_limits(self.targets, self.conditions)]
+        return Search(axes, self.centre, 0, limits, self.checked, self.costs).best(count)
+
+    def best(self, count: int, is_rung: bool) -> tuple[dict[str, Axis], Found]:
+        for axes in self.widening():
+            found = self.in_proportion(axes, count) if is_rung else Found([], True)
+            found = found if found.positions else self.search(axes, self.targets, count)
+            if found.positions:
+                break
+        return axes, found
+
     def widening(self) -> Iterator[dict[str, Axis]]:
         are_all_given = all(self.ranges.values())
         return map(self.axes, _SPREADS[:1] if are_all_given else _SPREADS)
@@ -148,37 +171,55 @@ def solve(
     meter: Meter,
     ranges: Mapping[str, Axis | None],
     budgets: Sequence[str],
-    optimum: Optimum | None,
+    optima: Sequence[Optimum],
     metrics: Sequence[str],
-    count: int,
+    count: int | None = None,
 ) -> Solved:
-    """`meter` must be of a ledger that is symbolic in the unknowns, the keys of `ranges`."""
-    if count not in range(1, _MOST_SOLUTIONS + 1):
+    """`meter` must be of a ledger that is symbolic in the unknowns, the keys of `ranges`.
+
+    Several optima, or a budget with several amounts, make a ladder with a rung for each.
+    """
+    if count is not None and count not in range(1, _MOST_SOLUTIONS + 1):
         raise SymcountError(f"--top must be from 1 to {_MOST_SOLUTIONS}, not {count}")
     totals = meter.ledger.totals
     size = "params" if totals.active == totals.params else "active_params"
-    aim = [f"{size}={round(optimum.params)}"] if optimum else []
-    targets = [read_target(text, meter) for text in (*aim, *budgets)]
-    problem = _Problem(meter, ranges, _ordered(targets, list(ranges)))
-    for axes in problem.widening():
-        found = problem.search(axes, problem.targets, count)
-        if found.positions:
-            break
-    shown = dict.fromkeys((*metrics, *(t.name for t in targets if t.name in METRICS)))
-    solutions = [_solution(meter, _point(axes, positions), shown) for positions in found.positions]
-    notes = list(meter.notes)
-    if optimum and size != "params":
-        notes.append(_MIXTURE_NOTE)
-    if optimum:
-        per_token = flops_for_a_token(meter)
-        solutions = [trained(solution, size, per_token, optimum) for solution in solutions]
+    aims = [aim for one in optima for aim in read_targets(f"{size}={round(one.params)}", meter)]
+    lists = [own for own in (aims, *(read_targets(text, meter) for text in budgets)) if own]
+    lists.sort(key=lambda own: len(own) == 1)
+    if len(lists) > 1 and len(lists[1]) > 1:
+        raise SymcountError("only one budget of a ladder can be a list; give the others one amount")
+    is_ladder = bool(lists) and len(lists[0]) > 1
+    solutions: list[Solution] = []
+    searched: dict[str, list[int | float]] = {name: [] for name in ranges}
+    wanted: list[Target] = []
+    is_exhaustive, why_none = True, ""
+    per_token = flops_for_a_token(meter) if optima else 0
+    for rung, targets in enumerate(product(*lists)):
+        problem = _Problem(meter, ranges, _ordered(targets, list(ranges)))
+        axes, found = problem.best(count or (1 if is_ladder else 5), is_ladder)
+        shown = dict.fromkeys((*metrics, *(t.name for t in targets if t.name in METRICS)))
+        for positions in found.positions:
+            solution = _solution(meter, _point(axes, positions), shown)
+            if optima:
+                solution = trained(solution, size, per_token, optima[rung % len(optima)])
+            if is_ladder:
+                amount = as_plain(as_number(targets[0].amount) or 0)
+                solution = solution._replace(budget=optima[rung].compute if optima[1:] else amount)
+            solutions.append(solution)
+        for name, axis in axes.items():
+            searched[name] += as_plain(axis.value(0)), as_plain(axis.value(-1))
+        wanted += problem.targets
+        is_exhaustive &= found.exhaustive
+        why_none = why_none or ("" if found.positions else problem.why_none(axes))
+    notes = [*meter.notes, *([_LADDER_NOTE] if is_ladder else [])]
     return Solved(
         meter.ledger,
         solutions,
-        list(map(str, problem.targets)),
-        {name: (as_plain(axis.value(0)), as_plain(axis.value(-1))) for name, axis in axes.items()},
-        found.exhaustive,
-        "" if solutions else problem.why_none(axes),
-        optimum,
-        notes,
+        list(dict.fromkeys(map(str, wanted))),
+        {name: (min(ends), max(ends)) for name, ends in searched.items()},
+        is_exhaustive,
+        why_none,
+        optima,
+        notes + ([_MIXTURE_NOTE] if optima and size != "params" else []),
+        ladder=("compute" if len(optima) > 1 else lists[0][0].name) if is_ladder else "",
     )

@@ -7,7 +7,7 @@ from symcount.dims import Dim, from_number, symbol
 from symcount.dims.parse import parse
 from symcount.errors import SymcountError
 from symcount.metrics.registry import METRICS, Meter, metric_named
-from symcount.planning.quantities import Unit, quantity
+from symcount.planning.quantities import Unit, amounts, quantity
 
 _RELATIONS = {
     "<=": "≤", "=<": "≤", "≤": "≤", "<": "<", ">=": "≥", "=>": "≥", "≥": "≥", ">": ">",
@@ -52,7 +52,8 @@ def _unit(name: str, meter: Meter) -> Unit:
     return "tokens" if info and info.role == "sequence" else "a plain number"
 
 
-def read_target(text: str, meter: Meter) -> Target:
+def read_targets(text: str, meter: Meter) -> list[Target]:
+    """One for each amount, as params=125M,350M has two."""
     found = _TARGET.fullmatch(text.strip())
     if found is None:
         raise SymcountError(
@@ -60,5 +61,6 @@ def read_target(text: str, meter: Meter) -> Target:
             "with one --target for each budget"
         )
     name, size = _measured(found[1].strip(), meter)
-    amount = quantity(found[3], _unit(name, meter))
-    return Target(name, size, _RELATIONS[found[2]], from_number(amount))
+    unit, relation = _unit(name, meter), _RELATIONS[found[2]]
+    listed = (quantity(amount, unit) for amount in amounts(found[3], unit))
+    return [Target(name, size, relation, from_number(amount)) for amount in listed]

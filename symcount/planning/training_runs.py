@@ -1,17 +1,19 @@
-"""A CSV of training runs: parameters, tokens or FLOPs, and the final loss."""
+"""A CSV file or a data frame of training runs: parameters, tokens or FLOPs, and the final loss."""
 
 import csv
 import io
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import mean, median
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from symcount.errors import SymcountError
 from symcount.planning.quantities import Unit, quantity
+from symcount.planning.results import Run, Runs
 
 MAX_BYTES = 16 * 2**20
 _COLUMNS = {
@@ -26,13 +28,17 @@ _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
     **dict.fromkeys(("average", "mean"), mean),
     "median": median,
 }
+_DIVERGED = re.compile(
+    r"|[-–—?]|[+-]?(nan|inf|infinity)|#?n/?a|none|null|diverged|failed|crashed|#num!"
+)
+_NAMES = r"(run)?(name|id)|run|model"
 _EXPECTED = "the header must name the columns params, tokens (or flops) and loss"
 
 
-class Run(NamedTuple):
-    params: float
-    tokens: float
-    loss: float
+class Frame(Protocol):
+    """A pandas DataFrame."""
+
+    def to_csv(self, *, index: bool) -> str: ...
 
 
 class _Column(NamedTuple):
@@ -134,7 +140,12 @@ def _numbers(row: list[str], header: list[str], columns: dict[str, _Column]) -> 
             f"it has {len(row)} cells and the header {len(header)}; "
             "give each run one line, and quote numbers that hold commas"
         )
-    return [_number(row[at], name, unit) for name, (at, unit) in columns.items()]
+    return [
+        math.nan
+        if name == "loss" and _DIVERGED.fullmatch(row[at].strip().lower())
+        else _number(row[at], name, unit)
+        for name, (at, unit) in columns.items()
+    ]
 
 
 def _is_comment(row: list[str], columns: dict[str, _Column]) -> bool:
@@ -154,39 +165,52 @@ def _summarizes(row: list[str], numbers: list[float], above: list[list[float]]) 
     )
 
 
-def _parsed(text: str) -> Iterator[Run]:
+def _parsed(text: str, place: Callable[[int], str]) -> Runs:
+    """`place` names a line of the text."""
     delimiter, start, header = _find_header(text)
     columns = _needed(header)
-    table: list[list[float]] = []
+    titles = [
+        n for n, h in enumerate(header) if re.fullmatch(_NAMES, re.sub(r"[\W_]", "", h.lower()))
+    ]
+    table: dict[str, list[float]] = {}
+    diverged = []
     rows = [(line, row) for line, row in _rows(text, delimiter) if line > start and row != header]
     labels = [next(filter(str.strip, row)).strip(" :").lower() for _, row in rows]
     uses = Counter(labels)
     for (line, row), label in zip(rows, labels, strict=True):
         if _is_comment(row, columns):
             continue
+        may_be_summary = label in _SUMMARIES and uses[label] == 1  # of only some columns
         try:
             numbers = _numbers(row, header, columns)
         except SymcountError as error:
-            if label in _SUMMARIES and uses[label] == 1:  # it sums up only some columns
+            if may_be_summary:
                 continue
-            raise error.at(f"line {line}") from None
+            raise error.at(place(line)) from None
+        name = place(line) + "".join(f" ({row[n]})" for n in titles[:1] if any(row[n : n + 1]))
         is_near_end = line > rows[-1][0] - 2 * len(_SUMMARIES)
-        if not (is_near_end and _summarizes(row, numbers, table)):
-            table.append(numbers)
-    for params, amount, loss in table:
-        yield Run(params, amount if "tokens" in columns else amount / (6 * params), loss)
+        if math.isnan(numbers[2]):
+            diverged += [] if may_be_summary else [name]
+        elif not (is_near_end and _summarizes(row, numbers, list(table.values()))):
+            table[name] = numbers
+    finished = {
+        name: Run(params, amount if "tokens" in columns else amount / (6 * params), loss)
+        for name, (params, amount, loss) in table.items()
+    }
+    return Runs(finished, diverged)
 
 
-def read_runs(path: str | Path) -> list[Run]:
+def read_runs(source: str | os.PathLike[str] | Frame) -> Runs:
+    """A run whose loss is empty or not a number has diverged. A frame's rows count from 0."""
+    if not isinstance(source, str | os.PathLike):
+        return _parsed(source.to_csv(index=False), lambda line: f"row {line - 2}")
     try:
-        with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as stream:
+        with Path(source).open(encoding="utf-8-sig", errors="replace", newline="") as stream:
             text = stream.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise SymcountError(f"it is over {MAX_BYTES >> 20} MiB; keep one line for each run")
-        if "\0" in text:
-            raise SymcountError("it is not UTF-8 text; save it as CSV UTF-8")
-        return list(_parsed(text))
     except OSError as error:
-        raise SymcountError(f"{path}: {error.strerror}; give a CSV file of runs") from None
-    except SymcountError as error:
-        raise error.at(str(path)) from None
+        raise SymcountError(f"{error.strerror}; give a CSV file of runs") from None
+    if len(text) > MAX_BYTES:
+        raise SymcountError(f"it is over {MAX_BYTES >> 20} MiB; keep one line for each run")
+    if "\0" in text:
+        raise SymcountError("it is not UTF-8 text; save it as CSV UTF-8")
+    return _parsed(text, "line {}".format)

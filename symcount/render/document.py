@@ -37,6 +37,10 @@ class Prose(str):
     """Words in which a symbol that stands alone is typeset as one."""
 
 
+class Authored(str):
+    """The user's own words. With a backslash or a dollar sign, they are the user's own LaTeX."""
+
+
 class Aside(str):
     """A note for the author that a paper does not print: a comment in LaTeX."""
 
@@ -137,7 +141,7 @@ class Page(NamedTuple):
     columns: int = 1
     standalone: bool = False
     renamed: Mapping[str, str] = {}
-    caption: str | None = None  # the author's own LaTeX, for the first table that floats
+    caption: str | None = None  # as `Authored`, for the first table that floats
     label: str | None = None
 
 

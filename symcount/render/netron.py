@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from symcount.errors import SymcountError
 from symcount.ledger.ledger import FREE, Cost, Ledger
-from symcount.render.ledger import remarks
-from symcount.render.records import Record
+from symcount.render.document import Record
 from symcount.render.text import number, percent, share
+from symcount.render.views.common import remarks
 
 _EXACT_IN_JAVASCRIPT = 2**53
 

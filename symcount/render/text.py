@@ -1,7 +1,6 @@
-"""Numbers, names and tables as text. Names come from untrusted files, and stay text."""
+"""Numbers and names as text. Names come from untrusted files, and stay text."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import takewhile
@@ -9,10 +8,10 @@ from itertools import takewhile
 from symcount.dims import Dim, Expr, as_number
 from symcount.dims.notation import Readable
 
-LINE = 96  # characters
 LONGEST_SYMBOL = 18  # characters; in a paper, a longer name is given a letter
-_UNITS = ((10**12, "T"), (10**9, "G"), (10**6, "M"), (10**3, "k"))
-_BYTE_UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
+_UNITS = tuple((1000**n, name) for n, name in enumerate("kMGTPE", 1))[::-1]
+_BILLIONS = ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "k"))
+BYTE_UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 
 
 def printable(text: str) -> str:
@@ -41,14 +40,31 @@ def _in_units(size: int, units: Iterable[tuple[int, str]]) -> str | None:
     return None
 
 
-def with_magnitude(size: Dim) -> str:
+def units_of(metric: str) -> Sequence[tuple[int, str]]:
+    """Operations are counted in G, and parameters and tokens in B."""
+    return _UNITS if "macs" in metric or "flops" in metric or metric == "elementwise" else _BILLIONS
+
+
+def magnitude(amount: float, metric: str, digits: int = 3) -> str:
+    """25.5 M"""
+    rounded = float(f"{amount:.{digits}g}")
+    unit, name = next((pair for pair in units_of(metric) if abs(rounded) >= pair[0]), (1, ""))
+    return (
+        f"{rounded:.{digits}g}"
+        if rounded >= 10_000 * unit
+        else f"{rounded / unit:g} {name}".strip()
+    )
+
+
+def with_magnitude(size: Dim, metric: str = "params") -> str:
     """25,530,472 (25.5 M)"""
-    short = _in_units(size, _UNITS) if isinstance(size, int) and size >= 100_000 else None
-    return f"{number(size)} ({short})" if short else number(size)
+    if isinstance(size, int) and 100_000 <= size < 10_000 * units_of(metric)[0][0]:
+        return f"{size:,} ({magnitude(size, metric)})"
+    return number(size)
 
 
 def byte_count(size: Dim) -> str:
-    short = _in_units(size, _BYTE_UNITS) if isinstance(size, int) else None
+    short = _in_units(size, BYTE_UNITS) if isinstance(size, int) else None
     return short or f"{number(size)} B"
 
 
@@ -77,38 +93,6 @@ def shortened(name: str, most: int) -> str:
     return name if len(name) <= most else "…" + name[1 - most :]
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
-
-
-def columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """One line for each row; `align` has a "<" or ">" for each column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-
-    def padded(cell: str, width: int, side: str) -> str:
-        gap = " " * (width - _width(cell))
-        return cell + gap if side == "<" else gap + cell
-
-    return ["  ".join(map(padded, row, widths, align)).rstrip() for row in cells]
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    head, *body = columns([header, *rows], align)
-    return [head, "─" * max(map(_width, (head, *body))), *body]
-
-
-def without_empty_columns(
-    header: Sequence[str], rows: Sequence[Sequence[str]], align: str
-) -> tuple[list[str], list[list[str]], str]:
-    kept = [c for c in range(len(header)) if c == 0 or any(row[c] for row in rows)]
-    body = [[row[c] for c in kept] for row in rows]
-    return [header[c] for c in kept], body, "".join(align[c] for c in kept)
-
-
 def shared_module(names: Sequence[str]) -> str:
     """The modules that several names are all inside, with the dot or slash that follows."""
     pairs = zip(min(names, default=""), max(names, default=""), strict=False)
@@ -121,24 +105,6 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def paragraphs(blocks: Iterable[Sequence[str]]) -> str:
-    """Blocks of lines, with an empty line between those that have any."""
-    return "\n\n".join("\n".join(block) for block in blocks if block)
-
-
-def wrapped(sentence: str, bullet: str = "") -> str:
-    import textwrap
-
-    return textwrap.fill(
-        printable(sentence),
-        LINE,
-        initial_indent=bullet,
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
 def short_title(name: str) -> str:
     """A model's name for a caption: its file without folder and suffix, or a config's folder."""
     *folders, file = re.split(r"[/\\]", name.rstrip("/\\"))
@@ -146,26 +112,13 @@ def short_title(name: str) -> str:
     return folders[-1] if stem == "config" and folders and folders[-1].strip(".") else stem
 
 
-def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(text))
-
-
-def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in (header, *rows))
-    rule = " | ".join("---" if side == "<" else "---:" for side in align)
-    return [head, f"| {rule} |", *body]
-
-
-def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A spreadsheet would run a cell that starts like a formula, so such a cell gets a quote."""
-    import csv
-    import io
-
-    def cell(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        return ("'" if value.lstrip().startswith(tuple("=+-@")) else "") + printable(value)
-
-    stream = io.StringIO()
-    csv.writer(stream, lineterminator="\n").writerows(map(cell, row) for row in (header, *rows))
-    return stream.getvalue().rstrip("\n")
+def titles(names: Sequence[str]) -> list[str]:
+    """Short where that tells the models apart, and numbered where nothing does."""
+    short = list(map(short_title, names))
+    own = [
+        title if short.count(title) == 1 else name for title, name in zip(short, names, strict=True)
+    ]
+    return [
+        f"{name} ({own[:n].count(name) + 1})" if own.count(name) > 1 else name
+        for n, name in enumerate(own)
+    ]

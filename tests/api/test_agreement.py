@@ -11,7 +11,10 @@ from functools import cache
 import pytest
 
 import symcount
-from symcount.api.pictures import Illustrator
+from symcount.api.plots import AtNumbers
+from symcount.dims import substitute
+from symcount.dims.constraints import as_sizes
+from symcount.metrics.registry import Meter
 
 SEEDS = range(int(os.environ.get("AGREEMENT_SEEDS", 1)))
 DEPTH, BATCH, LENGTH, SIDE = [1, 1, 2, 3, 5], [1, 2, 3], [1, 2, 7, 16], [32, 33, 47, 64, 112]
@@ -97,9 +100,15 @@ def assert_agree(model, sizes, run, chance, buffers_differ=False):
     assert training.bytes["activations"] == expected["saved_activations"]
     assert buffers_differ or training.bytes["total"] == expected["training_memory"]
 
-    space = Illustrator(model.at(sizes)).space  # what the report and the curves are made from
-    shown = space.formulas.at({name: str(value) for name, value in space.values.items()})
-    assert shown == {name: expected[name] for name in shown}, "report"
+    assert drawn(model.at(sizes)) == {name: expected[name] for name in ("params", "macs")}, "report"
+
+
+def drawn(model):
+    """The totals that the report and the curves start from."""
+    sized = AtNumbers(model._analysis)
+    space = sized.space(Meter(sized.with_followers), ["params", "macs"])
+    point = as_sizes(space.values)
+    return {name: substitute(space.followed(size), point) for name, size in space.sizes.items()}
 
 
 @each_case
@@ -130,9 +139,7 @@ def test_commands_agree_on_an_export(family, seed):
 def test_a_derived_symbol_that_is_set_reaches_the_report_and_the_plots():
     narrow = symcount.load("gpt2").at(f=2048)
     params = 124_439_808 - 12 * (3072 - 2048) * (2 * 768 + 1)
-    space = Illustrator(narrow).space
-    assert space.values["f"] == 2048
-    assert space.scaled({})["params"] == narrow.count().params == params
+    assert drawn(narrow)["params"] == narrow.count().params == params
 
 
 def test_a_parameter_of_one_element_is_moved_like_any_other():

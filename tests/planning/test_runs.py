@@ -53,7 +53,9 @@ def test_the_fit_finds_the_law_despite_a_stray_run(command, path):
 )
 def test_files_as_people_save_them(path, text):
     path.write_bytes(text.encode())
-    assert [value for run in read_runs(path) for value in run] == pytest.approx(sum(RUNS, ()))
+    assert [value for run in read_runs(path).finished.values() for value in run] == pytest.approx(
+        sum(RUNS, ())
+    )
 
 
 @pytest.mark.parametrize(
@@ -62,13 +64,13 @@ def test_files_as_people_save_them(path, text):
         ("", "no header was found"),
         (table("params,tokens,accuracy"), "there is no loss column"),
         (table("params,tokens,train loss,val loss", "{0},{1},{2},{2}"), "could each be loss"),
-        (table() + "1e8,1e9,n/a\n", "line 14: loss must be a positive number, not 'n/a'"),
+        (table() + "1e8,1e9,good\n", "line 14: loss must be a positive number, not 'good'"),
         (table() + "100,000,000,1e9,2.5\n", "line 14: it has 5 cells and the header 3"),
         (table() + '"1,400M",1e9,2.5\n', "may be a decimal one or not"),
         (table() + "125,1e9,2.5\n", "as 125000000 or 125M"),
         (table() + '"1e8,1e9,2.5\n', "check its quotes"),
         (table("params,compute (PF-days),loss"), "cannot read the unit of the column"),
-        (table("pooling,params,tokens,loss", "mean,{},{},{}") + "mean,1e8,1e9,\n", "line 14: loss"),
+        (table("pooling,params,tokens,loss", "mean,{},{},{}") + "mean,1e8,,3\n", "line 14: tokens"),
         (table(runs=RUNS[:4]), "at least 6 runs, not 4"),
         (table(runs=[(n, 20 * n, 3.0) for n, _, _ in RUNS]), "rise in step"),
         (table(runs=[(n, d, 9 - loss) for n, d, loss in RUNS]), "does not fall"),

@@ -108,7 +108,7 @@ def test_a_target_that_cannot_be_met(command):
         (["--for", "q", "--target", "params<=1B"], "unknown symbol 'q'"),
         (["--for", "d"], "give a budget"),
         (["--target", "params<=1B"], "name the unknowns"),
-        (["--runs", "runs.csv"], "need a training budget"),
+        (["--fit", "epoch"], "give a training budget"),
     ],
 )
 def test_bad_input(command, words, message):

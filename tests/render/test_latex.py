@@ -5,7 +5,7 @@ import re
 import pytest
 
 import symcount
-from symcount.render.latex.notation import typeset_name
+from symcount.render.math.latex import typeset_name
 from tests.render.models import SPECS, convolutions, hostile, incomplete, unrepeated
 from tests.render.tools import latex_faults
 

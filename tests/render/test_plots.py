@@ -28,8 +28,20 @@ def test_the_suffix_picks_the_format(command, tmp_path, suffix, start):
     assert "--force" in command("plot", "tiny_cnn", "-o", path).err
 
 
-def test_the_ledger_marks_the_bottleneck():
-    figure = symcount.load("tiny_cnn").plot()
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_figure_is_a_column_wide_with_legible_type_and_no_title(kind):
+    from matplotlib.text import Text
+
+    figure = symcount.load("gpt2").plot(kind)
+    assert figure.get_figwidth() == 3.3
+    assert min(label.get_fontsize() for label in figure.findobj(Text) if label.get_text()) >= 7
+    assert not figure.texts
+    assert not any(axes.get_title() for axes in figure.axes)
+    assert "gpt2" in figure.caption and "S = 1024" in figure.caption
+
+
+def test_the_ledger_marks_the_most_expensive_layer():
+    figure = symcount.load("tiny_cnn").plot(width=7)
     _, params, macs = figure.axes
     assert [bar.get_width() for bar in params.patches if bar.get_width()] == [448, 4640, 20490]
     colours = [bar.get_facecolor() for bar in macs.patches]
@@ -38,31 +50,74 @@ def test_the_ledger_marks_the_bottleneck():
     assert {"1×32×16×16", "1.18 M, 71.8%"} <= set(texts(figure))
 
 
-def test_a_long_ledger_keeps_its_dearest_rows():
+def test_a_long_ledger_keeps_its_most_expensive_rows():
     figure = symcount.load(unrepeated(200)[0]).plot("ledger", by="layer")
     assert len(figure.axes[1].patches) <= 64
-    assert any("dearest of 200 rows" in text for text in texts(figure))
+    assert "most expensive of 200 rows" in figure.caption
 
 
-def test_curves_follow_the_formula():
-    figure = symcount.load("gpt2").at(L=24).plot("scaling", vary="d")
-    factors, params = figure.axes[0].lines[0].get_data()
-    d = 768 * factors
-    assert np.allclose(params, 24 * (12 * d**2 + 13 * d) + (50257 + 1024 + 2) * d, rtol=1e-3)
+def test_curves_are_exact_at_valid_sizes():
+    figure = symcount.load("gpt2").at(L=24).plot(vary="d")
+    d, params = map(np.array, figure.axes[0].lines[0].get_data())
+    assert {768, 1024, 2048} <= set(d) and not (d % 64).any()
+    assert list(params) == list(24 * (12 * d**2 + 13 * d) + (50257 + 1024 + 2) * d)
+
+
+@pytest.mark.parametrize(("vary", "sizes"), [("f", {}), ("d", {"f": 2048}), ("L", {"d": "64*L"})])
+def test_a_curve_agrees_with_count_on_derived_symbols(vary, sizes):
+    model = symcount.load("gpt2").at(sizes)
+    (line,) = model.plot(vary=vary, metrics="params").axes[0].lines
+    for size, params in line.get_xydata()[::4]:
+        assert params == model.count({vary: int(size)}).params
+
+
+def test_several_models_share_absolute_axes():
+    figure = symcount.load("llama2_7b").plot(
+        others=["llama3_8b"], vary="S=1k:128k", metrics="kv_cache", dtype="bf16", names=["2", "3"]
+    )
+    (axes,) = figure.axes
+    ends = [line.get_xydata()[-1].tolist() for line in axes.lines]
+    assert ends == [[2**17, 2**17 * 2 * 32 * heads * 128 * 2] for heads in (32, 8)]
+    figure.draw_without_rendering()
+    assert {"128k", "Sequence length S (tokens)", "KV cache", "2", "3"} <= set(texts(figure))
+
+
+def test_parameters_are_in_millions_and_billions():
+    figure = symcount.load("gpt2").plot(vary="d=768:8192", metrics="params")
+    figure.draw_without_rendering()
+    assert {"100 M", "1 B"} <= set(texts(figure))
 
 
 def test_a_convolution_costs_the_square_of_its_resolution():
-    shown = texts(symcount.load(convolutions()).plot("scaling"))
-    assert "resolution H, W: slope 2.00" in shown
-    assert any("leaves H and W open" in " ".join(text.split()) for text in shown)
+    figure = symcount.load(convolutions()).plot("scaling")
+    pixels, macs = map(np.array, figure.axes[0].lines[0].get_data())
+    assert list(macs) == list(504 * pixels**2)
+    assert "leaves H and W open" in figure.caption
+
+
+def test_it_draws_on_the_callers_axes():
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    left, right = figure.subplots(1, 2)
+    assert symcount.load("resnet50").plot("scaling", ax=left) is figure
+    symcount.load("resnet50").plot(ax=right)
+    assert (len(left.lines), left.get_ylabel(), len(figure.axes)) == (1, "MACs", 2)
+    with pytest.raises(symcount.SymcountError, match="2 panels"):
+        symcount.load("gpt2").plot(vary="d", metrics="params,macs", ax=left)
 
 
 def test_the_marked_contour_keeps_the_models_parameters():
     axes = symcount.load("gpt2").plot("contours").axes[0]
-    across, up = axes.collections[-1].get_paths()[0].vertices.T
-    d, depth = 768 * across, 12 * up
+    d, depth = axes.collections[-1].get_paths()[0].vertices.T
     assert np.allclose(depth * (12 * d**2 + 13 * d) + 51283 * d, 124_439_808, rtol=0.02)
-    assert (axes.get_xlabel(), axes.get_ylabel()) == ("width d", "depth L")
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("Width d", "Depth L (blocks)")
+
+
+def test_the_memory_of_several_models_has_a_bar_for_each():
+    axes = symcount.load("gpt2").plot("memory", others=["resnet50"]).axes[0]
+    weights = [bar.get_width() for bar in axes.patches if bar.get_x() == 0 and bar.get_width()]
+    assert weights[0] / weights[1] == pytest.approx(124_439_808 / 25_557_032, rel=0.01)
 
 
 def test_memory_parts_end_at_the_total():
@@ -70,7 +125,7 @@ def test_memory_parts_end_at_the_total():
     *parts, total = figure.axes[0].patches
     assert parts[0].get_width() == pytest.approx(4 * 124_439_808 / 2**30)
     assert parts[-1].get_x() + parts[-1].get_width() == pytest.approx(total.get_width())
-    assert any(text.endswith("does not fit") for text in texts(figure))
+    assert "does not fit" in figure.caption
 
 
 def test_measured_layers_lie_under_the_roof():
@@ -79,13 +134,13 @@ def test_measured_layers_lie_under_the_roof():
     places = np.concatenate([dots.get_offsets() for dots in axes.collections])
     assert len(places) == 3
     assert np.all(places[:, 1] <= np.interp(places[:, 0], *axes.lines[0].get_data()) * 1.001)
-    assert any("Measured in ONNX Runtime" in text for text in texts(figure))
+    assert "Measured in ONNX Runtime" in figure.caption
 
 
 def test_a_device_gives_its_own_roof():
     figure = symcount.load("llama2_7b").plot("roofline", device="h100", dtype="bf16")
     assert max(figure.axes[0].lines[0].get_ydata()) == pytest.approx(989e12, rel=0.01)
-    assert any("Not measured" in text for text in texts(figure))
+    assert "Not measured" in figure.caption
 
 
 @pytest.mark.filterwarnings("error")
@@ -94,16 +149,17 @@ def test_hostile_names_stay_text(saved, kind):
     from xml.etree import ElementTree
 
     device = {"device": "h100"} if kind == "roofline" else {}
-    figure = symcount.load(saved(hostile(), r"$\frac$ <模型>.onnx")).plot(kind, **device)
+    several = {"others": [hostile()]} if kind in ("scaling", "memory") else {}
+    figure = symcount.load(saved(hostile(), r"$\frac$ <模型>.onnx")).plot(kind, **device, **several)
     assert figure.encoded("png").startswith(b"\x89PNG")
     words = "".join(ElementTree.fromstring(figure.encoded("svg")).itertext())
-    assert r"<模型>" in words
+    assert "<模型>" in (words if several else figure.caption)
     assert kind != "ledger" or "卷积层" in words
 
 
 def test_an_incomplete_count_is_drawn_and_exits_3(command, saved, tmp_path):
     assert command("plot", saved(incomplete()), "-o", tmp_path / "a.svg").status == 3
-    assert "MACs: ≥ 48" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert "≥ 48" in (tmp_path / "a.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -112,6 +168,11 @@ def test_an_incomplete_count_is_drawn_and_exits_3(command, saved, tmp_path):
         (["-o", "a.jpg"], "must end in .png, .svg or .pdf"),
         (["-o", "absent/a.png"], "cannot write"),
         (["-o", "a.png", "--set", "d=10**18"], "too large to draw"),
+        (["-o", "a.png", "--vary", "d=64:8"], "from low to high"),
+        (["-o", "a.png", "--width", "0"], "from 2 to 20"),
+        (["gpt2", "-o", "a.png", "--kind", "ledger"], "is of one model"),
+        (["gpt2", "-o", "a.png", "--vary", "S"], "tiny_cnn: unknown symbol"),
+        (["-o", "a.png", "--compute", "1e21"], "takes no model"),
         (["-o", "a.png", "--train"], "takes no --train"),
         (["-o", "a.png", "--kind", "scaling", "--vary", "dd"], "did you mean 'd'?"),
         (["-o", "a.png", "--kind", "scaling", "--vary", "sequence"], "no sequence symbol"),
@@ -127,9 +188,11 @@ def test_bad_input_leaves_no_file(command, tmp_path, monkeypatch, words, message
     assert message in done.err
 
 
-def test_without_matplotlib_both_commands_say_how_to_get_it(command, tmp_path, monkeypatch):
+def test_without_matplotlib_plot_says_how_to_get_it_and_the_report_works(
+    command, tmp_path, monkeypatch
+):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     done = command("plot", "tiny_cnn", "-o", tmp_path / "a.png")
     assert done.status == 2
     assert "pip install matplotlib" in done.err
-    assert "pip install matplotlib" in symcount.load("tiny_cnn").report()
+    assert "growth-macs" in symcount.load("tiny_cnn").report()

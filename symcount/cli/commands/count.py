@@ -5,7 +5,8 @@ example:
   symcount count tiny_cnn --explain
   symcount count resnet50 --freeze stem --by op --sort macs
   symcount count gpt2 --metric kv_cache --dtype bf16
-  symcount count resnet50 -o table.tex
+  symcount count resnet50 -o layers.tex
+  symcount count resnet50 vit_b_16 convnext_tiny -o table.tex
 """
 
 import argparse
@@ -25,7 +26,7 @@ _NO_PLACE = {
 def configure(parser: Parser) -> None:
     flags.add(parser, *_OPTIONS)
     output.add_format(parser, "csv", "netron")
-    flags.add_model(parser)
+    flags.add_model(parser, several=True)
 
 
 def run(typed: argparse.Namespace) -> int:
@@ -35,8 +36,12 @@ def run(typed: argparse.Namespace) -> int:
         if name in options:
             flag = options_of(*_OPTIONS)[name].flag_name
             raise SymcountError(f"--format {typed.format} has no place for {flag}; drop one")
-    count = flags.load_model(typed).count(**options)
-    if typed.format == "netron":
+    if typed.others or typed.names:
+        if given := flags.given(typed, CountOptions) or typed.format == "netron":
+            flag = "--format netron" if given is True else f"--{next(iter(given))}"
+            raise SymcountError(f"{flag} is for one model's layers; drop it, or the other models")
+    elif typed.format == "netron":
+        count = flags.load_model(typed).count(**options)
         output.print_json(count.netron())
         return output.status_of(count)
-    return output.show(count, typed)
+    return output.show(flags.ask_each(typed, lambda model: model.count(**options)), typed)

@@ -26,10 +26,7 @@ def configure(parser: Parser) -> None:
 def run(typed: argparse.Namespace) -> int:
     flags.require_metric(typed)
     options = flags.given(typed, *_OPTIONS)
-    if not typed.others:
-        return output.show(flags.load_model(typed).formula(**options), typed)
-    if typed.layers:
+    if typed.others and typed.layers:
         raise SymcountError("--layers is for one model; drop it, or the other models")
-    options.setdefault("form", "leading")
-    first, *others = (model.formula(**options) for model in flags.load_models(typed))
-    return output.show(first.beside(*others), typed)
+    options.setdefault("form", "leading" if typed.others else "exact")
+    return output.show(flags.ask_each(typed, lambda model: model.formula(**options)), typed)

@@ -1,4 +1,4 @@
-"""Write one offline page with a model's totals, formulas, ledger and plots, and sliders.
+"""Write one offline page with a model's totals, formulas, ledger and charts, and sliders.
 
 example:
   symcount report resnet50 -o report.html

@@ -3,6 +3,7 @@
 example:
   symcount scale gpt2 --set d=128*L --metric kv_cache
   symcount scale resnet50 --set H=W=r
+  symcount scale gpt2 bert_base
   symcount scale gpt2 --sweep d=256:2048:64 --sweep S=128:1024:x2 -o sweep.csv
 """
 
@@ -20,7 +21,7 @@ _METRICS = (MetricOptions, RunOptions)
 def configure(parser: Parser) -> None:
     flags.add(parser, ScaleOptions, SweepOptions, *_METRICS)
     output.add_format(parser, "csv")
-    flags.add_model(parser)
+    flags.add_model(parser, several=True)
 
 
 def _sweep(typed: argparse.Namespace) -> int:
@@ -28,7 +29,8 @@ def _sweep(typed: argparse.Namespace) -> int:
 
     if typed.at:
         raise SymcountError("--at has no effect on a sweep; fix sizes with --set")
-    sweep = flags.load_model(typed).sweep(typed.sweep, **flags.given(typed, *_METRICS))
+    options = flags.given(typed, *_METRICS)
+    sweep = flags.ask_each(typed, lambda model: model.sweep(typed.sweep, **options))
     if typed.format == "text":
         typed.format = "csv"
     status = output.show(sweep, typed)
@@ -43,5 +45,5 @@ def run(typed: argparse.Namespace) -> int:
         return _sweep(typed)
     if typed.format == "csv":
         raise SymcountError("CSV is for a sweep; add one, as in --sweep d=64:1024:64")
-    law = flags.load_model(typed).scale(**flags.given(typed, ScaleOptions, *_METRICS))
-    return output.show(law, typed)
+    options = flags.given(typed, ScaleOptions, *_METRICS)
+    return output.show(flags.ask_each(typed, lambda model: model.scale(**options)), typed)

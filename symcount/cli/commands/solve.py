@@ -3,7 +3,9 @@
 example:
   symcount solve gpt2 --for d,L --target 'params<=1B'
   symcount solve resnet50 --for d=32:128:8,L3 --target 'macs<=8G' --target 'params<=40M'
-  symcount solve gpt2 --for d,L --compute 1e21 --runs runs.csv
+  symcount solve gpt2 --for d,L --target 'params=125M,350M,1.3B' -o ladder.tex
+  symcount solve gpt2 --for d,L --compute 1e19:1e21:x10
+  symcount solve --runs runs.csv --compute 1e21
 """
 
 import argparse

@@ -17,11 +17,14 @@ _OPTIONS = (TimeOptions, SweepOptions, ProviderOptions, ThreadOptions)
 
 def configure(parser: Parser) -> None:
     flags.add(parser, *_OPTIONS)
-    output.add_format(parser)
-    flags.add_model(parser)
+    output.add_format(parser, "csv")
+    flags.add_model(parser, several=True)
 
 
 def run(typed: argparse.Namespace) -> int:
+    options = flags.given(typed, *_OPTIONS)
+    if typed.others and typed.format != "json":  # the table has no place for layers
+        options.setdefault("top", 0)
     with progress_line() as progress:
-        timing = flags.load_model(typed).time(progress=progress, **flags.given(typed, *_OPTIONS))
+        timing = flags.ask_each(typed, lambda model: model.time(progress=progress, **options))
     return output.show(timing, typed)

@@ -1,146 +1,224 @@
-"""How the totals grow: log-log curves, and iso-cost contours over two sizes."""
+"""How metrics grow: curves of one model or several against a size, and contours over two."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter, NullLocator
 
-from symcount.dims import from_number
+from symcount.dims import symbols_of
+from symcount.dims.expr import Number
 from symcount.errors import SymcountError
 from symcount.planning.parameter_space import Direction, ParameterSpace
 from symcount.render import text
-from symcount.render.plots.footnotes import at_sizes
+from symcount.render.math.subscripts import GREEK
 from symcount.render.plots.picture import (
+    BOTH_COLUMNS,
     COLOURS,
     GREY,
     RED,
-    TITLES,
-    Picture,
-    drawing,
+    Canvas,
+    label,
     round_levels,
+    set_metric,
+    set_ticks,
     short,
+    title_of,
 )
 
-_FACTORS = (0.25, 0.5, 1, 2, 4, 8)
-_FACTOR_LABELS = ("¼×", "½×", "1×", "2×", "4×", "8×")
 _STYLES = ("-", "--", "-.", ":")
+_MARKERS = "osD^vP"
+# The factors by which a curve reaches below and above the model's own size.
+_REACH: Mapping[str, tuple[Number, Number]] = {
+    "sequence": (8, 32),
+    "batch": (1, 256),
+    "resolution": (2, Fraction(32, 7)),
+}
+_NAMES = {"sequence": "Sequence length", "batch": "Batch size", "resolution": "Resolution"}
+_UNITS = {"sequence": " (tokens)", "resolution": " (px)", "depth": " (blocks)"}
 _CLEARANCE = 0.1  # decades around the model's own line that hold no other
 _POINTS = 21
-_LONGEST_NAME = 10
-_NUDGE = 1 + 1 / 128
 
 
-def _named(direction: Direction) -> str:
-    names = [text.shortened(name, _LONGEST_NAME) for name in direction.names]
-    listed = ", ".join(names) if len(names) <= 4 else f"{names[0]} … {names[-1]}"
-    return listed if direction.role in ("fixed", "data") else f"{direction.role} {listed}"
+class Varied(NamedTuple):
+    name: str  # a symbol or a role
+    ends: tuple[Number, Number] | None = None
 
 
-def _title(space: ParameterSpace, subject: str) -> str:
-    bound = " (lower limits)" if space.formulas.ledger.uncounted else ""
-    return f"{text.short_title(space.formulas.ledger.network.name)}: {subject}{bound}"
+def direction_of(space: ParameterSpace, name: str) -> Direction:
+    try:
+        direction = space.direction(name)
+        if not direction.names:
+            raise SymcountError(f"no {name} symbol changes these metrics; vary another")
+    except SymcountError as error:
+        raise error.at(space.ledger.network.name) from None
+    return direction
 
 
-def _footnote(space: ParameterSpace) -> str:
-    symbols = space.formulas.symbols.items()
-    sized = {name: s._replace(value=from_number(space.values[name])) for name, s in symbols}
-    return at_sizes(sized, space.assumed)
+def _set_size(axis: Axis, directions: Sequence[Direction], meaning: str) -> None:
+    """In the size's own numbers, such as 512 or 128k."""
+
+    def written(value: float) -> str:
+        for unit, name in ((2**20, "M"), (2**10, "k")):
+            if role == "sequence" and value >= unit and value % unit == 0:
+                return f"{value / unit:g}{name}"
+        return f"{value:g}" if value < 10**6 else text.magnitude(value, "")
+
+    role, names = directions[0]
+    symbols = (
+        f" {label(GREEK.get(names[0], names[0]), 12)}"
+        if {d.names for d in directions} == {names[:1]}
+        else ""
+    )
+    what = _NAMES.get(role, role if role in ("width", "depth") else label(meaning or "size"))
+    axis.set_label_text(f"{text.capitalized(what)}{symbols}{_UNITS.get(role, '')}")
+    set_ticks(axis, written, 2, 6)
 
 
-def _ticks(axis: Axis, places: Sequence[float], labels: Sequence[str]) -> None:
-    axis.set_ticks(places, labels)
-    axis.set_minor_locator(NullLocator())
-
-
-def _factors(space: ParameterSpace, direction: Direction, most: float) -> np.ndarray:
-    return np.geomspace(max(_FACTORS[0], space.least_factor(direction)), most, _POINTS)
+def _positions(low: Number, high: Number) -> list[Number]:
+    """Round ones, at which strides and patches leave no remainder, and the two ends."""
+    octaves = range(math.floor(math.log2(low or 1)), math.ceil(math.log2(high)) + 1)
+    every = [Fraction(2) ** n * Fraction(m, 4) for n in octaves for m in range(4, 8)]
+    inside = [position for position in every if low < position < high]
+    if len(inside) < 6:
+        inside = [low + Fraction(high - low) * n / 12 for n in range(1, 12)]
+    return [low, *inside, high]
 
 
 def _curves(
-    axes: Axes, space: ParameterSpace, directions: Sequence[Direction], metric: str
+    panels: Sequence[Axes],
+    spaces: Mapping[str, ParameterSpace],
+    metrics: Sequence[str],
+    varied: Varied,
+    scale: str,
 ) -> None:
-    here = space.scaled({})[metric]
-    for number, direction in enumerate(directions if here > 0 else ()):
-        factors = _factors(space, direction, _FACTORS[-1])
-        amounts = [space.scaled({direction: factor})[metric] for factor in factors]
-        if len(set(amounts)) > 1:
-            above, below = (space.scaled({direction: f})[metric] for f in (_NUDGE, 2 - _NUDGE))
-            slope = math.log(above / below) / math.log(_NUDGE / (2 - _NUDGE))
-            style, colour = _STYLES[number % len(_STYLES)], COLOURS[number % len(COLOURS)]
-            label = f"{_named(direction)}: slope {slope:.2f}"
-            axes.plot(factors, amounts, style, color=colour, label=label)
-    if axes.lines:
-        axes.legend(loc="upper left", fontsize=7)
-    else:
-        axes.text(0.5, 0.75, "does not change", transform=axes.transAxes, ha="center", color=GREY)
-    axes.plot([1], [here or 1], "o", color="black", markersize=4, visible=here > 0)
-    axes.annotate(short(here), (1, here or 1), (5, -10), textcoords="offset points")
-    axes.set(xscale="log", yscale="log", xlim=(_FACTORS[0], _FACTORS[-1]), title=TITLES[metric])
-    axes.set_xlabel("size, as a multiple of this model's")
-    _ticks(axes.xaxis, _FACTORS, _FACTOR_LABELS)
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(FixedLocator(round_levels(low, high)))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda amount, _: short(amount)))
-    axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.grid()
+    directions = [direction_of(space, varied.name) for space in spaces.values()]
+    own = [space.position(one) for space, one in zip(spaces.values(), directions, strict=True)]
+    down, up = _REACH.get(directions[0].role, (4, 4))
+    low, high = varied.ends or (Fraction(min(own) or 1) / down, (max(own) or 1) * up)
+    for number, (name, space) in enumerate(spaces.items()):
+        here = [own[number]] if low <= own[number] <= high else []
+        points = space.along(directions[number], [*_positions(low, high), *here])
+        if not points:
+            needs = text.listed(list(map(str, space.ledger.conditions)))
+            raise SymcountError(
+                f"{name} has no valid {varied.name} from {low} to {high}; it needs {needs}"
+            )
+        for axes, metric in zip(panels, metrics, strict=True):
+            axes.plot(
+                list(map(float, points)),
+                [float(totals[metric]) for totals in points.values()],
+                linestyle=_STYLES[number % len(_STYLES)],
+                color=COLOURS[number % len(COLOURS)],
+                marker=_MARKERS[number % len(_MARKERS)],
+                markersize=4,
+                markevery=[n for n, position in enumerate(points) if position in here],
+                label=label(name),
+            )
+    first = next(iter(spaces.values())).ledger.symbols[directions[0].names[0]]
+    for axes, metric in zip(panels, metrics, strict=True):
+        has_zero = any(np.min(line.get_ydata()) <= 0 for line in axes.lines)
+        axes.set(xscale=scale if low > 0 else "linear", yscale="linear" if has_zero else scale)
+        axes.autoscale_view()
+        _set_size(axes.xaxis, directions, first.meaning)
+        set_metric(axes.yaxis, metric, any(space.ledger.uncounted for space in spaces.values()))
+        axes.grid(True)
 
 
-def scaling(space: ParameterSpace, names: Sequence[str]) -> Picture:
-    directions = space.directions(names)
-    if not directions:
-        raise SymcountError("no width, depth, resolution or sequence is free to grow")
-    footnote = (
-        f"Each curve grows one size, without rounding; slopes are at the dot. {_footnote(space)}"
+def _curve_notes(spaces: Mapping[str, ParameterSpace], varied: Sequence[Varied]) -> Iterator[str]:
+    for name, space in spaces.items():
+        for one in varied:
+            names = direction_of(space, one.name).names
+            if len(names) > 1:
+                yield f"{text.listed(names)} grow in proportion."
+            limits = [
+                c
+                for c in space.ledger.conditions
+                if c.relation == "≤" and symbols_of(c.left) & {*names}
+            ]
+            yield from (f"{name} needs {limit}." for limit in limits)
+
+
+def scaling(
+    canvas: Canvas,
+    spaces: Mapping[str, ParameterSpace],
+    metrics: Sequence[str],
+    varied: Sequence[Varied],
+    scale: str,
+    sizes: Sequence[str],
+) -> None:
+    """A row for each metric and a column for each size; one size's metrics fill a wide row."""
+    what = text.listed([title_of(metric) for metric in metrics])
+    against = text.listed(
+        [_NAMES[one.name].lower() if one.name in _NAMES else one.name for one in varied]
     )
-    with drawing(3.2, _title(space, "scaling"), footnote) as picture:
-        for axes, metric in zip(picture.subplots(1, 2), TITLES, strict=True):
-            _curves(axes, space, directions, metric)
-    return picture
+    caption = [
+        f"{what} of {text.listed(list(spaces))} against {against}.",
+        "A marker is the model's own size.",
+        *dict.fromkeys(_curve_notes(spaces, varied)),
+        *sizes,
+    ]
+    rows, columns = len(metrics), len(varied)
+    if columns > 1:
+        canvas.width = canvas.width or BOTH_COLUMNS
+    elif canvas.is_wide:
+        rows, columns = 1, rows
+    with canvas.panels(caption, 2.3 if rows == 1 else 1.9, rows, columns) as panels:
+        for number, one in enumerate(varied):
+            _curves(panels[number :: len(varied)], spaces, metrics, one, scale)
+        if len(spaces) > 1:
+            panels[0].legend()
 
 
-def _label_axis(axis: Axis, space: ParameterSpace, direction: Direction) -> None:
-    """In the symbols' own values where one number tells them, else as multiples."""
-    values = [space.values[name] for name in direction.names]
-    is_sum = direction.role == "depth" and len(values) > 1
-    if is_sum or len(set(values)) == 1:
-        own = float(sum(values) if is_sum else values[0])
-        shown = (float(f"{own * f:.3g}") if own < 2 else round(own * f) for f in _FACTORS[:-1])
-        amounts = [amount for amount in shown if own * _FACTORS[0] <= amount]
-        _ticks(axis, [n / own for n in amounts], [f"{n:,.10g}" for n in amounts])
-    else:
-        _ticks(axis, _FACTORS[:-1], _FACTOR_LABELS[:-1])
-    axis.set_label_text(_named(direction) + (", summed" if is_sum else ""))
-
-
-def contours(space: ParameterSpace, names: Sequence[str]) -> Picture:
-    directions = space.directions(names)
-    if len(directions) < 2 or len(names) > 2 or set(directions[0].names) & set(directions[1].names):
+def contours(
+    canvas: Canvas,
+    space: ParameterSpace,
+    metrics: Sequence[str],
+    varied: Sequence[Varied],
+    sizes: str,
+) -> None:
+    directions = [direction_of(space, one.name) for one in varied]
+    if len(directions) != 2 or set(directions[0].names) & set(directions[1].names):
         raise SymcountError("contours need two sizes that can grow apart, such as width and depth")
-    across, up = directions[:2]
-    if not all(space.values[name] for name in (*across.names, *up.names)):
+    if not all(space.values[name] for one in directions for name in one.names):
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")
-    xs, ys = (_factors(space, direction, _FACTORS[-2]) for direction in (across, up))
-    grid = [[space.scaled({across: x, up: y}) for x in xs] for y in ys]
-    footnote = f"Without rounding. The orange line is this model's cost. {_footnote(space)}"
-    with drawing(3.5, _title(space, "models of equal cost"), footnote) as picture:
-        for axes, metric in zip(picture.subplots(1, 2, sharey=True), TITLES, strict=True):
+    own = [float(space.position(direction)) for direction in directions]
+    xs, ys = (
+        np.geomspace(max(float(one.ends[0]), at / 4096), float(one.ends[1]), _POINTS)
+        if one.ends
+        else at * np.geomspace(max(0.25, space.least_factor(direction)), 4, _POINTS)
+        for one, direction, at in zip(varied, directions, own, strict=True)
+    )
+    across, up = directions
+    grid = [[space.scaled({across: x / own[0], up: y / own[1]}) for x in xs] for y in ys]
+    caption = [
+        f"Sizes of {text.short_title(space.ledger.network.name)} that cost the same,",
+        f"without rounding. The dot is the model, and the orange line its cost. {sizes}",
+    ]
+    shape = (1, len(metrics)) if canvas.is_wide else (len(metrics), 1)
+    with canvas.panels(caption, 2.5, *shape) as panels:
+        for axes, metric in zip(panels, metrics, strict=True):
             amounts = np.array([[point[metric] for point in row] for row in grid])
-            axes.set(xscale="log", yscale="log", title=TITLES[metric])
-            _levels(axes, xs, ys, amounts, space.scaled({})[metric])
-            _label_axis(axes.xaxis, space, across)
-            _label_axis(axes.yaxis, space, up)
+            axes.set(xscale="log", yscale="log")
+            _levels(axes, xs, ys, amounts, space.scaled({})[metric], metric)
+            axes.plot(*own, "o", color=RED, markersize=5)
             axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
-            axes.label_outer()
-    return picture
+            for axis, direction in zip((axes.xaxis, axes.yaxis), directions, strict=True):
+                _set_size(axis, [direction], space.ledger.symbols[direction.names[0]].meaning)
+            heading = title_of(metric, bool(space.ledger.uncounted))
+            heading += f": {short(space.scaled({})[metric], metric)} at the dot"
+            axes.annotate(heading, (0, 1), (0, 3), "axes fraction", "offset points")
 
 
-def _levels(axes: Axes, xs: np.ndarray, ys: np.ndarray, amounts: np.ndarray, here: float) -> None:
+def _levels(
+    axes: Axes, xs: np.ndarray, ys: np.ndarray, amounts: np.ndarray, here: float, metric: str
+) -> None:
     logs = np.ma.log10(np.ma.masked_invalid(amounts))
     if not logs.count() or logs.min() == logs.max() or not here > 0:
-        axes.text(0.5, 0.5, "does not change", transform=axes.transAxes, ha="center", color=GREY)
+        axes.text(0.5, 0.6, "does not change", transform=axes.transAxes, ha="center", color=GREY)
         return
     low, high = logs.min(), logs.max()
     levels = np.log10(round_levels(10**low, 10**high))
@@ -148,7 +226,5 @@ def _levels(axes: Axes, xs: np.ndarray, ys: np.ndarray, amounts: np.ndarray, her
     axes.contourf(xs, ys, logs, sorted({low, *levels, high}), cmap="Blues", alpha=0.45)
     if levels.size:
         lines = axes.contour(xs, ys, logs, levels, colors=GREY, linewidths=0.6)
-        axes.clabel(lines, fmt=lambda level: short(10**level), fontsize=7, colors="black")
+        axes.clabel(lines, fmt=lambda level: short(10**level, metric), fontsize=7, colors="black")
     axes.contour(xs, ys, logs, [math.log10(here)], colors=RED, linewidths=1.4)
-    axes.plot([1], [1], "o", color=RED, markersize=5, clip_on=False)
-    axes.set_title(f"{axes.get_title()}: {short(here)} at the dot")

@@ -10,77 +10,106 @@ from symcount.errors import SymcountError
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.rows import Row, typical
 from symcount.render import text
-from symcount.render.cells import Cells
-from symcount.render.plots.picture import BLUE, FAINT, GREY, RED, TITLES, Picture, drawing, short
+from symcount.render.document import Document, Page, Text
+from symcount.render.plots.picture import BLUE, FAINT, GREY, RED, Canvas, label, short, title_of
+from symcount.render.views import common
+from symcount.render.views.layers import Layers
+from symcount.render.writers.text import TextWriter
 
-_ROW = 0.17  # inches
+_ROW = 0.145  # inches
 _MOST_ROWS = 64
-_LONGEST_NAME = 40
 
 
 def _fitting(rows: Sequence[Row]) -> tuple[Sequence[Row], str]:
-    """The rows, or the dearest of them in their order, and a sentence about the rest."""
+    """The rows, or the most expensive of them in their order, and a sentence about the rest."""
     if len(rows) <= _MOST_ROWS:
         return rows, ""
     kept: set[int] = set()
     for metric in ("macs", "params"):
         ranked = sorted(range(len(rows)), key=lambda n: -typical(getattr(rows[n].cost, metric)))
         kept.update(ranked[: _MOST_ROWS // 2])
-    return [rows[n] for n in sorted(kept)], f"The {len(kept)} dearest of {len(rows):,} rows. "
+    return [rows[n] for n in sorted(kept)], f"The {len(kept)} most expensive of {len(rows):,} rows."
 
 
-def _network(axes: Axes, cells: Cells, rows: Sequence[Row]) -> None:
+def _plain(layers: Layers, written: Text) -> str:
+    return TextWriter(Document([], layers.notation), Page()).inline(written)
+
+
+def _outputs(axes: Axes, layers: Layers) -> None:
     """A box for each output, wider as it holds more elements."""
+    rows = layers.rows
     sizes = [math.log2(max(typical(prod(row.shape or ())), 1)) for row in rows]
     low, high = min(sizes), max(sizes)
     widths = [0.62 + 0.38 * (size - low) / (high - low or 1) for size in sizes]
     axes.plot([0, 0], [0, len(rows) - 1], color=GREY, linewidth=0.8, zorder=0)
     lefts = [-width / 2 for width in widths]
-    axes.barh(range(len(rows)), widths, 0.74, lefts, color="#eef2f6", edgecolor=GREY, linewidth=0.4)
+    axes.barh(range(len(rows)), widths, 0.8, lefts, color="#eef2f6", edgecolor=GREY, linewidth=0.4)
     for position, row in enumerate(rows):
-        shape = text.shortened(cells.output(row), 24)
-        axes.text(0, position, shape, ha="center", va="center_baseline", fontsize=6.5)
-    outer = len(text.shared_module([row.name for row in rows]))
-    names = (text.shortened(text.printable(row.name[outer:]), _LONGEST_NAME) for row in rows)
-    labels = [f"{name} {cells.times(row)}".strip() for name, row in zip(names, rows, strict=True)]
-    axes.set_yticks(range(len(rows)), labels, fontsize=7)
-    axes.set(title="Output", xlim=(-0.52, 0.52), ylim=(len(rows) - 0.4, -0.6))
+        shape = label(_plain(layers, layers.output(row)), 24)
+        axes.text(0, position, shape, ha="center", va="center_baseline", fontsize=7)
+    axes.set(xlabel="Output", xlim=(-0.52, 0.52))
 
 
-def _bars(axes: Axes, cells: Cells, rows: Sequence[Row], metric: str) -> None:
-    amounts = [float(typical(getattr(row.cost, metric))) for row in rows]
+def _bars(axes: Axes, layers: Layers, metric: str, is_wide: bool) -> None:
+    amounts = [float(typical(getattr(row.cost, metric))) for row in layers.rows]
     most = max(amounts)
-    bottleneck = amounts.index(most)
-    colours = [RED if position == bottleneck else BLUE for position in range(len(rows))]
-    axes.barh(range(len(rows)), amounts, 0.7, color=colours)
-    for position, (amount, row) in enumerate(zip(amounts, rows, strict=True)):
-        if amount and position != bottleneck:
-            axes.text(amount, position, f" {short(amount)}", va="center_baseline", fontsize=6.5)
-        elif amount:
-            label = f" {short(amount)}, {cells.share(row, metric)}"
-            axes.text(amount, position, label, va="center_baseline", fontsize=6.5, color=RED)
-    total = short(typical(getattr(cells.ledger.totals, metric)))
-    bound = "≥ " if cells.ledger.uncounted else ""
-    axes.set_title(f"{TITLES[metric]}: {bound}{total}", loc="left")
-    axes.set_xlim(0, 1.75 * most or 1)
+    largest = amounts.index(most)
+    axes.barh(
+        range(len(amounts)),
+        amounts,
+        0.7,
+        color=[RED if n == largest else BLUE for n in range(len(amounts))],
+    )
+    for position, (amount, row) in enumerate(zip(amounts, layers.rows, strict=True)):
+        share = f", {layers.share(row, metric)}" if is_wide and position == largest else ""
+        if amount:
+            axes.text(
+                amount,
+                position,
+                f" {short(amount, metric)}{share}",
+                va="center_baseline",
+                fontsize=7,
+            )
+    total = short(typical(getattr(layers.ledger.totals, metric)), metric)
+    axes.set_xlabel(
+        f"{title_of(metric)}\n{'≥ ' if layers.ledger.uncounted else ''}{total}", loc="left"
+    )
+    axes.set_xlim(0, 1.9 * most or 1)
     axes.axvline(0, color=FAINT, linewidth=0.8)
 
 
-def draw(ledger: Ledger, rows: Sequence[Row], footnote: str) -> Picture:
+def draw(
+    canvas: Canvas, ledger: Ledger, rows: Sequence[Row], metrics: Sequence[str], sizes: str
+) -> None:
+    """A wide figure has the outputs too."""
     if not rows:
         raise SymcountError("no layer has parameters or MACs, so there is nothing to draw")
+    if others := [metric for metric in metrics if metric not in ("params", "macs")]:
+        raise SymcountError(
+            f"the ledger plot has params and macs; for {others[0]} add --kind scaling"
+        )
     rows, cut = _fitting(rows)
-    cells = Cells(ledger, rows)
-    repeats = " A row marked × sums its repeats." if any(row.times != 1 for row in rows) else ""
-    footnote = f"{cut}Orange marks the bottleneck.{repeats} {footnote}"
-    title = text.short_title(ledger.network.name)
-    with drawing(0.95 + _ROW * len(rows), title, footnote) as picture:
-        network, *costs = picture.subplots(1, 3, sharey=True, width_ratios=[0.95, 1, 1])
-        _network(network, cells, rows)
-        for axes, metric in zip(costs, TITLES, strict=True):
-            _bars(axes, cells, rows, metric)
-        for axes in (network, *costs):
+    layers, outer = Layers(ledger, rows), len(text.shared_module([row.name for row in rows]))
+    has_outputs = canvas.is_wide and not canvas.axes
+    caption = [
+        f"The cost of each layer of {common.title_of(ledger)}; orange marks the most expensive.",
+        "A row marked × sums its repeats." if any(row.times != 1 for row in rows) else "",
+        *(cut, sizes),
+    ]
+    height, columns = 0.45 + _ROW * len(rows), len(metrics) + has_outputs
+    with canvas.panels(caption, height, 1, columns, sharey=True) as panels:
+        if has_outputs:
+            _outputs(panels[0], layers)
+        for axes, metric in zip(panels[has_outputs:], metrics, strict=True):
+            _bars(axes, layers, metric, canvas.is_wide)
+        most = 40 if canvas.is_wide else 21
+        names = [
+            f"{label(row.name[outer:], most)} {_plain(layers, layers.times(row))}".strip()
+            for row in rows
+        ]
+        panels[0].set_yticks(range(len(rows)), names, fontsize=7)
+        for axes in panels:
             axes.spines[:].set_visible(False)
-            axes.set_xticks([])
-            axes.tick_params(length=0)
-    return picture
+            axes.set(xticks=[], ylim=(len(rows) - 0.4, -0.6))
+            axes.xaxis.set_label_position("top")
+            axes.tick_params(length=0, labelleft=axes is panels[0])

@@ -1,35 +1,42 @@
-"""The figure that every plot is drawn on: its style, and its files."""
+"""The figure that every plot is drawn on: its style, its axes and its files.
+
+A figure has no title or footer, since a paper gives it a caption. It has the text for one.
+"""
 
 import io
-import textwrap
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import EngFormatter, LogLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
-from symcount.render.text import printable, shortened
+from symcount.errors import SymcountError
+from symcount.metrics.registry import METRICS
+from symcount.render import text
+from symcount.render.views.common import at_a_glance
 
-WIDTH = 7.0  # inches: both columns of a paper
+COLUMN, BOTH_COLUMNS = 3.3, 7.0  # inches
 # Okabe and Ito's palette, which most colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = (
     "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9",
 )  # fmt: skip
-COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED)
+COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#777777", "#f0e442")
 GREY, FAINT = "#555555", "#dddddd"
-TITLES = {"params": "Parameters", "macs": "MACs"}
-_FOOTNOTE_LINE = 120  # characters
-_LONGEST_TITLE = 80
+# A name may hold dollar signs.
+_LITERAL: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False}
 _STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "font.size": 8,
-    "axes.titlesize": 9,
+    "axes.titlesize": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -38,8 +45,10 @@ _STYLE: dict[Any, Any] = {
     "grid.linewidth": 0.5,
     "legend.frameon": False,
     "lines.linewidth": 1.5,
-    "text.parse_math": False,  # a name may hold dollar signs
-    "text.usetex": False,
+    "legend.fontsize": 7.5,
+    "legend.handlelength": 2.2,
+    "legend.labelspacing": 0.3,
+    **_LITERAL,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.fonttype": "none",
     "svg.hashsalt": "symcount",
@@ -51,55 +60,110 @@ _UNDATED: dict[str, dict[str, Any]] = {
 }
 
 
-def short(number: float, unit: str = "") -> str:
-    """25.5 M, or with a unit 4.1 GB"""
-    return EngFormatter(unit)(float(f"{number:.3g}"))
+def label(name: str, most: int = 32) -> str:
+    """A name as it can stand in a legend, which skips those that start with an underscore."""
+    return text.shortened(text.printable(name), most).lstrip("_")
 
 
-def round_levels(low: float, high: float) -> list[float]:
+def title_of(metric: str, is_partial: bool = False) -> str:
+    title = text.capitalized(METRICS[metric].title.replace("params", "parameters"))
+    return title + (" (lower limit)" if is_partial else "")
+
+
+def short(amount: float, metric: str) -> str:
+    return at_a_glance(amount, metric, METRICS[metric].unit)
+
+
+def round_levels(low: float, high: float, base: int = 10, most: int = 7) -> list[float]:
     """Round amounts in this range, about evenly spaced on a log scale."""
-    steps = (1.0,) if high > 1e4 * low else (1.0, 3.0) if high > 100 * low else (1.0, 2.0, 5.0)
-    levels = LogLocator(subs=steps, numticks=30).tick_values(low, high)
-    return [float(level) for level in levels if low < level < high]
+    fine = (
+        [(1,), (1, 1.5), (1, 1.25, 1.5, 1.75)]
+        if base == 2
+        else [(1,), (1, 3), (1, 2, 5), range(1, 10)]
+    )
+    exponents = range(math.floor(math.log(low, base)), math.floor(math.log(high, base)) + 2)
+    for steps in fine:
+        levels = [float(step * base**n) for n in exponents for step in steps]
+        if len(levels := [level for level in levels if low <= level <= high]) >= 3:
+            return levels[:: -math.ceil(len(levels) / most)][::-1]
+    return [float(n) for n in MaxNLocator(4).tick_values(low, high) if low <= n <= high]
+
+
+def set_ticks(axis: Axis, written: Callable[[float], str], base: int = 10, most: int = 7) -> None:
+    low, high = map(float, axis.get_view_interval())
+    if axis.get_scale() == "log":
+        axis.set_major_locator(FixedLocator(round_levels(low, high, base, most)))
+    elif base == 2 and high - low >= most:
+        step = 2 ** math.ceil(math.log2((high - low) / most))
+        axis.set_major_locator(
+            FixedLocator(range(math.ceil(low / step) * step, int(high) + 1, step))
+        )
+    axis.set_major_formatter(FuncFormatter(lambda value, _: written(value)))
+    axis.set_minor_locator(NullLocator())
+
+
+def set_metric(axis: Axis, metric: str, is_partial: bool = False) -> None:
+    base = 2 if METRICS[metric].unit == "bytes" else 10
+    set_ticks(axis, lambda amount: short(amount, metric), base)
+    axis.set_label_text(title_of(metric, is_partial))
+
+
+@contextmanager
+def _legible(figure: Figure, kind: str) -> Iterator[None]:
+    """A viewer finds its own fonts for an SVG; elsewhere a missing glyph is spelled."""
+    glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
+    labels = [one for one in figure.findobj(Text) if kind != "svg"]
+    originals = {one: one.get_text() for one in labels if not one.get_text().isascii()}
+    for one, words in originals.items():
+        one.set_text(
+            "".join(c if ord(c) in glyphs or c == "\n" else f"[U+{ord(c):04X}]" for c in words)
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+    for one, words in originals.items():
+        one.set_text(words)
+
+
+def encoded(figure: Figure, kind: str) -> bytes:
+    """As "png", "svg" or "pdf"."""
+    stream = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), _legible(figure, kind):
+        figure.savefig(stream, format=kind, dpi=300, metadata=_UNDATED[kind])
+    return stream.getvalue()
 
 
 class Picture(Figure):
     """A matplotlib figure that also shows itself in a notebook, without pyplot."""
 
-    def encoded(self, kind: str) -> bytes:
-        """As "png", "svg" or "pdf"."""
-        stream = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), self._legible(kind):
-            self.savefig(stream, format=kind, dpi=200, metadata=_UNDATED[kind])
-        return stream.getvalue()
-
-    @contextmanager
-    def _legible(self, kind: str) -> Iterator[None]:
-        """A viewer finds its own fonts for an SVG; elsewhere a missing glyph is spelled."""
-        glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
-        labels = [label for label in self.findobj(Text) if kind != "svg"]
-        originals = {label: label.get_text() for label in labels if not label.get_text().isascii()}
-        for label, text in originals.items():
-            spelled = (c if ord(c) in glyphs or c == "\n" else f"[U+{ord(c):04X}]" for c in text)
-            label.set_text("".join(spelled))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            yield
-        for label, text in originals.items():
-            label.set_text(text)
+    caption = ""  # what it shows, and at which sizes
+    encoded = encoded
 
     def _repr_png_(self) -> bytes:
-        return self.encoded("png")
+        return encoded(self, "png")
 
 
-@contextmanager
-def drawing(height: float, title: str, footnote: str = "") -> Iterator[Picture]:
-    with matplotlib.rc_context(_STYLE):
-        picture = Picture(figsize=(WIDTH, height), layout="constrained")
-        picture.suptitle(
-            shortened(printable(title), _LONGEST_TITLE), fontsize=9.5, fontweight="bold"
-        )
-        if footnote:
-            lines = textwrap.fill(printable(footnote).replace(" = ", "\xa0=\xa0"), _FOOTNOTE_LINE)
-            picture.supxlabel(lines, fontsize=7, color=GREY)
-        yield picture
+class Canvas:
+    """Where a plot goes: on a new figure of some width, or on the caller's axes, in their style."""
+
+    def __init__(self, width: float | None = None, axes: Sequence[Axes] = ()) -> None:
+        self.width, self.axes = width, list(axes)
+        self.is_wide = (width or 0) >= 1.5 * COLUMN
+
+    @contextmanager
+    def panels(
+        self, caption: Sequence[str], height: float, rows: int = 1, columns: int = 1, **grid: Any
+    ) -> Iterator[list[Axes]]:
+        """Row by row. `height` is that of one row, in inches."""
+        if self.axes and len(self.axes) != rows * columns:
+            raise SymcountError(
+                f"this plot has {rows * columns} panels, and ax has {len(self.axes)}; "
+                "give as many axes, or fewer metrics"
+            )
+        with matplotlib.rc_context(_LITERAL if self.axes else _STYLE):
+            if not self.axes:
+                picture = Picture((self.width or COLUMN, rows * height), layout="constrained")
+                self.axes = list(picture.subplots(rows, columns, squeeze=False, **grid).flat)
+            self.figure = cast("Picture", self.axes[0].figure.figure)
+            self.figure.caption = text.printable(" ".join(filter(None, caption)).strip())
+            yield self.axes

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from symcount.dims import Dim
 from symcount.errors import SymcountError
@@ -14,13 +13,13 @@ from symcount.ledger.rows import node_title, typical
 from symcount.metrics.registry import Meter
 from symcount.planning.devices import Device
 from symcount.render import text
-from symcount.render.plots.picture import COLOURS, GREY, Picture, drawing, round_levels, short
+from symcount.render.plots.picture import COLOURS, GREY, Canvas, label, set_ticks, short
+from symcount.render.views import common
 from symcount.runtime.results import Profile
 
 _MARKERS = "osD^vP"
-_LONGEST_NAME = 26
 _NAMED = 3  # of the slowest layers
-_LARGEST_MARK = 260  # square points
+_LARGEST_MARK = 140  # square points
 
 
 class Roof(NamedTuple):
@@ -90,25 +89,17 @@ def _scatter(axes: Axes, dots: Sequence[Dot]) -> None:
         axes.scatter(
             across, up, areas, colour, marker=marker, alpha=0.6, edgecolors="white", zorder=3
         )
-        axes.plot(
-            [],
-            [],
-            marker,
-            color=colour,
-            label=text.shortened(text.printable(op), _LONGEST_NAME).lstrip("_"),
-        )
+        axes.plot([], [], marker, color=colour, label=label(op, 18))
     for rank, dot in enumerate(slowest[:_NAMED], 1):
         offset = (9 * (rank - 2), -17)  # apart, since the dots may coincide
         line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 0}
         axes.annotate(
             str(rank), dot.place, offset, textcoords="offset points", ha="center", arrowprops=line
         )
-        name = text.shortened(text.printable(dot.name), _LONGEST_NAME)
-        axes.plot([], [], " ", label=f"{rank}: {name}, {short(dot.seconds, 's')}")
 
 
-def draw(ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, footnote: str) -> Picture:
-    working = [dot for dot in dots if dot.flops]
+def draw(canvas: Canvas, ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, how: str) -> None:
+    working = sorted((dot for dot in dots if dot.flops), key=lambda dot: -dot.seconds)
     if not working:
         raise SymcountError("no layer has MACs and a known size, so there is no roofline to draw")
     roof = roof or _best_reached(dots)
@@ -116,23 +107,22 @@ def draw(ledger: Ledger, dots: Sequence[Dot], roof: Roof | None, footnote: str) 
     intensities = [ridge, ridge / 8, *(dot.place[0] for dot in working)]
     left, right = min(intensities) / 2.5, max(intensities) * 3
     lowest = min(left * roof.bandwidth, *(dot.place[1] / 2 for dot in working))
-    title = f"{text.short_title(ledger.network.name)}: roofline"
-    with drawing(
-        3.5, title, f"Areas show time; the slowest layers are numbered. {footnote}"
-    ) as picture:
-        axes = picture.subplots()
-        limits = f"{roof.title}:\n{short(roof.flops, 'FLOP/s')}, {short(roof.bandwidth, 'B/s')}"
+    slowest = (
+        f"{n}: {d.name}, {text.duration(d.seconds)}" for n, d in enumerate(working[:_NAMED], 1)
+    )
+    caption = [
+        f"The layers of {common.title_of(ledger)} under the roof of {roof.title}:",
+        f"{short(roof.flops, 'flops')}FLOP/s and {short(roof.bandwidth, 'flops')}B/s.",
+        f"Areas show time. The slowest layers are {'; '.join(slowest)}.",
+        how,
+    ]
+    with canvas.panels(caption, 2.5) as (axes,):
         heights = [left * roof.bandwidth, roof.flops, roof.flops]
-        axes.plot([left, ridge, right], heights, color="black", linewidth=1.2, label=limits)
+        axes.plot([left, ridge, right], heights, color="black", linewidth=1.2)
         _scatter(axes, working)
         axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 2 * roof.flops))
-        axes.set(xlabel="arithmetic intensity (FLOPs per byte moved)", ylabel="FLOPs per second")
-        axes.set_xticks(round_levels(left, right))
-        axes.set_yticks(round_levels(lowest, 2 * roof.flops))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda amount, _: f"{amount:g}"))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda amount, _: short(amount)))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_minor_formatter(NullFormatter())
+        axes.set(xlabel="Arithmetic intensity (FLOPs per byte)", ylabel="FLOPs per second")
+        set_ticks(axes.xaxis, "{:g}".format)
+        set_ticks(axes.yaxis, lambda amount: short(amount, "flops"))
         axes.grid()
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=7)
-    return picture
+        axes.legend(loc="lower right")

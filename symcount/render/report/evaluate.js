@@ -1,7 +1,7 @@
 // Exact arithmetic on the sizes that program.py lists.
 // A number is a pair of BigInts, [numerator, denominator], in lowest terms.
 
-const LARGEST_EXPONENT = 4096n;
+const MOST_BITS = 65536n;
 const THOUSANDS = new Intl.NumberFormat("en-US");
 
 function fraction(above, below = 1n) {
@@ -22,17 +22,14 @@ const roundDown = (a, b) => (a - (((a % b) + b) % b)) / b;
 
 function raised([a, b], exponent) {
   if (exponent < 0n) return raised(fraction(b, a), -exponent);
-  if (exponent > LARGEST_EXPONENT) throw new RangeError("an exponent is too large");
+  if (exponent * BigInt((a * b).toString(2).length) > MOST_BITS) throw new RangeError("an exponent is too large");
   return [a ** exponent, b ** exponent];
 }
 
-// "12", "1,024", "0.75" or "-3/4"; null for anything else.
-function parseNumber(text) {
-  const plain = text.trim().replace(/(?<=\d),(?=\d{3}(?!\d))/g, "");
-  const match = /^(-?\d+)(?:\.(\d+)|\/([1-9]\d*))?$/.exec(plain);
-  if (!match) return null;
-  const [, whole, decimals = "", below = "1"] = match;
-  return fraction(BigInt(whole + decimals), BigInt(below) * 10n ** BigInt(decimals.length));
+// A coefficient: "12" or "-3/4".
+function parseFraction(text) {
+  const [above, below = "1"] = text.split("/");
+  return [BigInt(above), BigInt(below)];
 }
 
 const FUNCTIONS = {
@@ -40,7 +37,10 @@ const FUNCTIONS = {
   ceiling: ([a, b]) => [-roundDown(-a, b), 1n],
   Max: (...args) => args.reduce((x, y) => (compare(x, y) >= 0 ? x : y)),
   Min: (...args) => args.reduce((x, y) => (compare(x, y) <= 0 ? x : y)),
-  power: (base, [exponent]) => raised(base, exponent),
+  power: (base, [exponent, below]) => {
+    if (below !== 1n) throw new RangeError("an exponent must be a whole number");
+    return raised(base, exponent);
+  },
   inverse: ([a, b]) => fraction(b, a),
 };
 
@@ -63,7 +63,7 @@ function evaluator(program, values) {
   }
 
   function term([coefficient, ...factors]) {
-    let product = parseNumber(coefficient);
+    let product = parseFraction(coefficient);
     for (let n = 0; n < factors.length; n += 2) {
       product = times(product, raised(atom(factors[n]), BigInt(factors[n + 1])));
     }
@@ -78,7 +78,27 @@ function evaluator(program, values) {
   return size;
 }
 
+// 1,024, 0.75 or 1/3
 function written([above, below], separators = true) {
-  const digits = separators ? THOUSANDS.format(above) : String(above);
-  return below === 1n ? digits : `${digits}/${below}`;
+  if (below === 1n) return separators ? THOUSANDS.format(above) : String(above);
+  return 10n ** 6n % below === 0n ? String(roughly([above, below])) : `${above}/${below}`;
+}
+
+// An entry of the page's data is a size's position, or text where it has no one value.
+const sizeText = (size, entry, separators) => (typeof entry === "string" ? entry : written(size(entry), separators));
+const shapeText = (size, shape) => (shape ? shape.map((axis) => sizeText(size, axis, false)).join("×") || "scalar" : "?");
+
+// Three digits and a unit. Parameters are counted in billions, and operations in G.
+function withMagnitude(number, metric) {
+  const units = ["", " k", " M", metric === "macs" || metric === "flops" ? " G" : " B", " T", " P", " E", " Z", " Y"];
+  const rounded = Number(number.toPrecision(3));
+  const rank = Math.max(Math.floor(Math.log10(rounded) / 3), 0);
+  if (rank >= units.length) return rounded.toExponential(2);
+  return Number((rounded / 1000 ** rank).toPrecision(3)) + units[rank];
+}
+
+function inBytes(number) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const rank = Math.min(Math.max(Math.floor(Math.log2(number) / 10), 0), units.length - 1);
+  return `${Number((number / 1024 ** rank).toPrecision(3))} ${units[rank]}`;
 }

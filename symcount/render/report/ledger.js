@@ -3,29 +3,36 @@
 const SCREENFUL = 24; // rows that are open at first
 const BATCH = 100; // rows of one module that are added at a time
 
-function element(tag, className, text) {
-  return Object.assign(document.createElement(tag), { className, textContent: text ?? "" });
-}
-
 function toEntry([name, op, repeats, shape, params, macs, inside]) {
   return { name, op, repeats, shape, params, macs, inside: inside.map(toEntry), limit: 0 };
+}
+
+const leavesOf = (entry) => (entry.inside.length ? entry.inside.flatMap(leavesOf) : [entry]);
+
+// A name without the modules that the rows above it give, but "layers.3" rather than "3".
+function shortName(entry, parent) {
+  if (!parent.name) return entry.name;
+  const own = entry.name.slice(parent.name.length + 1);
+  return /^[\d*]/.test(own) ? `${parent.name.match(/[^.]*(\.[\d*][^.]*)*$/)[0]}.${own}` : own;
 }
 
 class LedgerTable {
   constructor(table, data, size) {
     Object.assign(this, { table, totals: data.totals, size, order: null });
     this.root = { inside: data.tree.map(toEntry), limit: BATCH };
+    this.layers = this.root.inside.flatMap(leavesOf);
     for (const key of ["name", "params", "macs"]) {
       table.querySelector(`#sort-${key}`).onclick = () => this.sortBy(key);
     }
-    this.openDearest();
+    this.openMostExpensive();
   }
 
   share(entry, metric) {
+    if (typeof entry[metric] === "string") return 0;
     return roughly(this.size(entry[metric])) / roughly(this.size(this.totals[metric])) || 0;
   }
 
-  openDearest() {
+  openMostExpensive() {
     const weight = (entry) => this.share(entry, "params") + this.share(entry, "macs");
     const waiting = this.root.inside.slice(0, SCREENFUL);
     let rows = this.root.inside.length;
@@ -52,22 +59,17 @@ class LedgerTable {
   }
 
   sorted(entries) {
-    if (!this.order || !this.size) return entries;
+    if (!this.order) return entries;
     const { key, sign } = this.order;
     const names = new Intl.Collator("en", { numeric: true });
     const byName = (a, b) => names.compare(a.name, b.name);
-    const bySize = (a, b) => compare(this.size(a[key]), this.size(b[key]));
+    const bySize = (a, b) => this.share(a, key) - this.share(b, key);
     return [...entries].sort((a, b) => sign * (key === "name" ? byName : bySize)(a, b));
-  }
-
-  text(size, separators) {
-    if (typeof size === "string") return size;
-    return this.size ? written(this.size(size), separators) : "?";
   }
 
   // `entry.button` is looked up after drawing, so that the keyboard keeps its place.
   button(label, press, focused) {
-    const button = element("button", "", label);
+    const button = element("button", "", ...breakable(label));
     button.onclick = () => {
       press();
       this.draw();
@@ -81,22 +83,24 @@ class LedgerTable {
     cell.style.setProperty("--depth", depth);
     if (entry.inside.length) {
       const toggle = () => (entry.limit = entry.limit ? 0 : BATCH);
-      entry.button = this.button(entry.name, toggle, () => entry.button);
+      entry.button = this.button(shortName(entry, parent), toggle, () => entry.button);
       entry.button.setAttribute("aria-expanded", entry.limit > 0);
     }
-    cell.append(entry.button ?? entry.name);
-    const repeats = this.text(entry.repeats);
+    cell.append(...(entry.button ? [entry.button] : breakable(shortName(entry, parent))));
+    const repeats = sizeText(this.size, entry.repeats);
     if (repeats !== "1" && entry.repeats !== parent.repeats) cell.append(element("span", "quiet", `×${repeats}`));
     if (entry.op) cell.append(" ", element("span", "quiet op", entry.op));
     return cell;
   }
 
   amountCell(entry, metric) {
-    const amount = this.text(entry[metric]);
-    const cell = element("td", "amount", amount === "0" ? "" : amount);
-    const percent = `${(this.size ? 100 * this.share(entry, metric) : 0).toFixed(1)}%`;
-    cell.style.setProperty("--share", percent);
-    cell.title = `${percent} of the total`;
+    const amount = sizeText(this.size, entry[metric]);
+    const cell = element("td", "amount");
+    if (amount === "0") return cell;
+    const short = typeof entry[metric] === "string" ? amount : withMagnitude(roughly(this.size(entry[metric])), metric);
+    cell.append(element("span", "wide-only", amount), element("span", "narrow-only", short));
+    cell.style.setProperty("--share", `${100 * this.share(entry, metric)}%`);
+    cell.title = `${percent(this.share(entry, metric))} of the total`;
     return cell;
   }
 
@@ -104,7 +108,7 @@ class LedgerTable {
     const label = `Show more (${THOUSANDS.format(parent.inside.length - parent.limit)} left)`;
     const cell = Object.assign(element("th", "more"), { colSpan: 4 });
     cell.style.setProperty("--depth", depth);
-    const focused = () => (parent.more.isConnected ? parent.more : this.table.parentElement);
+    const focused = () => (parent.more.isConnected ? parent.more : this.table);
     parent.more = this.button(label, () => (parent.limit += 5 * BATCH), focused);
     cell.append(parent.more);
     const row = element("tr", "");
@@ -114,7 +118,7 @@ class LedgerTable {
 
   *rows(parent, depth) {
     for (const entry of this.sorted(parent.inside).slice(0, parent.limit)) {
-      const shape = entry.shape?.map((size) => this.text(size, false)).join("×") ?? "?";
+      const shape = shapeText(this.size, entry.shape);
       const row = element("tr", "");
       row.append(this.nameCell(entry, parent, depth), element("td", "wide-only", shape));
       row.append(this.amountCell(entry, "params"), this.amountCell(entry, "macs"));
@@ -124,7 +128,6 @@ class LedgerTable {
     if (parent.inside.length > parent.limit) yield this.moreRow(parent, depth);
   }
 
-  // `size` is null while the sizes describe no real model.
   draw(size = this.size) {
     this.size = size;
     const body = document.createDocumentFragment();

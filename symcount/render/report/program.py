@@ -1,8 +1,9 @@
 """Sizes as data for the page's evaluator, evaluate.js. Each size and each atom is listed once."""
 
+from collections.abc import Iterable
 from itertools import chain
 
-from symcount.dims import Dim
+from symcount.dims import Dim, symbols_of
 from symcount.dims.fold import Fold, Terms
 
 
@@ -13,8 +14,9 @@ class Program(Fold[int]):
     Coefficients are strings, such as "3/4", since JSON's numbers lose digits in a browser.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, symbols: Iterable[str]) -> None:
         super().__init__()
+        self.symbols = frozenset(symbols)
         self.sizes: list[list[list[str | int]]] = []
         self.atoms: list[list[str | int]] = []
         self._places: dict[Dim, int] = {}
@@ -25,6 +27,10 @@ class Program(Fold[int]):
         return self._places[size]
 
     add = fold
+
+    def shown(self, size: Dim) -> int | str:
+        """A size that differs from block to block has no one value, and is shown as written."""
+        return self.add(size) if symbols_of(size) <= self.symbols else f"({size})"
 
     def symbol(self, name: str) -> int:
         self.atoms.append(["symbol", name])

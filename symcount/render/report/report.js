@@ -1,97 +1,172 @@
-// The sliders, the totals and the copy button.
+// The page: its fields and sliders, its address, and all that follows them.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const atStart = evaluator(data, new Map(data.symbols.map((s) => [s.name, parseNumber(s.value)])));
-const ledger = new LedgerTable(byId("ledger"), data, atStart);
+const sizes = new Sizes(data);
+const atStart = sizes.at(sizes.start);
+const ledger = new LedgerTable(byId("ledger"), data, atStart.size);
+const kinds = mostExpensiveKinds();
+const stops = new Map(); // of each slider
+let texts = new Map(sizes.start);
+let shown = { ...atStart, texts }; // the last valid model
+let isEditing = false; // one drag or one typed number is one step back
 
-function withMagnitude(number) {
-  const units = ["", " k", " M", " G", " T", " P", " E", " Z", " Y"];
-  const rounded = Number(roughly(number).toPrecision(3));
-  const rank = Math.max(Math.floor(Math.log10(rounded) / 3), 0);
-  if (rank >= units.length) return rounded.toExponential(2);
-  return Number((rounded / 1000 ** rank).toPrecision(3)) + units[rank];
+function mostExpensiveKinds() {
+  const shares = Object.keys(TITLES).flatMap((metric) => ranked(ledger.layers, metric, atStart.size, data.totals));
+  return [...sharesByKind(shares)].sort((a, b) => b[1] - a[1]).slice(0, MOST_KINDS).map(([kind]) => kind);
 }
 
-function typedValue(symbol) {
-  const field = byId(`value-${symbol.name}`);
-  const value = field.value.length > 40 ? null : parseNumber(field.value);
-  const isLarge = value && (symbol.positive ? value[0] > 0n : value[0] >= 0n);
-  const isValid = Boolean(isLarge && (!symbol.whole || value[1] === 1n));
-  field.setAttribute("aria-invalid", !isValid);
-  return isValid ? value : null;
-}
-
-// The evaluator at the sizes in the fields; a RangeError says why there is none.
-function atChosenSizes() {
-  const values = new Map(data.symbols.map((symbol) => [symbol.name, typedValue(symbol)]));
-  const wrong = data.symbols.find((symbol) => !values.get(symbol.name));
-  if (wrong) throw new RangeError(`${wrong.name} must be a positive ${wrong.whole ? "whole " : ""}number`);
-  const size = evaluator(data, values);
-  const broken = data.conditions.filter(([, a, relation, b]) => !RELATIONS[relation](size(a), size(b)));
-  if (broken.length) throw new RangeError(`the model needs ${broken.map(([text]) => text).join(" and ")}`);
-  return size;
-}
-
-function show(size) {
+function showTotals(size) {
   for (const [metric, position] of Object.entries(data.totals)) {
-    const value = size?.(position);
-    const hasChanged = value && compare(value, atStart(position)) !== 0 && atStart(position)[0] !== 0n;
-    const factor = hasChanged && roughly(over(value, atStart(position)));
+    const [value, start] = [size?.(position), atStart.size(position)];
+    const hasChanged = value && compare(value, start) !== 0 && start[0] !== 0n;
+    const short = ["weight_bytes", "kv_cache"].includes(metric) ? inBytes : withMagnitude;
     byId(metric).textContent = value ? written(value) : "?";
-    byId(`${metric}-short`).textContent = value ? withMagnitude(value) : "?";
-    byId(`${metric}-change`).textContent = hasChanged ? `×${Number(factor.toPrecision(3))}` : "";
+    byId(`${metric}-short`).textContent = value ? short(roughly(value), metric) : "?";
+    byId(`${metric}-change`).textContent = hasChanged ? `×${Number(roughly(over(value, start)).toPrecision(3))}` : "";
   }
+}
+
+function showGrowth() {
+  const symbol = sizes.symbols.get(byId("against")?.value);
+  if (!symbol) return;
+  const along = sizes.stops(shown.texts, symbol.name);
+  for (const metric of Object.keys(TITLES)) {
+    const point = (value, model) => [roughly(value), roughly(model.size(data.totals[metric]))];
+    const points = along.map(([value, model]) => point(value, model));
+    drawGrowth(byId(`growth-${metric}`), points, point(shown.values.get(symbol.name), shown), metric, symbol);
+  }
+}
+
+// A slider's stops depend on the other sizes. The one being dragged keeps its own.
+function showSlider(name, isDragged) {
+  const [slider, value] = [byId(`slider-${name}`), shown.values.get(name)];
+  const isExpression = texts.get(name).replaceAll(",", "").trim() !== written(value, false);
+  byId(`worth-${name}`).textContent = isExpression ? `= ${written(value)}` : "";
+  slider.setAttribute("aria-valuetext", written(value));
+  if (isDragged) return;
+  stops.set(name, sizes.stops(texts, name).map(([stop]) => stop));
+  slider.max = stops.get(name).length - 1;
+  slider.value = stops.get(name).findIndex((stop) => compare(stop, value) >= 0);
+}
+
+function showModel() {
+  const { size, variant } = shown;
+  for (const shape of document.querySelectorAll("[data-shape]")) {
+    shape.textContent = shapeText(size, JSON.parse(shape.dataset.shape));
+  }
+  for (const metric of Object.keys(TITLES)) {
+    const shares = ranked(ledger.layers, metric, size, data.totals);
+    drawKinds(byId(`kinds-${metric}`), shares, kinds);
+    drawRanking(byId(`ranking-${metric}`), shares, metric, size);
+  }
+  data.variants.forEach((one, n) => (byId(`variant-${n}`).hidden = one !== variant));
+  byId("latex").value = withSizes(variant.latex);
+  showGrowth();
   ledger.draw(size);
 }
 
-function update() {
+function showProblem(problem, edited) {
+  const changed = problem.names.find((name) => texts.get(name) !== sizes.start.get(name));
+  const name = problem.names.includes(edited) ? edited : changed ?? problem.names[0];
+  const offers = sizes.nearest(texts, name, problem.limits).map((value) => {
+    const offer = element("button", "", written(value));
+    offer.onclick = () => {
+      edit(name, written(value, false));
+      isEditing = false;
+      byId(`value-${name}`).focus();
+    };
+    return offer;
+  });
+  byId("problem").replaceChildren(`${problem.message}.`, ...(offers.length ? [" ", element("span", "offers", "Nearest: ", ...offers)] : []));
+  byId(`value-${name}`).setAttribute("aria-invalid", true);
+  byId(`value-${name}`).after(byId("problem"));
+}
+
+function update(edited, isDragged = false) {
+  for (const [name, text] of texts) {
+    const field = byId(`value-${name}`);
+    if (field.value !== text) field.value = text;
+    field.setAttribute("aria-invalid", false);
+  }
+  let problem = null;
   try {
-    show(atChosenSizes());
-    byId("problem").hidden = true;
+    shown = { ...sizes.at(texts), texts };
   } catch (error) {
-    if (!(error instanceof RangeError)) throw error;
-    show(null);
-    Object.assign(byId("problem"), { hidden: false, textContent: `No such model: ${error.message}.` });
+    if (!(error instanceof SizeProblem)) throw error;
+    problem = error;
+  }
+  byId("problem").hidden = !problem;
+  document.body.classList.toggle("impossible", Boolean(problem));
+  for (const button of document.querySelectorAll("[data-copy]")) button.disabled = Boolean(problem);
+  showTotals(problem ? null : shown.size);
+  if (problem) return showProblem(problem, edited);
+  for (const name of texts.keys()) if (!isDragged || name === edited || /[a-z]/i.test(texts.get(name))) showSlider(name, isDragged && name === edited);
+  showModel();
+}
+
+function writeAddress() {
+  const changed = [...texts].filter(([name, text]) => text !== sizes.start.get(name));
+  const address = location.href.split("#")[0] + (changed.length ? `#${new URLSearchParams(changed)}` : "");
+  try {
+    history[isEditing ? "replaceState" : "pushState"](null, "", address);
+  } catch {
+    // A page in a sandboxed frame has no address of its own.
   }
 }
 
-function setValue(symbol, text) {
-  const field = byId(`value-${symbol.name}`);
-  const slider = byId(`slider-${symbol.name}`);
-  if (field.value !== text) field.value = text;
-  const value = typedValue(symbol);
-  if (!value) return;
-  const stop = symbol.stops.findIndex((stop) => compare(parseNumber(stop), value) >= 0);
-  slider.value = stop < 0 ? slider.max : stop;
-  slider.setAttribute("aria-valuetext", text);
-}
-
-function reset() {
-  for (const symbol of data.symbols) setValue(symbol, symbol.value);
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  texts = new Map([...sizes.start].map(([name, text]) => [name, given.get(name) ?? text]));
+  isEditing = false;
   update();
 }
 
-for (const symbol of data.symbols) {
-  const change = (text) => {
-    setValue(symbol, text);
-    update();
-  };
-  byId(`slider-${symbol.name}`).oninput = (event) => change(symbol.stops[event.target.value]);
-  byId(`value-${symbol.name}`).oninput = (event) => change(event.target.value);
+function edit(name, text, isDragged) {
+  texts = new Map(texts).set(name, text);
+  if (byId("against")) byId("against").value = name;
+  writeAddress();
+  isEditing = true;
+  update(name, isDragged);
 }
 
-byId("copy").onclick = async ({ target }) => {
+// The LaTeX has @n@ where the value of size n goes.
+function withSizes(latex) {
+  return latex.replace(/@(\d+)@/g, (mark, n) => (n < data.sizes.length ? written(shown.size(n)).replaceAll(",", "{,}") : mark));
+}
+
+async function copy(button) {
+  const { latex, alone } = shown.variant;
+  const [source, label] = [withSizes(alone[button.dataset.copy] ?? latex), (button.dataset.label ??= button.textContent)];
   try {
-    await navigator.clipboard.writeText(byId("latex").value);
-    target.textContent = "Copied";
-    setTimeout(() => (target.textContent = "Copy as LaTeX"), 2000);
+    await navigator.clipboard.writeText(source);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = label), 2000);
   } catch {
     // The browser withholds its clipboard, so select the source for the reader to copy.
     byId("source").open = true;
+    byId("latex").value = source;
     byId("latex").select();
   }
-};
+}
 
-byId("reset")?.addEventListener("click", reset);
-reset();
+for (const { name } of data.symbols) {
+  const [slider, field] = [byId(`slider-${name}`), byId(`value-${name}`)];
+  slider.oninput = () => edit(name, written(stops.get(name)[slider.value], false), true);
+  field.oninput = () => edit(name, field.value);
+  slider.onchange = field.onchange = () => {
+    isEditing = false;
+    if (byId("problem").hidden) for (const other of texts.keys()) showSlider(other, false);
+  };
+}
+for (const button of document.querySelectorAll("[data-copy]")) button.onclick = () => copy(button);
+byId("against")?.addEventListener("change", showGrowth);
+byId("reset")?.addEventListener("click", () => {
+  [texts, isEditing] = [new Map(sizes.start), false];
+  writeAddress();
+  update();
+});
+addEventListener("popstate", readAddress);
+addEventListener("resize", showGrowth);
+update();
+if (location.hash) readAddress();

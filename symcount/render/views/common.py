@@ -14,6 +14,7 @@ from symcount.render.document import Aside, Math, Record, Text, joined
 
 if TYPE_CHECKING:
     from symcount.ledger.ledger import Ledger
+    from symcount.metrics.options import Setup
 
 _MOST_LISTED = 4
 
@@ -30,6 +31,21 @@ def amount(size: Dim, unit: str) -> Text:
     if unit == "ratio":
         return f"{float(value):,.4g}"
     return text.byte_count(round(value)) if unit == "bytes" else f"{round(value):,}"
+
+
+def at_a_glance(value: float, metric: str, unit: str) -> str:
+    """Three digits and a unit."""
+    if unit == "bytes":
+        return text.byte_count(round(value))
+    return f"{value:,.4g}" if unit == "ratio" else text.magnitude(value, metric)
+
+
+def scientific(value: float, paper: bool) -> Text:
+    digits, _, exponent = f"{value:.2e}".partition("e")
+    digits = digits.rstrip("0").rstrip(".")
+    if not paper:
+        return f"{digits}e{int(exponent)}"
+    return Math("" if digits == "1" else f"{digits}×", "10^{", int(exponent), "}")
 
 
 def setting(name: str, value: Dim) -> Math:
@@ -55,6 +71,12 @@ def named_shapes(shapes: Mapping[str, Shape | None]) -> str:
     listed = [f"{name} {'?' if s is None else show_shape(s)}" for name, s in shapes.items()]
     more = f", and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
     return ", ".join(listed[:_MOST_LISTED]) + more
+
+
+def setup_words(setup: Setup) -> str:
+    """How the model is run, to end a caption's sentence."""
+    given = [f"{name.replace('_', ' ')} {own}" for name, own in setup._asdict().items() if own]
+    return f", with {text.listed(given)}" if given else ""
 
 
 def title_of(ledger: Ledger) -> str:

@@ -126,6 +126,17 @@ class FormulasView(View):
         header = ["Layer", "Times", "Output", "Parameters", "MACs"]
         return Table(header, body, "<><<<").without_empty_columns()
 
+    def described(self, name: str) -> Text:
+        return _described(name, self.formulas.symbols[name])
+
+    def closed_forms(self, metrics: Sequence[str], paper: bool = False) -> Document:
+        """The equations of these metrics with all that they define, and no legend or notes."""
+        formulas = self.formulas
+        pairs = zip(formulas.formulas, equations(formulas), strict=True)
+        shown = [equation for metric, equation in pairs if metric in metrics]
+        layers = Layers(formulas.ledger, [], beside=[one.form for one in shown])
+        return Document([Equations(shown)], layers.notation, formulas.symbols)
+
     def document(self, paper: bool = False) -> Document:
         formulas, ledger, shown = self.formulas, self.formulas.ledger, equations(self.formulas)
         # One notation serves the equations and the layers, so that a name means the same in both.
@@ -159,8 +170,8 @@ class FormulasView(View):
 class ComplexityView(View):
     """One row of formulas for each model."""
 
-    def __init__(self, models: Sequence[Formulas]) -> None:
-        self.models = models
+    def __init__(self, models: Sequence[Formulas], names: Sequence[str]) -> None:
+        self.models, self.names = models, names
 
     def _symbols(self) -> dict[str, SymbolInfo]:
         """Those in the table. One that the models describe differently is known by its role."""
@@ -176,7 +187,7 @@ class ComplexityView(View):
         return found
 
     def document(self, paper: bool = False) -> Document:
-        symbols, titles = self._symbols(), [common.title_of(one.ledger) for one in self.models]
+        symbols, titles = self._symbols(), self.names
         body: list[list[Text]] = []
         notes: list[Text] = []
         for title, one in zip(titles, self.models, strict=True):
@@ -184,11 +195,11 @@ class ComplexityView(View):
             body.append([title, *(Math(bound, equation.form) for equation in equations(one))])
             if one.form == "exact" and one.conditions:
                 needs = joined(map(common.condition, one.conditions), last=" and ")
-                notes.append((f"{title} needs ", needs, "."))
-            notes += (f"{title}: {sentence}" for sentence in common.gaps(one.ledger))
+                notes.append((title, " needs ", needs, "."))
+            notes += ((title, ": ", sentence) for sentence in common.gaps(one.ledger))
         is_whole = not any(one.ledger.uncounted for one in self.models)
         kind = f"{_KINDS[self.models[0].form]} complexity" if is_whole else "Complexity"
-        caption: Text = f"{kind} of {text.listed(titles)}."
+        caption: Text = (f"{kind} of ", joined(titles, last=" and "), ".")
         if paper and symbols:  # the table floats, so what explains it goes in its caption
             meanings = ((Math(symbol(n)), ": ", _described(n, s)) for n, s in symbols.items())
             caption = (caption, " ", joined(meanings, "; "), ".")

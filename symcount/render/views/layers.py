@@ -26,7 +26,7 @@ class Measured(NamedTuple):
     name: str
     title: str
     unit: str
-    total: Dim
+    total: Dim | None  # `None` where it is unknown
     by_row: Sequence[Dim]  # empty for a metric that is no sum over layers
 
 
@@ -192,7 +192,7 @@ class Layers:
             "" if getattr(self.ledger.totals, metric) == 0 else (bound, self.total(metric))
             for metric in ("params", "frozen", "macs")
         )
-        further = ((bound, self.size(metric.total)) for metric in self.columns)
+        further = ((bound, self.size(metric.total or 0)) for metric in self.columns)
         return ["Total", "", "", params, "", frozen, macs, "", *further]
 
     def _labels(self, rows: Sequence[Row]) -> Iterator[Text | Heading]:

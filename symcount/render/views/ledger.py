@@ -11,6 +11,7 @@ from symcount.ledger.ledger import FREE, Layer, Ledger
 from symcount.ledger.rows import Row, largest, layer_name, rows
 from symcount.render import text
 from symcount.render.document import (
+    Aside,
     Block,
     Document,
     Equations,
@@ -42,12 +43,13 @@ def _measured(meter: Meter, names: Sequence[str], shown: list[Row]) -> list[Meas
     convention = meter.flow.setup.convention
     found = []
     for metric in map(METRICS.__getitem__, names):
-        parts: list[list[Dim]] = [[] for _ in range(len(shown) + 1)] if metric.by_layer else []
-        for layer, size in meter.shares(metric.name) if metric.by_layer else ():
-            parts[places.get(layer.step, -1) if layer else -1].append(size)
+        size = None if meter.unknown(metric.name) else meter.size(metric.name)
+        is_column = metric.by_layer and size is not None
+        parts: list[list[Dim]] = [[] for _ in range(len(shown) + 1)] if is_column else []
+        for layer, share in meter.shares(metric.name) if is_column else ():
+            parts[places.get(layer.step, -1) if layer else -1].append(share)
         title = text.capitalized(metric.title) + (f" ({convention})" if convention else "")
-        size, by_row = meter.size(metric.name), list(map(total, parts))
-        found.append(Measured(metric.name, title, metric.unit, size, by_row))
+        found.append(Measured(metric.name, title, metric.unit, size, list(map(total, parts))))
     if any(one.by_row and one.by_row[-1] != 0 for one in found):
         shown.append(_REST)
     return [one._replace(by_row=one.by_row[: len(shown)]) for one in found]
@@ -65,12 +67,14 @@ def _module_name(layer: Layer, ledger: Ledger) -> str:
 
 def _metric_total(metric: Measured, layers: Layers) -> Text:
     """In full, and at a glance."""
+    if metric.total is None:
+        return "unknown"
     size, value = metric.total, as_number(metric.total)
     if not isinstance(size, int):
         return layers.size(size) if value is None else f"{float(value):,.2f}"
     if metric.unit == "bytes" and size >= 1024:
         return f"{size:,} ({text.byte_count(size)})"
-    return text.with_magnitude(size)
+    return text.with_magnitude(size, metric.name)
 
 
 class LedgerView(View):
@@ -94,6 +98,17 @@ class LedgerView(View):
     def _rows(self, by: str) -> tuple[list[Row], list[Measured]]:
         shown = rows(self.ledger, self.by or by, self.sort)
         return shown, _measured(self.meter, self.metrics, shown) if self.meter else []
+
+    def totals(self, metrics: Sequence[str]) -> dict[str, Dim | None]:
+        """`None` for one that is unknown."""
+        if (meter := self.meter) is None:
+            return {name: getattr(self.ledger.totals, name) for name in metrics}
+        return {name: None if meter.unknown(name) else meter.size(name) for name in metrics}
+
+    def remarks(self) -> list[str]:
+        """After the metrics are measured, since that may add to them."""
+        notes = self.meter.notes if self.meter else []
+        return list(dict.fromkeys([*common.remarks(self.ledger), *map(Aside, notes)]))
 
     def _heading(self) -> Iterator[tuple[str, Text]]:
         ledger = self.ledger
@@ -127,7 +142,9 @@ class LedgerView(View):
 
         def whole(metric: str) -> Text:
             size = getattr(totals, metric)
-            return text.with_magnitude(size) if isinstance(size, int) else layers.total(metric)
+            return (
+                text.with_magnitude(size, metric) if isinstance(size, int) else layers.total(metric)
+            )
 
         yield "Parameters", (at_least, whole("params"))
         if isinstance(totals.params, int):
@@ -139,9 +156,15 @@ class LedgerView(View):
             yield "  active for a token", (at_least, whole("active"))
         yield "MACs", (at_least, whole("macs"))
         flops = 2 * totals.macs
-        yield "FLOPs", at_least + text.with_magnitude(flops) if isinstance(flops, int) else "2·MACs"
+        yield (
+            "FLOPs",
+            at_least + text.with_magnitude(flops, "flops") if isinstance(flops, int) else "2·MACs",
+        )
         for metric in extra:
-            yield metric.title, (at_least, _metric_total(metric, layers))
+            yield (
+                metric.title,
+                ("" if metric.total is None else at_least, _metric_total(metric, layers)),
+            )
         if isinstance(totals.params, int):
             stored = (f"{text.byte_count(n)} {dtype}" for dtype, n in ledger.stored_bytes.items())
             yield "Stored", ", ".join(stored) or "nothing"
@@ -163,7 +186,7 @@ class LedgerView(View):
     def document(self, paper: bool = False) -> Document:
         ledger, (shown, extra) = self.ledger, self._rows("module")
         layers = Layers(ledger, shown, extra)
-        notes = [*common.holds_if(ledger.conditions, paper), *common.remarks(ledger)]
+        notes = [*common.holds_if(ledger.conditions, paper), *self.remarks()]
         blocks: list[Block]
         if paper:
             blocks = [layers.paper_table(totals=True)]
@@ -193,8 +216,9 @@ class LedgerView(View):
                 **cost_record(ledger.totals),
                 "flops": to_json(2 * ledger.totals.macs),
                 "active_params": to_json(ledger.totals.active),
-                **{metric.name: common.amount_record(metric.total) for metric in extra},
+                **{one.name: one.total and common.amount_record(one.total) for one in extra},
             },
+            **({"unknown": self.meter.unknowns} if self.meter and self.meter.unknowns else {}),
             "stored_bytes": {dtype: to_json(size) for dtype, size in ledger.stored_bytes.items()},
             "largest": {metric: top and layer_name(top[0]) for metric, top in tops.items()},
             "excluded": [
@@ -213,6 +237,7 @@ class LedgerView(View):
             ],
             "layers": row_records(ledger, shown, extra),
         }
+        record["assumptions"] = [*record["assumptions"], *(self.meter.notes if self.meter else ())]
         if self.explain:
             from symcount.render.views.explain import explanations
 

@@ -106,7 +106,7 @@ class SweepView(View):
         self.length = max(map(len, self.columns.values()))
 
     def notes(self) -> list[str]:
-        return [*self.sweep.notes, *common.remarks(self.sweep.ledger)]
+        return [*map(Aside, self.sweep.notes), *common.remarks(self.sweep.ledger)]
 
     def _rows(self, most: int) -> Iterator[tuple[Any, ...]]:
         for start in range(0, most, _ROWS_AT_ONCE):
@@ -116,18 +116,29 @@ class SweepView(View):
     def sheet(self) -> Sheet:
         return Sheet(list(self.columns), self._rows(self.length), is_numeric=True)
 
-    def document(self, paper: bool = False) -> Document:
-        sweep, most = self.sweep, self.length if paper else min(self.length, _MOST_SHOWN)
+    def table(self, paper: bool) -> Table:
+        """A paper has all the rows, rounded."""
+        sweep, count = self.sweep, len(self.sweep.symbols)
         header: list[Text] = [Math(symbol(name)) for name in sweep.symbols]
         header += (METRICS[name].title for name in sweep.metrics)
-        body: list[list[Text]] = [
-            [f"{n:,}" if isinstance(n, int) else f"{n:,.6g}" for n in row]
-            for row in self._rows(most)
-        ]
+        body: list[list[Text]] = []
+        for row in self._rows(self.length if paper else min(self.length, _MOST_SHOWN)):
+            body.append([f"{n:,}" if isinstance(n, int) else f"{n:,.6g}" for n in row])
+            if paper:
+                amounts = zip(sweep.metrics, row[count:], strict=True)
+                body[-1][count:] = (common.at_a_glance(n, m, METRICS[m].unit) for m, n in amounts)
         caption = f"Costs of {common.title_of(sweep.ledger)}." if paper else ""
-        rest = [f"The first {most} of {self.length:,} rows."] if most < self.length else []
-        blocks = Table(header, body, ">" * len(header), caption), Notes(rest + self.notes())
-        return Document(blocks, symbols=sweep.ledger.symbols)
+        return Table(header, body, ">" * len(header), caption)
+
+    def remarks(self, paper: bool) -> list[str]:
+        is_cut = self.length > _MOST_SHOWN and not paper
+        return (
+            [f"The first {_MOST_SHOWN} of {self.length:,} rows."] if is_cut else []
+        ) + self.notes()
+
+    def document(self, paper: bool = False) -> Document:
+        blocks = self.table(paper), Notes(self.remarks(paper))
+        return Document(blocks, symbols=self.sweep.ledger.symbols)
 
     def record(self) -> Record:
         columns = {name: column.tolist() for name, column in self.columns.items()}

@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 
 from symcount.dims.notation import to_json
-from symcount.render.document import Block, Document, Facts, Name, Notes, Record, Table, Text, View
+from symcount.render.document import (
+    Block,
+    Document,
+    Facts,
+    Name,
+    Notes,
+    Record,
+    Sheet,
+    Table,
+    Text,
+    View,
+)
 from symcount.render.text import byte_count, duration, number, percent, with_magnitude
 from symcount.runtime.results import Fit, LayerTime, Measurement, Profile, Timing, show_inputs
 
@@ -25,7 +36,9 @@ def _summary(measured: Measurement) -> Facts:
     ]
     if measured.macs:
         rate = _giga_rate(measured.macs, median)
-        facts.append(("Achieved", f"{rate} GMAC/s, for {with_magnitude(measured.macs)} MACs"))
+        facts.append(
+            ("Achieved", f"{rate} GMAC/s, for {with_magnitude(measured.macs, 'macs')} MACs")
+        )
     return Facts(facts)
 
 
@@ -113,6 +126,18 @@ class TimingView(View):
             at = ", ".join(f"{name} = {size}" for name, size in last.sizes.items())
             blocks += _layers(timing.profile, self.top, at and f"At {at}:")
         return Document([*blocks, Notes(timing.notes, wrap=False)])
+
+    def sheet(self) -> Sheet:
+        return Sheet.of(
+            [
+                {
+                    **{name: to_json(size) for name, size in one.sizes.items()},
+                    **one.latency._asdict(),
+                    **{name: getattr(one, name) for name in ("throughput", "macs", "moved")},
+                }
+                for one in self.timing.measurements
+            ]
+        )
 
     def record(self) -> Record:
         timing, profile, fit = self.timing, self.timing.profile, self.timing.fit

@@ -10,6 +10,7 @@ from symcount.errors import SymcountError, unknown_name
 from symcount.graph import SymbolInfo
 from symcount.render.document import (
     Aside,
+    Authored,
     Document,
     Equations,
     Facts,
@@ -99,6 +100,8 @@ class _LatexWriter(TextWriter):
         return breakable(word)
 
     def words(self, words: str) -> str:
+        if isinstance(words, Authored) and re.search(r"[\\$]", words):
+            return re.sub(r"(?<!\\)[%#&]", r"\\\g<0>", " ".join(words.split()))
         if isinstance(words, Prose):
             return " ".join(map(self._prose_word, words.split(" ")))
         if isinstance(words, Name):
@@ -126,7 +129,9 @@ class _LatexWriter(TextWriter):
             return ""
         is_first, self.has_floated = not self.has_floated, True
         own, label = (self.page.caption, self.page.label) if is_first else (None, None)
-        return (own or self.inline(caption)) + (rf"\label{{{label}}}" if label else "")
+        return self.inline(Authored(own) if own else caption) + (
+            rf"\label{{{label}}}" if label else ""
+        )
 
     def table(self, block: Table) -> list[str]:
         lines: list[Line] = []

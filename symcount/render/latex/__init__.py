@@ -1,1 +1,0 @@
-"""LaTeX that compiles in pdflatex with amsmath, array, booktabs and longtable."""
