@@ -250,5 +250,5 @@ def decide(value: Value, use: Use, export: Export) -> Use:
     candidate = Candidate(value, value.stored, use, export)
     for evidence, name, rule in RULES:
         if role := rule(candidate):
-            return use._replace(role=role, rule=name or use.rule, evidence=evidence)
+            return Use(role, use.step, use.unpacked, name or use.rule, evidence, use.meets)
     return use

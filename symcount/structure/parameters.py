@@ -9,13 +9,14 @@ from collections.abc import Iterator
 
 from symcount.dims import Dim
 from symcount.graph.roles import PARAMETER_ROLES, Provenance, Role
-from symcount.infer.queries import reachable, reads_elements
+from symcount.infer.queries import reachable, reads_elements, tensor_of
 from symcount.infer.trace import Step, Trace, Value
 from symcount.ops.traits import Convert, Source
 from symcount.structure.heuristics import Export, decide
 from symcount.structure.patterns import (
     OPERATOR_INPUT,
     SCALAR,
+    UNLEARNED,
     Origin,
     Place,
     Use,
@@ -27,8 +28,7 @@ from symcount.structure.patterns import (
 
 __all__ = ["PARAMETER_ROLES", "Origin", "Roles", "Use", "product_before"]
 
-_NEVER_MET = "never meets the data"
-PLAIN_RULES = ("declared", OPERATOR_INPUT, SCALAR, "integer arithmetic", _NEVER_MET)
+PLAIN_RULES = ("declared", OPERATOR_INPUT, SCALAR, "integer arithmetic", UNLEARNED)
 
 
 class Roles:
@@ -49,7 +49,7 @@ class Roles:
         for value in trace.stored:
             if value.stored and value.consumers and value not in self.uses:
                 role, evidence = value.stored.role, "source" if value.stored.role else "place"
-                rule = "declared" if role else _NEVER_MET
+                rule = "declared" if role else UNLEARNED
                 self.uses[value] = Use(
                     role or Role.CONSTANT, value.consumers[0], None, rule, evidence
                 )
@@ -62,7 +62,8 @@ class Roles:
 
     def _visit(self, step: Step) -> None:
         read = _elements_read(step)
-        meets = max((self.origin(value) for _, value in read), default=Origin.FIXED)
+        origins = [self.origin(value) for _, value in read]
+        meets = max(origins, default=Origin.FIXED)
         if step.rule is None:
             meets = Origin.LEARNED
         elif isinstance(step.trait, Source) and step.trait.kind == "random":
@@ -71,16 +72,18 @@ class Roles:
             self._record(value, Use("", step, _unpacked(step, name), OPERATOR_INPUT))
             for name, value in step.held
         ]
-        for slot, value in read if meets != Origin.FIXED else ():
-            if self.origin(value) == Origin.FIXED:
+        for (slot, value), origin in zip(read, origins, strict=True):
+            if origin == Origin.FIXED != meets and not _is_operand(step, slot):
                 use = role_at(Place(step, slot, value, meets))
-                learned.append(self._claim(value, use._replace(unpacked=_unpacked(step, slot))))
+                learned.append(self._claim(value, _with_unpacked(use, _unpacked(step, slot))))
         for value in step.outputs:
             if value.producer is step and not value.sources:
                 self.origins[value] = Origin.LEARNED if any(learned) else meets
 
     def _claim(self, value: Value, use: Use) -> bool:
         """Give a role to the stored tensors behind a value. True if one is a parameter."""
+        if value.stored is not None:
+            return self._record(value, use)
         first = (value, use.role, use.rule)
         if first in self._claimed:
             return self._claimed[first]
@@ -115,9 +118,14 @@ def _is_untrained(value: Value) -> bool:
 
 def _elements_read(step: Step) -> list[tuple[int, Value]]:
     """The inputs with their positions, less those that give only a type or a shape."""
-    is_cast = isinstance(step.trait, Convert) and step.trait.kind == "cast"
+    is_cast = isinstance(trait := step.trait, Convert) and trait.kind == "cast"
     inputs = (step.inputs[:1] if is_cast else step.inputs) if reads_elements(step) else ()
     return [(slot, value) for slot, value in enumerate(inputs) if value is not None]
+
+
+def _is_operand(step: Step, slot: int) -> bool:
+    """A shape, axes or the like. What is behind those is left to be a constant."""
+    return step.rule is not None and slot in step.rule.operands
 
 
 def _counts_runs(value: Value) -> bool:
@@ -129,13 +137,19 @@ def _unpacked(step: Step, place: int | str) -> Dim | None:
     return step.outcome.unpacked.get(place) if step.outcome else None
 
 
+def _with_unpacked(use: Use, unpacked: Dim | None) -> Use:
+    return use if unpacked is use.unpacked else use._replace(unpacked=unpacked)
+
+
 def _behind(value: Value, use: Use) -> Iterator[tuple[Value, Use]]:
     """The values that a fixed one is made from, each with what that makes it."""
     for source in value.sources:
-        yield source, use._replace(unpacked=None)
+        yield source, _with_unpacked(use, None)
     step = value.producer
-    for slot, read in _elements_read(step) if step and step.rule else ():
-        assert step is not None
-        is_same = read.tensor and value.tensor and read.tensor.size == value.tensor.size
-        unpacked = _unpacked(step, slot) or (use.unpacked if is_same else None)
-        yield read, role_behind(step, slot, read, use)._replace(unpacked=unpacked)
+    if step is None or step.rule is None:
+        return
+    for slot, read in _elements_read(step):
+        if not _is_operand(step, slot):
+            is_same = use.unpacked is not None and tensor_of(read).size == tensor_of(value).size
+            unpacked = _unpacked(step, slot) or (use.unpacked if is_same else None)
+            yield read, _with_unpacked(role_behind(step, slot, read, use), unpacked)

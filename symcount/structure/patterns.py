@@ -6,7 +6,7 @@ that computed the value from stored tensors. Each tries a table of named rules i
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, cast
 
 from symcount.dims import Dim
 from symcount.graph import Tensor
@@ -62,24 +62,16 @@ class Use(NamedTuple):
         return self.role in PARAMETER_ROLES
 
 
-class Place(NamedTuple):
-    step: Step
-    slot: int
-    value: Value
-    meets: Origin
+class Place:
+    """One input of a node."""
 
-    @property
-    def declared(self) -> str | None:
-        """What the operator's rule says of this input."""
-        return self.step.rule.roles.get(self.slot) if self.step.rule else None
+    __slots__ = ("axes", "declared", "function", "meets", "slot", "step", "value")
 
-    @property
-    def function(self) -> str:
-        return function_of(self.step)
-
-    @property
-    def axes(self) -> int:
-        return varying_axes(self.value)
+    def __init__(self, step: Step, slot: int, value: Value, meets: Origin) -> None:
+        self.step, self.slot, self.value, self.meets = step, slot, value, meets
+        self.declared = step.rule.roles.get(slot) if step.rule else None  # by the operator's rule
+        self.function = function_of(step)
+        self.axes = varying_axes(value)
 
 
 def is_real(value: Value) -> bool:
@@ -87,7 +79,7 @@ def is_real(value: Value) -> bool:
 
 
 def varying_axes(value: Value) -> int:
-    return sum(size != 1 for size in value.tensor.shape) if value.tensor else 1
+    return len(value.tensor.shape) - value.tensor.shape.count(1) if value.tensor else 1
 
 
 def _differs_by_head(value: Value) -> bool:
@@ -134,8 +126,10 @@ def _is_integer_product(value: Value) -> bool:
 
 def _rescales_integers(step: Step) -> bool:
     """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
-    factors = given(step.inputs) if function_of(step) == "mul" else ()
-    return any(_is_input_scale(value) or _is_integer_product(value) for value in factors)
+    computed = [value for value in step.inputs if value and value.producer]
+    if not computed or function_of(step) != "mul":
+        return False
+    return any(_is_input_scale(value) or _is_integer_product(value) for value in computed)
 
 
 def product_before(step: Step) -> Step | None:
@@ -197,8 +191,9 @@ def _placeholder_bias(at: Place) -> bool:
 
 
 def _is_table(at: Place) -> bool:
-    tables = (trait.table for trait in at.step.traits if isinstance(trait, Lookup))
-    return at.declared == Role.WEIGHT and at.slot in tables
+    if at.declared != Role.WEIGHT:
+        return False
+    return any(isinstance(trait, Lookup) and trait.table == at.slot for trait in at.step.traits)
 
 
 def _table_of_indices(at: Place) -> bool:
@@ -223,8 +218,8 @@ def _table_of_anchors(at: Place) -> bool:
 
 
 def _outer_product_with_positions(at: Place) -> bool:
-    is_outer = is_product(at.step) and at.step.outcome and at.step.outcome.summed == 1
-    return bool(is_outer) and at.meets == Origin.INDICES
+    outcome = at.step.outcome if at.meets == Origin.INDICES else None
+    return outcome is not None and outcome.summed == 1 and outcome.macs != 0
 
 
 def _sampling_grid(at: Place) -> bool:
@@ -337,55 +332,49 @@ def _other_operand(at: Place) -> bool:
     return at.function in ("max", "min", "pow", "div") or isinstance(at.step.trait, Copy)
 
 
-Subject = TypeVar("Subject")
-Test = Callable[[Subject], str | None]
+# A rule's name, its test, and the role that it gives, unless the test itself gives one.
+PlaceRule = tuple[str, Callable[[Place], object], Role | None]
 
 
-def _gives(role: Role, test: Callable[[Subject], object]) -> Test[Subject]:
-    return lambda subject: role if test(subject) else None
-
-
-def _first(rules: Iterable[tuple[str, Test[Subject]]], subject: Subject) -> tuple[str, str] | None:
-    for name, test in rules:
-        if role := test(subject):
-            return role, name
+def _first(rules: Iterable[PlaceRule], at: Place) -> tuple[str, str] | None:
+    for name, test, role in rules:
+        if found := test(at):
+            return role or cast("str", found), name
     return None
 
 
 OPERATOR_INPUT, ARITHMETIC, SCALAR = "operator input", "arithmetic", "scalar"
+UNLEARNED = "no learned place"
 SAMPLING_GRID, OTHER_OPERAND = "sampling grid", "threshold or exponent"
-_AT_THE_DATA: tuple[tuple[str, Test[Place]], ...] = (
-    ("operator without a rule", _unknown_operator),
-    ("attention bias", _attention_bias),
-    ("placeholder bias", _gives(Role.CONSTANT, _placeholder_bias)),
-    ("table of indices", _gives(Role.INDEX, _table_of_indices)),
-    ("rotary table", _gives(Role.POSITION_TABLE, _table_of_rotations)),
-    ("anchor boxes", _gives(Role.CONSTANT, _table_of_anchors)),
-    ("product with positions", _gives(Role.POSITION_TABLE, _outer_product_with_positions)),
-    (SAMPLING_GRID, _gives(Role.CONSTANT, _sampling_grid)),
-    (OTHER_OPERAND, _gives(Role.CONSTANT, lambda at: at.function == "clip")),
-    (OPERATOR_INPUT, lambda at: at.declared),
-    ("bias of an integer product", _gives(Role.BIAS, _bias_of_integer_product)),
-    ("integer arithmetic", _integer_arithmetic),
-    (
-        "scale of an integer product",
-        _gives(Role.QUANTIZATION, lambda at: _rescales_integers(at.step)),
-    ),
-    ("bias of one output", _gives(Role.BIAS, _bias_of_one_output)),
-    (SCALAR, _gives(Role.CONSTANT, lambda at: not at.axes)),
-    ("product with positions", _gives(Role.POSITION_TABLE, lambda at: at.meets == Origin.INDICES)),
-    ("attention mask", _gives(Role.MASK, _attention_mask)),
-    ("rotary table", _gives(Role.POSITION_TABLE, _rotary_table)),
-    ("squared norms of centres", _gives(Role.CONSTANT, _squared_norms)),
-    ("subtracted from the data", _subtracted),
-    ("divides the data", _gives(Role.STATISTIC, _deviation)),
-    (ARITHMETIC, _arithmetic),
-    (OTHER_OPERAND, _gives(Role.CONSTANT, _other_operand)),
+_AT_THE_DATA: tuple[PlaceRule, ...] = (
+    ("operator without a rule", _unknown_operator, None),
+    ("attention bias", _attention_bias, None),
+    ("placeholder bias", _placeholder_bias, Role.CONSTANT),
+    ("table of indices", _table_of_indices, Role.INDEX),
+    ("rotary table", _table_of_rotations, Role.POSITION_TABLE),
+    ("anchor boxes", _table_of_anchors, Role.CONSTANT),
+    ("product with positions", _outer_product_with_positions, Role.POSITION_TABLE),
+    (SAMPLING_GRID, _sampling_grid, Role.CONSTANT),
+    (OTHER_OPERAND, lambda at: at.function == "clip", Role.CONSTANT),
+    (OPERATOR_INPUT, lambda at: at.declared, None),
+    ("bias of an integer product", _bias_of_integer_product, Role.BIAS),
+    ("integer arithmetic", _integer_arithmetic, None),
+    ("scale of an integer product", lambda at: _rescales_integers(at.step), Role.QUANTIZATION),
+    ("bias of one output", _bias_of_one_output, Role.BIAS),
+    (SCALAR, lambda at: not at.axes, Role.CONSTANT),
+    ("product with positions", lambda at: at.meets == Origin.INDICES, Role.POSITION_TABLE),
+    ("attention mask", _attention_mask, Role.MASK),
+    ("rotary table", _rotary_table, Role.POSITION_TABLE),
+    ("squared norms of centres", _squared_norms, Role.CONSTANT),
+    ("subtracted from the data", _subtracted, None),
+    ("divides the data", _deviation, Role.STATISTIC),
+    (ARITHMETIC, _arithmetic, None),
+    (OTHER_OPERAND, _other_operand, Role.CONSTANT),
 )
 
 
 def role_at(at: Place) -> Use:
-    role, rule = _first(_AT_THE_DATA, at) or (Role.CONSTANT, "no learned place")
+    role, rule = _first(_AT_THE_DATA, at) or (Role.CONSTANT, UNLEARNED)
     return Use(role, at.step, None, rule, meets=at.meets)
 
 
@@ -430,26 +419,26 @@ def _norm_filler(at: Place) -> bool:
     return isinstance(at.step.trait, Norm) and at.step.trait.kind == "batch" and at.slot > 1
 
 
-_BEHIND_A_PARAMETER: tuple[tuple[str, Test[Place]], ...] = (
-    ("weight standardization", _gives(Role.CONSTANT, _norm_filler)),
-    ("anchor boxes", _gives(Role.CONSTANT, _box_coordinate)),
-    ("dequantizing", _gives(Role.QUANTIZATION, _dequantizes)),
-    ("folded norm", _gives(Role.STATISTIC, _folded_statistic)),
+_BEHIND_A_PARAMETER: tuple[PlaceRule, ...] = (
+    ("weight standardization", _norm_filler, Role.CONSTANT),
+    ("anchor boxes", _box_coordinate, Role.CONSTANT),
+    ("dequantizing", _dequantizes, Role.QUANTIZATION),
+    ("folded norm", _folded_statistic, Role.STATISTIC),
 )
 
 
 def role_behind(step: Step, slot: int, value: Value, use: Use) -> Use:
     """The use of one input of a node on fixed values, given the use of its output."""
     at, owner = Place(step, slot, value, use.meets), use.step
-    is_to_scalar = not varying_axes(step.outputs[0])
     if at.function in ("sin", "cos"):
         return use._replace(role=Role.POSITION_TABLE, rule="sines and cosines")
     if at.declared == Role.QUANTIZATION:
         return use._replace(role=Role.QUANTIZATION, rule=OPERATOR_INPUT)
-    if is_open(use) and is_product(step) and is_to_scalar:
-        return use._replace(rule="spectral norm")
-    if not use.is_parameter and not (is_open(use) and is_product(step)):
+    if not use.is_parameter and not (is_product(step) and is_open(use)):
         return use
+    is_to_scalar = not varying_axes(step.outputs[0])
+    if not use.is_parameter and is_to_scalar:
+        return use._replace(rule="spectral norm")
     if function_of(owner) == "add" and _mask_fill(at):
         return use._replace(role=Role.MASK, rule="attention mask")
     if found := _first(_BEHIND_A_PARAMETER, at):
