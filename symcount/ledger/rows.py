@@ -64,7 +64,7 @@ def layer_name(layer: Layer) -> str:
     """A layer's own name where that tells its module, else the module's in front of it."""
     node = layer.step.node
     name = short_name(node.name, node.op)
-    if not node.scope or node.scope[-1] in name:
+    if not node.scope or node.scope[-1] in re.split("[/.]", name):
         return name
     return f"{'.'.join(node.scope)}/{node.op}"
 

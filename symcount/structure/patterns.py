@@ -265,6 +265,11 @@ def _bias_of_one_output(at: Place) -> bool:
     return False
 
 
+def _meets_positions(at: Place) -> bool:
+    """But a bias for each head may be added to the padding mask before it reaches the scores."""
+    return at.meets == Origin.INDICES and not (at.function == "add" and _differs_by_head(at.value))
+
+
 def _attention_mask(at: Place) -> bool:
     """It is the same for all heads, and lies between a product of data and a softmax."""
     if at.axes < 2 or _differs_by_head(at.value):
@@ -362,7 +367,7 @@ _AT_THE_DATA: tuple[PlaceRule, ...] = (
     ("scale of an integer product", lambda at: _rescales_integers(at.step), Role.QUANTIZATION),
     ("bias of one output", _bias_of_one_output, Role.BIAS),
     (SCALAR, lambda at: not at.axes, Role.CONSTANT),
-    ("product with positions", lambda at: at.meets == Origin.INDICES, Role.POSITION_TABLE),
+    ("product with positions", _meets_positions, Role.POSITION_TABLE),
     ("attention mask", _attention_mask, Role.MASK),
     ("rotary table", _rotary_table, Role.POSITION_TABLE),
     ("squared norms of centres", _squared_norms, Role.CONSTANT),

@@ -175,6 +175,12 @@ def sine_and_cosine_table(net, x):
     return net.Add(x, np.concatenate([np.sin(angles), np.cos(angles)], axis=1)[None])
 
 
+def bias_by_head_added_to_a_padding_mask(net, x):
+    padding = net.Mul(net.Cast(net.input("padding", 1, 4, dtype=INT64), to=1), -1e9)
+    bias = net.Transpose(net.Gather(net.weight(9, 2), np.eye(4, dtype=np.int64)), perm=[2, 0, 1])
+    return net.Softmax(net.Add(x, net.Add(bias, padding)))
+
+
 def zero_state(net, x):
     return net.Add(x, net.Mul(x, np.zeros((2, 4, 4))))
 
@@ -237,7 +243,7 @@ def distances_to_centres(net, x):
         *(box_decoding, cast_like_the_data, dequantized_by_hand, pruned_weight),
         *(mask_stored_as_bytes, running_sum_by_a_triangle, gemm_with_a_placeholder_bias),
         *(bias_after_a_weight_vector, bias_of_two_axes_before_a_softmax),
-        embedding_read_by_gather_nd,
+        *(embedding_read_by_gather_nd, bias_by_head_added_to_a_padding_mask),
     ],
 )
 def test_parameters_are_what_was_learned_and_the_rest_is_listed(layer):
