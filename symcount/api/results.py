@@ -645,7 +645,6 @@ class Solved(Answer["planning.Solved"]):
 class Memory(Answer["planning.Memory"]):
     """The bytes on one device, from `Model.memory`."""
 
-    bytes: Field[dict[str, Amount]] = Field('By part; "total" is last.')
     estimated: Field[frozenset[str]] = Field("The parts that are not exact.")
     fits: Field[bool | None] = Field("None without a device, or while a size is open.")
     largest: Field[dict[str, int]] = Field("The largest batch and context that fit.")
@@ -654,6 +653,16 @@ class Memory(Answer["planning.Memory"]):
     device: Field[Device | None] = Field("Its memory, speed and bandwidth.")
     rooflines: Field[list[planning.Roofline]] = Field("Lower limits on the time.")
     notes: Field[list[str]] = Field("What was assumed.")
+
+    @property
+    def unknown(self) -> dict[str, str]:
+        """Why, for each part that cannot be determined. The total is then a lower limit."""
+        return dict(self._data.unknown)
+
+    @property
+    def bytes(self) -> dict[str, Amount]:
+        """By part, with None for one that is unknown; "total" is last."""
+        return {**public(self._data.bytes), **dict.fromkeys(self.unknown)}
 
     def _view(self, options: Options) -> View:
         from symcount.render.views.memory import MemoryView

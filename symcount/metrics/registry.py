@@ -103,8 +103,8 @@ def metric_named(name: str) -> Metric:
     return METRICS[key]
 
 
-def _unknown(name: str, reason: str) -> str:
-    return f"{name} is unknown, because {reason}"
+def _unknown(names: list[str], reason: str) -> str:
+    return f"{', '.join(names)} {'are' if names[1:] else 'is'} unknown, because {reason}"
 
 
 class Meter:
@@ -124,7 +124,9 @@ class Meter:
         notes = [PAPERS[convention].leaves_out] if convention else []
         if self._own_dtype and any(METRICS[name].unit == "bytes" for name in self._shares):
             notes.append(f"Memory is for the config's {self._own_dtype}; --dtype changes it.")
-        notes += (f"{_unknown(name, reason)}." for name, reason in self.unknowns.items())
+        for reason in dict.fromkeys(self.unknowns.values()):
+            names = [name for name, own in self.unknowns.items() if own == reason]
+            notes.append(f"{_unknown(names, reason)}.")
         has_cache = not self._shares.keys().isdisjoint(_WITH_CACHE)
         return notes + (kv_cache.cache_notes(self.flow) if has_cache else [])
 
@@ -141,7 +143,7 @@ class Meter:
                 shares = list((count or metric.shares)(self.flow))
             except UnknownMetricError as reason:
                 self.unknowns[metric.name] = str(reason)
-                raise UnknownMetricError(_unknown(metric.name, str(reason))) from None
+                raise UnknownMetricError(_unknown([metric.name], str(reason))) from None
             self._shares[metric.name] = [share for share in shares if share.size != 0]
         return self._shares[metric.name]
 

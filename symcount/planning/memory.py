@@ -25,6 +25,7 @@ from symcount.planning.devices import Device, device_named
 from symcount.planning.quantities import quantity
 from symcount.planning.results import Memory, Roofline
 
+_ESTIMATES = {"activations", "workspace", "reserve", "total"}
 GROWING = ("batch", "sequence")
 _RESERVE = 2**30  # on a GPU, for the driver's context and the libraries' own buffers
 
@@ -151,7 +152,8 @@ def memory(
     amounts = {name: size if symbols_of(size) else ceiling(size) for name, size in amounts.items()}
     whole = amounts["total"] = total(amounts.values())
     is_split = plan.tensor_parallel * plan.pipeline_parallel > 1
-    guessed = amounts.keys() if is_split else {"activations", "workspace", "reserve", "total"}
+    guessed = amounts.keys() if is_split else footprint.estimated_parts(flow, plan) | _ESTIMATES
+    reason = meter.unknown("saved_activations" if training else "kv_cache")
     bound = {**{name: substitute(value, sizes) for name, value in assumed.items()}, **sizes}
     return Memory(
         meter.ledger,
@@ -162,6 +164,7 @@ def memory(
         device,
         whole <= device.memory if device and isinstance(whole, int) else None,
         _largest_sizes(flow, needed, device.memory, sizes) if device else {},
-        list(_rooflines(meter, plan, training, device, bound)) if device else [],
+        list(_rooflines(meter, plan, training, device, bound)) if device and not reason else [],
         list(_notes(meter, plan, training, assumed)),
+        {"activations" if training else "kv_cache": reason} if reason else {},
     )

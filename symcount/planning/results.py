@@ -164,6 +164,7 @@ class Memory(NamedTuple):
     largest: Mapping[str, int]  # of the batch and the context, each with the other as it is
     rooflines: Sequence[Roofline]
     notes: Sequence[str]
+    unknown: Mapping[str, str]  # why, for each part of which `bytes` has only what was found
 
 
 class Change(NamedTuple):

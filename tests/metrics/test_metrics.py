@@ -191,3 +191,15 @@ def test_an_operator_without_a_trait_makes_a_metric_unknown(op, name):
     count = network.count(metrics=[name, "weight_bytes"])
     assert count.metrics == {name: None, "weight_bytes": 64}
     assert not count.complete
+    memory = network.memory("h100")
+    assert (memory.bytes["kv_cache"], memory.complete) == (None, False)
+    assert f"{op}1" in memory.to_dict()["unknown"]["kv_cache"]
+    assert "may fit" in str(memory)
+
+
+def test_a_part_is_exact_only_where_the_graph_states_it():
+    llama = symcount.load("llama3_8b")
+    assert llama.memory(dtype="bf16").estimated.isdisjoint({"weights", "kv_cache"})
+    assert "optimizer" in llama.memory(optimizer="adam8bit").estimated
+    stored = symcount.load(spelled_out_attention(mask=np.tril(np.ones((1, 1, 16, 16), bool))))
+    assert "kv_cache" in stored.at(S=16).memory().estimated

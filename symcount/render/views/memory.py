@@ -28,10 +28,11 @@ class MemoryView(View):
         sizes = (" at ", common.settings(memory.sizes)) if memory.sizes else ""
         if open_ := sorted(symbols_of(needed)):
             return work, " memory", sizes, f" depends on {', '.join(open_)}; add --set {open_[0]}=…"
-        amount = ("at least " if memory.ledger.uncounted else "") + text.byte_count(needed)
+        is_partial = memory.ledger.uncounted or memory.unknown
+        amount = ("at least " if is_partial else "") + text.byte_count(needed)
         if memory.device is None:
             return work, sizes, f" needs {amount}."
-        fits = "may fit" if memory.ledger.uncounted else "fits"
+        fits = "may fit" if is_partial else "fits"
         room = f"{memory.device.title}: {amount} of {text.byte_count(memory.device.memory)}"
         return work, sizes, f" {fits if memory.fits else 'does not fit'} {room}."
 
@@ -63,8 +64,9 @@ class MemoryView(View):
                 self._accuracy(p),
             ]
             for p, size in memory.bytes.items()
-            if size != 0
+            if size != 0 and p not in memory.unknown
         ]
+        body[-1:-1] = ([_TITLES.get(p, p), "unknown", "", ""] for p in memory.unknown)
         blocks = (
             Notes([self._verdict()]),
             Table(["Part", "Size", "Share", ""], body, "<>><").without_empty_columns(),
@@ -73,11 +75,15 @@ class MemoryView(View):
         )
         return Document(blocks, symbols=memory.ledger.symbols)
 
+    def _bytes(self) -> Record:
+        return {**common.amount_records(self.memory.bytes), **dict.fromkeys(self.memory.unknown)}
+
     def record(self) -> Record:
         memory, derived = self.memory, ("seconds", "intensity", "ridge", "bound")
         return {
             "fits": memory.fits,
-            "bytes": common.amount_records(memory.bytes),
+            "bytes": self._bytes(),
+            **({"unknown": memory.unknown} if memory.unknown else {}),
             "estimated": sorted(memory.estimated),
             "mode": "training" if memory.training else "inference",
             "at": common.amount_records(memory.sizes),
@@ -92,5 +98,5 @@ class MemoryView(View):
         }
 
     def sheet(self) -> Sheet:
-        sizes = common.amount_records(self.memory.bytes).items()
+        sizes = self._bytes().items()
         return Sheet(["part", "bytes", "accuracy"], [[p, n, self._accuracy(p)] for p, n in sizes])
