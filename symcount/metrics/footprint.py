@@ -6,6 +6,7 @@ from typing import NamedTuple
 from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, byte_size, is_float
+from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.infer.queries import first_of, tensor_of
 from symcount.infer.trace import Step, over_copies
 from symcount.ledger.ledger import Layer
@@ -16,7 +17,6 @@ from symcount.metrics.options import one_of
 from symcount.metrics.traffic import weight_bytes
 from symcount.metrics.workload import Flow
 from symcount.structure.dataflow import block_around
-from symcount.structure.parameters import PARAMETER_ROLES
 
 
 class Optimizer(NamedTuple):
@@ -34,7 +34,7 @@ OPTIMIZERS = {
 }
 # Cross-entropy holds the log-probabilities, their gradient and that of the logits, in float32.
 _LOSS_COPIES = 3
-_NOT_BUFFERS = (*PARAMETER_ROLES, "constant", "index")
+_NOT_BUFFERS = (*PARAMETER_ROLES, Role.CONSTANT, Role.INDEX)
 
 
 class Plan(NamedTuple):

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from symcount.dims import Dim
 from symcount.graph import Node, Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.traits import (
     SHAPE,
     Activation,
@@ -199,9 +200,9 @@ def rule(
     """
     operands, trait = operands or {}, trait or _KINDS.get(kind)
     roles = {
-        **dict.fromkeys(operands, "constant"),
-        **dict.fromkeys(_positions(weights), "weight"),
-        **dict.fromkeys(_positions(biases), "bias"),
+        **dict.fromkeys(operands, Role.CONSTANT),
+        **dict.fromkeys(_positions(weights), Role.WEIGHT),
+        **dict.fromkeys(_positions(biases), Role.BIAS),
         **(others or {}),
     }
 

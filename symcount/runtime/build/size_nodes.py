@@ -17,6 +17,7 @@ from symcount.dims.expr import Atom, Call, Symbol, atoms_of, content, terms_of
 from symcount.dims.names import unused_name
 from symcount.graph import Graph, Node, Scalar, Stored, Tensor, map_sizes, subgraphs, with_subgraphs
 from symcount.graph.dtypes import NAMES
+from symcount.graph.roles import Role
 
 
 def input_axes(graph: Graph) -> dict[str, tuple[str, int]]:
@@ -148,7 +149,7 @@ class _Arithmetic:
 
     def _literal(self, tensor: Tensor) -> str:
         name = self._made.setdefault(tensor, f"{self._prefix}{len(self._made)}")
-        self.stored[name] = Stored(tensor, "constant")
+        self.stored[name] = Stored(tensor, Role.CONSTANT)
         return name
 
     def _node(self, op: str, *inputs: str, **attrs: Any) -> str:

@@ -10,12 +10,12 @@ from onnx import helper, numpy_helper
 from symcount.errors import SymcountError
 from symcount.graph import Tensor
 from symcount.graph.dtypes import NAMES, is_float
+from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.infer.queries import function_of
 from symcount.infer.trace import Value
 from symcount.ledger.ledger import Ledger
 from symcount.ops.traits import Norm
 from symcount.runtime.build.initializers import Initializer, initializers
-from symcount.structure.parameters import PARAMETER_ROLES
 
 _PIECE = 1 << 22  # elements
 _TABLE_DEVIATION = 0.02  # of class tokens and position tables, as ViT and BERT have it
@@ -73,7 +73,7 @@ class Weights:
 
     def _role(self, value: Value) -> str:
         use = self._ledger.uses.get(value)
-        return use.role if use else "unused"
+        return use.role if use else Role.UNUSED
 
     def _elements(
         self, value: Value, tensor: Tensor, random: np.random.Generator
@@ -81,11 +81,11 @@ class Weights:
         (size,) = numbers(tensor.size)
         role, initializer = self._role(value), self._initializers.get(value)
         if role in PARAMETER_ROLES and not is_float(tensor.dtype):
-            most = 1 if role == "bias" else 128
+            most = 1 if role == Role.BIAS else 128
             return _pieces(size, lambda count: random.integers(-most + 1, most, count))
         if initializer and initializer.scheme == "orthogonal" and size:
             return self._orthogonal_blocks(initializer, size, random)
-        is_table = role == "position table" or (role == "weight" and not self._scales(value))
+        is_table = role == Role.POSITION_TABLE or (role == Role.WEIGHT and not self._scales(value))
         if initializer or is_table:
             deviation = (initializer and initializer.deviation) or _TABLE_DEVIATION
             return _pieces(size, lambda n: deviation * random.standard_normal(n, np.float32))
@@ -109,13 +109,13 @@ class Weights:
         function = function_of(consumer)
         if not is_float(dtype):
             return dtype == "bool"  # a mask lets all through, and 0 is always a valid index
-        if role == "statistic":
+        if role == Role.STATISTIC:
             is_mean = function == "sub" or (
                 consumer is not None and consumer.inputs[3:4] == [value]
             )
             return 0 if is_mean else 1
         if "quant" in role or "scale" in role:
             return _QUANTUM
-        if role in ("bias", "initial state") or (role == "mask" and function != "mul"):
+        if role in (Role.BIAS, Role.INITIAL_STATE) or (role == Role.MASK and function != "mul"):
             return 0
         return 0.25 if function == "prelu" else 1
