@@ -1,10 +1,14 @@
 """argparse, with its complaints worded like every other error: one line, with the fix."""
 
 import argparse
+import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from symcount.errors import SymcountError, unknown_name
+
+_SIZE = re.compile(r"\w+=.*|[\dx×,.]+")
 
 
 class _Once(argparse.Action):
@@ -56,7 +60,9 @@ class Parser(argparse.ArgumentParser):
         self.group("help").add_argument("-h", "--help", action="help", help="show this and exit")
         self._check_flags(words)
         options, extra = self.parse_known_intermixed_args(words)
-        if extra:
+        # A size that lacks its flag would be taken for a further model.
+        strays = (word for word in getattr(options, "others", ()) if _SIZE.fullmatch(word))
+        if extra := extra or [word for word in strays if not os.path.exists(word)]:  # noqa: PTH110
             raise SymcountError(f"unexpected {extra[0]!r}; {_advice(extra[0])}")
         return options
 

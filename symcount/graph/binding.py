@@ -58,7 +58,7 @@ def as_size(name: str, given: Setting, symbols: Mapping[str, SymbolInfo]) -> Dim
         if isinstance(given, str):
             digits = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", given) if "(" not in given else given
             size = parse(
-                digits, {other: symbol(other, whole=s.whole) for other, s in symbols.items()}
+                digits, {n: symbol(n, least=s.least, whole=s.whole) for n, s in symbols.items()}
             )
         elif isinstance(given, float):
             size = from_decimal(float(given))
@@ -74,7 +74,7 @@ def as_size(name: str, given: Setting, symbols: Mapping[str, SymbolInfo]) -> Dim
     if number is not None and number >= MAX_SIZE:
         raise SizeError(f"{name} is past the limit of 2^63; give a smaller size")
     if number is not None:
-        may_be_zero = info.role not in ("batch", "resolution", "width")
+        may_be_zero = info.least == 0 or info.role not in ("batch", "resolution", "width")
         if number < 0 or (number == 0 and not may_be_zero):
             raise SizeError(f"{name} must be positive, not {size}")
         if info.whole and number.denominator != 1:

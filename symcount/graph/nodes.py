@@ -60,6 +60,7 @@ class SymbolInfo(NamedTuple):
     alias: str = ""  # the file's own name for the axis
     whole: bool = True  # False for a multiplier such as MobileNet's alpha
     limit: int | None = None  # the most that the model was made for, which a count may exceed
+    least: int = 1  # 0 for an exponent, as phi in d=64*2**phi
 
 
 class Network(NamedTuple):
@@ -74,6 +75,7 @@ class Network(NamedTuple):
     notes: tuple[str, ...] = ()  # what the reader took for granted
     is_export: bool = False  # its widths and depths are baked in, for lifting to find
     dtype: str = ""  # of its checkpoint, where the graph has float32 in its place
+    description: str = ""  # its author's
     unlifted: tuple[str, ...] = ()  # the assumptions that say what lifting left as numbers
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from symcount.dims import Dim, as_number, ratio, symbols_of
+from symcount.dims import Dim, as_number, ratio, substitute, symbols_of
 from symcount.dims.names import is_identifier
 from symcount.dims.substitution import coefficients
 from symcount.graph import Network, SymbolInfo
@@ -12,10 +12,12 @@ from symcount.graph.binding import Setting, as_size, symbol_named
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?!\w|\s*\()")
 
 
-def _value_that_keeps(tie: Dim, name: str, old: Dim | None) -> int | None:
+def _value_that_keeps(tie: Dim, name: str, old: Dim | None, least: int) -> int | None:
     """The new symbol's value at which the tied one is nearest to what it was."""
     line = coefficients(tie, name)
-    if old is None or line is None or set(line) - {0} != {1}:
+    if line is None:  # it is in an exponent, or rounded
+        return next((n for n in range(least, 2) if substitute(tie, {name: n}) == old), None)
+    if old is None or set(line) - {0} != {1}:
         return None
     value = as_number(ratio(old - line.get(0, 0), line[1]))
     return None if value is None else max(round(value), 1)
@@ -34,12 +36,15 @@ def with_new_symbols(network: Network, sizes: Mapping[str, Setting]) -> Network:
             if is_identifier(name) and name not in taken and name.lower() not in slips:
                 taken.add(name)
                 own = symbol_named(tied, symbols)
-                symbols[name] = SymbolInfo(symbols[own].role, None, f"sets {own}", whole=True)
+                is_exponent = re.search(rf"(\*\*|\^)[\s(]*{name}\b", str(given))
+                least = 0 if is_exponent else 1
+                symbols[name] = SymbolInfo(symbols[own].role, None, f"sets {own}", least=least)
     for tied, given in sizes.items():
         if isinstance(given, str) and symbols.keys() != network.symbols.keys():
             own = symbol_named(tied, symbols)
             tie = as_size(own, given, symbols)
             for name in symbols_of(tie) - network.symbols.keys():
-                value = symbols[name].value or _value_that_keeps(tie, name, symbols[own].value)
-                symbols[name] = symbols[name]._replace(value=value)
+                if (info := symbols[name]).value is None:
+                    value = _value_that_keeps(tie, name, symbols[own].value, info.least)
+                    symbols[name] = info._replace(value=value)
     return network._replace(symbols=symbols)

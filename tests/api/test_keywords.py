@@ -91,7 +91,7 @@ def test_a_symbol_may_have_an_options_name():
         (lambda m: m.formula(metrics=[1]), "metrics must be a string or a list of strings"),
         (lambda m: m.formula({"L": 2}), "form must be a string"),
         (lambda m: m.formula().at(L=None), "L must be a number"),
-        (lambda m: m.formula().latex("mlp"), "the result of formula()"),
+        (lambda m: m.formula().latex("mlp"), "must be a Formulas"),
         (lambda m: m.metric(None), "must be a string"),
         (lambda m: m.metric("kv_cache", dtype=np.float16), "dtype must be a string"),
         (lambda m: m.scale().expression("flops"), "unknown metric 'flops'"),
@@ -117,7 +117,7 @@ def test_a_symbol_may_have_an_options_name():
         (lambda m: m.plot("ledger", vary="d"), "takes no vary"),
         (lambda m: m.report(3), "path must be"),
         (lambda m: symcount.Model("gpt2"), "call symcount.load"),
-        (lambda m: symcount.compute_optimal(None), "compute must be"),
+        (lambda m: symcount.compute_optimal(None), "add compute=1e21"),
     ],
 )
 def test_a_wrong_call_gets_our_error_with_keywords(call, message):

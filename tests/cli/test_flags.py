@@ -40,7 +40,7 @@ def in_empty_folder(tmp_path, monkeypatch):
         ("diff gpt2 gpt2 --dtype bf16", "add a --metric"),
         ("diff mlp ''", "unknown file or built-in spec"),
         ("solve --compute 1e21 --set d=96", "name a model"),
-        ("solve --compute 1e21 --compute 1e22", "--compute is given twice"),
+        ("solve --compute 1e21 --fit epoch --fit chinchilla", "--fit is given twice"),
         ("solve --compute 1e21 --fit epoch --runs runs.csv", "drop one"),
         ("count gpt2 --metric kv_cache --dtype bf16 --dtype=fp8", "--dtype is given twice"),
         ("count gpt2 -o a.csv --output b.csv", "--output is given twice"),

@@ -122,6 +122,18 @@ def test_a_repeat_is_one_row(command):
     assert any(line.startswith("layers.mlp.fc1 MatMul ×12 1×1024×3072") for line in lines)
 
 
+def test_the_ranking_says_that_it_takes_one_block(command):
+    lines = lines_of(command("count", "gpt2", "--set", "V=100").out)
+    assert f"Most MACs layers.mlp.fc1 ({1024 * 768 * 3072:,} in one block)" in lines
+    assert "ranked one by one" in command("count", "gpt2").out
+
+
+def test_parameters_are_in_billions_and_macs_in_g(command):
+    lines = lines_of(command("count", "llama2_7b", "--set", "S=1").out)
+    assert "Parameters 6,738,415,616 (6.74 B)" in lines
+    assert any(line.startswith("MACs") and line.endswith(" G)") for line in lines)
+
+
 def test_further_metrics_follow_the_data_type(command):
     found = record(command, "gpt2", "--metric", "kv_cache", "--dtype", "bf16")
     assert found["totals"]["kv_cache"] == 2 * 12 * 1024 * 768 * 2

@@ -61,6 +61,11 @@ def test_awkward_tables_and_every_subcommand_compile(latex, saved, tmp_path, col
         ["scale", "resnet50"],
         ["scale", "gpt2", "--metric", "kv_cache"],
         ["diff", "resnet18", "resnet50"],
+        ["count", names, broken, "gpt2", "--metric", "all"],
+        ["scale", "gpt2", "llama3_8b"],
+        ["scale", "gpt2", "llama3_8b", "--sweep", "S=64:1024:x2"],
+        ["solve", "gpt2", "--for", "d,L", "--compute", "1e19,3e20"],
+        ["memory", "gpt2", "--train", "--device", "h100"],
         ["diff", "gpt2", "gpt2", "--set-b", "L=24"],
     ]
     fragments = [latex(*words, "--columns", columns) for words in commands]

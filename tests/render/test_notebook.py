@@ -48,3 +48,14 @@ def test_pandas_takes_the_records():
     assert frame.macs.dtype == "int64"
     by_macs = symcount.load("tiny_cnn").count().records("op", sort="macs")
     assert by_macs[0]["name"] == "Conv"
+
+
+def test_plans_are_tables_and_laws_are_typeset():
+    gpt2 = symcount.load("gpt2")
+    assert "475 MiB" in cells(gpt2.memory()._repr_html_())
+    assert "22" in cells(gpt2.solve("L", "params<=200M")._repr_html_())
+    assert "124,439,808" in cells(gpt2.sweep("L=12,24")._repr_html_())
+    for result in (gpt2.scale(), gpt2.diff(gpt2.at(L=24))):
+        assert result._repr_html_() is None
+        assert r"$$\begin{aligned}" in result._repr_markdown_()
+        assert "| params | 124,439,808 |" in result._repr_markdown_()

@@ -177,7 +177,7 @@ def _lower(document: Document, name: str) -> Network:
     symbols = _in_use(symbols, graph)
     latest_first = reversed(at.graph.conditions)  # the deepest layer asks the most of the input
     conditions = dict.fromkeys(c for c in latest_first if c.symbols <= symbols.keys())
-    return Network(name, graph, symbols, tuple(conditions))
+    return Network(name, graph, symbols, tuple(conditions), description=document.description)
 
 
 def lower(document: Document, name: str) -> Network:

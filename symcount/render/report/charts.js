@@ -21,6 +21,13 @@ function drawn(tag, attributes, ...children) {
 const breakable = (name) => name.split(/(?<=[./_])/).flatMap((piece) => [piece, element("wbr", "")]);
 const percent = (share) => (share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 
+// Several stages may have one name, such as features.*, and only their depths tell them apart.
+function repeatsOf({ name, repeats, formula }, size) {
+  const count = sizeText(size, repeats);
+  const which = name.includes("*") && !count.includes(formula) && formula !== "L" ? ` (${formula})` : "";
+  return element("span", "quiet repeats", formula === "1" ? "" : `×${count}${which}`);
+}
+
 // Each layer that has some of the metric, with its amount and its share; the largest first.
 function ranked(layers, metric, size, totals) {
   const whole = roughly(size(totals[metric]));
@@ -32,8 +39,7 @@ function ranked(layers, metric, size, totals) {
 
 function drawRanking(list, shares, metric, size) {
   const items = shares.slice(0, MOST_EXPENSIVE).map(({ layer, amount, share }) => {
-    const repeats = sizeText(size, layer.repeats);
-    const name = element("span", "name", ...breakable(layer.name), element("span", "quiet", repeats === "1" ? "" : ` ×${repeats}`));
+    const name = element("span", "name", ...breakable(layer.name), " ", repeatsOf(layer, size));
     const item = element("li", "", name, element("span", "quiet", withMagnitude(amount, metric)), element("b", "", percent(share)));
     item.style.setProperty("--share", `${(100 * amount) / shares[0].amount}%`);
     return item;

@@ -3,8 +3,8 @@
 const SCREENFUL = 24; // rows that are open at first
 const BATCH = 100; // rows of one module that are added at a time
 
-function toEntry([name, op, repeats, shape, params, macs, inside]) {
-  return { name, op, repeats, shape, params, macs, inside: inside.map(toEntry), limit: 0 };
+function toEntry([name, op, repeats, formula, shape, params, macs, inside]) {
+  return { name, op, repeats, formula, shape, params, macs, inside: inside.map(toEntry), limit: 0 };
 }
 
 const leavesOf = (entry) => (entry.inside.length ? entry.inside.flatMap(leavesOf) : [entry]);
@@ -87,8 +87,7 @@ class LedgerTable {
       entry.button.setAttribute("aria-expanded", entry.limit > 0);
     }
     cell.append(...(entry.button ? [entry.button] : breakable(shortName(entry, parent))));
-    const repeats = sizeText(this.size, entry.repeats);
-    if (repeats !== "1" && entry.repeats !== parent.repeats) cell.append(element("span", "quiet", `×${repeats}`));
+    if (entry.repeats !== parent.repeats) cell.append(repeatsOf(entry, this.size));
     if (entry.op) cell.append(" ", element("span", "quiet op", entry.op));
     return cell;
   }

@@ -93,7 +93,7 @@ class Report:
                 "meaning": text.printable(meaning_of(info)),
                 "whole": info.whole,
                 # The formulas are derived for sizes of at least 1, unless the model has a 0.
-                "may_be_zero": own == 0,
+                "may_be_zero": 0 in (own, info.least),
                 "own": str(self.space.values[name]),
                 "start": follows or text.size_value(own),
                 "follows": "" if name in self.short.symbols else follows,
@@ -168,7 +168,7 @@ class Report:
 
     def _introduction(self) -> Iterator[str]:
         network, ledger = self.ledger.network, self.ledger
-        about = ""
+        about = f"{_safe(network.description.rstrip('.'))}. " if network.description else ""
         source = f", exported by {_safe(network.producer)}," if network.producer else ""
         shapes = f"takes {self._shapes(ledger.inputs)} and gives {self._shapes(ledger.outputs)}"
         yield f"<p>{about}The model{source} {shapes}.</p>"

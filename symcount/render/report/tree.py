@@ -10,7 +10,8 @@ from symcount.render.text import printable
 
 _DEEPEST = 16  # levels of modules
 
-Entry = list[object]  # full name, operator, times, shape, parameters, MACs, the entries inside
+# Full name, operator, repeats, their formula, shape, parameters, MACs, the entries inside.
+Entry = list[object]
 
 
 def _scope(row: Row) -> tuple[str, ...]:
@@ -23,7 +24,7 @@ def _entry(name: str, inside: Sequence[Row], children: list[Entry], program: Pro
     shape = None if last.shape is None else list(map(program.shown, last.shape))
     op = "" if children else printable(last.op)
     sizes = map(program.shown, (cost.params, cost.macs))
-    return [printable(name), op, program.shown(times), shape, *sizes, children]
+    return [printable(name), op, program.shown(times), str(times), shape, *sizes, children]
 
 
 def _module(inside: list[Row], depth: int, program: Program) -> Entry:

@@ -174,14 +174,18 @@ class LedgerView(View):
         if judged := ledger.judged():
             rules = ((f"{rule}: ", common.number(size)) for rule, size in judged.items())
             yield "  by rule", joined(rules, "; ")
+        has_repeats = any(row.times != 1 for row in layers.rows if row.shape is not None)
         for name, title in (("params", "Most parameters"), ("macs", "Most MACs")):
             if top := largest(ledger, name):
                 layer, size = top
-                each = "" if getattr(layer.cost, name) == size else " in one block"
-                yield (
-                    title,
-                    (Name(_module_name(layer, ledger)), " (", layers.size(size, layer), each, ")"),
+                is_repeated = getattr(layer.cost, name) != size
+                amount = layers.size(size, layer), " in one block" if is_repeated else ""
+                how = (
+                    "; repeated blocks are ranked one by one"
+                    if has_repeats and not is_repeated
+                    else ""
                 )
+                yield title, (Name(_module_name(layer, ledger)), " (", amount, ")", how)
 
     def document(self, paper: bool = False) -> Document:
         ledger, (shown, extra) = self.ledger, self._rows("module")
