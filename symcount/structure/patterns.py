@@ -113,15 +113,16 @@ def _is_input_scale(value: Value) -> bool:
 
 def _is_integer_product(value: Value) -> bool:
     """Whether it still lacks its weights' scale, though it may have its bias and its input's."""
-    if (step := _computed_by(value)) is None:
-        return False
-    is_unscaled = not is_real(step.outputs[0])
-    if is_product(step):
-        return tensor_of(step.outputs[0]).dtype == "int32"
-    is_scaled_once = function_of(step) == "mul" and any(map(_is_input_scale, given(step.inputs)))
-    if is_scaled_once or (function_of(step) == "add" and is_unscaled):
-        return any(map(_is_integer_product, given(step.inputs)))
-    return False
+
+    def keeps_scale(step: Step) -> bool:
+        if function_of(step) == "mul":
+            return any(map(_is_input_scale, given(step.inputs)))
+        if function_of(step) == "add":
+            return tensor_of(step.outputs[0]).dtype == "int32"
+        return only_moves(step) and not isinstance(step.trait, Copy | Lookup)
+
+    products = filter(is_product, steps_before([value], keeps_scale))
+    return any(tensor_of(step.outputs[0]).dtype == "int32" for step in products)
 
 
 def _rescales_integers(step: Step) -> bool:

@@ -389,3 +389,11 @@ def test_the_ledger_says_when_a_name_broke_a_tie():
     assert "block.gamma" in ledger.notes[0]
     decided = {(d["rule"], d["evidence"], d["elements"]) for d in ledger.to_dict()["decisions"]}
     assert decided == {("operator input", "place", 16), ("named as a parameter", "name", 1)}
+
+
+def test_a_long_chain_of_integer_sums_is_no_problem():
+    net = Builder()
+    x = net.input("x", 2, 9, dtype=onnx.TensorProto.INT32)
+    for _ in range(1200):
+        x = net.Add(x, x)
+    assert count(net.model(net.Add(x, np.arange(9, dtype=np.int32)))).params == 0
