@@ -9,6 +9,7 @@ from symcount.ops import (  # noqa: F401  (importing a family registers its rule
     indexing,
     microsoft,
     normalization,
+    observed,
     products,
     quantization,
     recurrent,

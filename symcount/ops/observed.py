@@ -1,0 +1,61 @@
+"""Operators of a traced model that ONNX does not have. They carry what the trace observed."""
+
+from collections.abc import Mapping
+
+from symcount.dims import Dim, prod, ratio, require_equal
+from symcount.graph import Shape, Tensor
+from symcount.ops.common.shapes import broadcast, require_rank, require_shape
+from symcount.ops.registry import Result, rule
+from symcount.ops.traits import Contraction, Copy, Elementwise, Lookup, Other, Source, Trait, View
+
+TRACED = "symcount"
+_KINDS: Mapping[str, Trait] = {
+    "view": View(),
+    "copy": Copy(),
+    "scatter": Copy("scatter"),
+    "lookup": Lookup(),
+    "source": Source("constant"),
+    "product": Contraction(),
+}
+
+
+@rule("Observed", domain=TRACED)
+def observed(
+    *inputs: Tensor | None,
+    kind: str,
+    dtypes: tuple[str, ...],
+    shapes: tuple[Shape, ...] = (),
+    given: tuple[Shape, ...] = (),
+    macs: Dim = 0,
+) -> Result:
+    """Its outputs have `shapes` if its inputs have the shapes `given`; by default, the first's."""
+    for tensor, shape in zip(inputs, given, strict=False):
+        require_shape(tensor, shape, "its input's sizes and those that it was traced at")
+    if not shapes:
+        assert inputs[0] is not None
+        shapes = (inputs[0].shape,) * len(dtypes)
+    outputs = map(Tensor, shapes, dtypes)
+    return Result(*outputs, macs=macs, trait=_KINDS.get(kind) or Other(kind))
+
+
+@rule("Pointwise", domain=TRACED, trait=Elementwise())
+def pointwise(*inputs: Tensor, function: str, dtype: str) -> Result:
+    shape = broadcast(*(x.shape for x in inputs))
+    return Result(Tensor(shape, dtype), trait=Elementwise(function))
+
+
+@rule("RoutedMatMul", domain=TRACED, weights=1)
+def routed_matmul(x: Tensor, w: Tensor, offsets: Tensor, *, k: Dim) -> Result:
+    """Rows sorted by expert, `k` for each token, each times its expert's matrix."""
+    (rows, inner), (experts, depth, columns) = require_rank(x, 2), require_rank(w, 3)
+    summed = require_equal(inner, depth, "the inner sizes of a matrix product")
+    require_shape(offsets, (experts,), "experts and their offsets")
+    shape, trait = (rows, columns), Contraction(columns=columns)
+    macs = prod(shape) * summed
+    return Result(shape, macs=macs, summed=summed, active=ratio(k, experts), trait=trait)
+
+
+@rule("Unused", domain=TRACED, weights=0, trait=View("identity"))
+def unused(parameter: Tensor) -> Tensor:
+    """It holds a parameter that the forward pass does not read."""
+    return parameter

@@ -1,0 +1,295 @@
+"""Elementwise operators, casts, reductions, and operators that make tensors."""
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+import torch
+
+from symcount.graph import Stored, Tensor
+from symcount.graph.dtypes import NAMES
+from symcount.readers.torch.builder import Builder
+from symcount.readers.torch.lowering.registry import lowers, require
+from symcount.readers.torch.values import Value, dtype_name, torch_dtype
+
+Operand = Value | float
+_CATEGORIES = ("bool", "int", "float", "complex")
+_KEEP_TYPE = {
+    "Add": "add", "Sub": "sub subtract", "Mul": "mul multiply", "Pow": "pow", "Neg": "neg",
+    "Max": "maximum max.other clamp_min", "Min": "minimum min.other clamp_max", "Abs": "abs",
+    "Mod": "remainder fmod", "Sign": "sign", "Floor": "floor", "Ceil": "ceil", "Round": "round",
+}  # fmt: skip
+_GIVE_FLOATS = "Sqrt Exp Log Log1p Expm1 Sin Cos Tan Erf Reciprocal Sigmoid Tanh"
+_COMPARISONS = {
+    "Equal": "eq", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge",
+    "IsNaN": "isnan", "IsInf": "isinf",
+}  # fmt: skip
+_LOGIC = {"And": "and", "Or": "or", "Xor": "xor", "Not": "not"}
+_ACTIVATIONS = {
+    "Relu": "relu", "Swish": "silu", "LeakyRelu": "leaky_relu", "Elu": "elu", "Selu": "selu",
+    "Celu": "celu", "HardSwish": "hardswish", "HardSigmoid": "hardsigmoid", "Mish": "mish",
+    "Softplus": "softplus", "Clip": "hardtanh relu6",
+}  # fmt: skip
+
+
+def _default_float() -> str:
+    return dtype_name(torch.get_default_dtype())
+
+
+def _category(dtype: str) -> int:
+    return next(n for n, word in enumerate(_CATEGORIES) if word in dtype)
+
+
+def result_type(*operands: Operand) -> str:
+    """PyTorch's promotion: a scalar counts only if it is of a higher category."""
+    tiers: tuple[list[str], ...] = ([], [], [])
+    for operand in operands:
+        if isinstance(operand, Value):
+            tiers[0 if operand.shape else 1].append(operand.dtype)
+        else:
+            require(not isinstance(operand, complex))
+            whole = "bool" if isinstance(operand, bool) else "int64"
+            tiers[2].append(_default_float() if isinstance(operand, float) else whole)
+    promoted = (
+        dtype_name(reduce(torch.promote_types, map(torch_dtype, set(tier))))
+        for tier in tiers
+        if tier
+    )
+    return max(promoted, key=_category)
+
+
+def _as_float(dtype: str) -> str:
+    return dtype if _category(dtype) > 1 else _default_float()
+
+
+def cast(g: Builder, x: Operand, dtype: str) -> Value:
+    if not isinstance(x, Value):
+        return g.constant(x, dtype)
+    return x if x.dtype == dtype else g.emit("Cast", x, to=NAMES.index(dtype))
+
+
+def _apply(g: Builder, op: str, dtype: str, first: Operand, *rest: Operand) -> Value:
+    """A rule takes its type from the first input, so only that one is cast."""
+    others = (x if isinstance(x, Value) else g.constant(x, dtype) for x in rest)
+    return g.emit(op, cast(g, first, dtype), *others)
+
+
+def _keeping_type(op: str, g: Builder, *operands: Operand, **_: Any) -> Value:
+    return _apply(g, op, result_type(*operands), *operands)
+
+
+def _giving_floats(op: str, g: Builder, *operands: Operand) -> Value:
+    return _apply(g, op, _as_float(result_type(*operands)), *operands)
+
+
+def _logic(op: str, g: Builder, *operands: Operand) -> Value:
+    return _apply(g, op, "bool", *operands)
+
+
+def _bitwise(op: str, g: Builder, *operands: Operand) -> Value:
+    dtype = result_type(*operands)
+    return _apply(g, op if dtype == "bool" else f"Bitwise{op}", dtype, *operands)
+
+
+def _activation(op: str, g: Builder, x: Value, *_: Any) -> Value:
+    return g.emit(op, x)
+
+
+for _op, _names in (_KEEP_TYPE | _COMPARISONS).items():
+    lowers(_names)(partial(_keeping_type, _op))
+for _op in _GIVE_FLOATS.split():
+    lowers(_op.lower())(partial(_giving_floats, _op))
+for _op, _name in _LOGIC.items():
+    lowers(f"logical_{_name}")(partial(_logic, _op))
+    lowers(f"bitwise_{_name} __{_name}__ __i{_name}__")(partial(_bitwise, _op))
+for _op, _names in _ACTIVATIONS.items():
+    lowers(_names)(partial(_activation, _op))
+
+
+@lowers("div true_divide")
+def div(g: Builder, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Value:
+    return _keeping_type("Div", g, a, b) if rounding_mode else _giving_floats("Div", g, a, b)
+
+
+lowers("floor_divide")(partial(div, rounding_mode="floor"))
+
+
+@lowers("rsub")
+def reversed_sub(g: Builder, a: Value, b: Operand, alpha: float = 1) -> Value:
+    return _keeping_type("Sub", g, b, a)
+
+
+@lowers("ne")
+def not_equal(g: Builder, a: Value, b: Operand) -> Value:
+    return g.emit("Not", _keeping_type("Equal", g, a, b))
+
+
+@lowers("rsqrt")
+def rsqrt(g: Builder, x: Value) -> Value:
+    return g.emit("Reciprocal", _giving_floats("Sqrt", g, x))
+
+
+@lowers("gelu")
+def gelu(g: Builder, x: Value, *, approximate: str = "none") -> Value:
+    return g.emit("Gelu", x, approximate=approximate)
+
+
+@lowers("glu")
+def glu(g: Builder, x: Value, dim: int = -1) -> Value:
+    half, gate = g.emit_several("Split", [x], 2, {"axis": dim})
+    return g.emit("Mul", half, g.emit("Sigmoid", gate))
+
+
+@lowers("prelu")
+def prelu(g: Builder, x: Value, slope: Value) -> Value:
+    if x.rank > 2 and slope.rank:
+        slope = g.emit("Unsqueeze", slope, axes=tuple(range(1, x.rank - 1)))
+    return g.emit("PRelu", x, slope)
+
+
+@lowers("clamp clip")
+def clamp(g: Builder, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
+    require(not isinstance(low, Value) and not isinstance(high, Value))
+    dtype = result_type(x, low or 0, high or 0)
+    return g.emit("Clip", cast(g, x, dtype))
+
+
+@lowers("where.self where.ScalarSelf where.ScalarOther where.Scalar")
+def where(g: Builder, condition: Value, a: Operand, b: Operand) -> Value:
+    dtype = result_type(a, b)
+    return g.emit("Where", condition, cast(g, a, dtype), cast(g, b, dtype))
+
+
+@lowers("masked_fill")
+def masked_fill(g: Builder, x: Value, mask: Value, fill: Operand) -> Value:
+    return g.emit("Where", mask, cast(g, fill, x.dtype), x)
+
+
+@lowers("to _to_copy type_as")
+def to(g: Builder, x: Value, *targets: Any, dtype: Any = None, **_: Any) -> Value:
+    for target in (*targets, dtype):
+        if isinstance(target, Value):
+            return cast(g, x, target.dtype)
+        if isinstance(target, torch.dtype):
+            return cast(g, x, dtype_name(target))
+    return x
+
+
+@lowers("softmax _softmax _safe_softmax")
+def softmax(g: Builder, x: Value, dim: int, dtype: Any = None, op: str = "Softmax") -> Value:
+    return g.emit(op, to(g, x, dtype), axis=dim)
+
+
+lowers("log_softmax _log_softmax")(partial(softmax, op="LogSoftmax"))
+
+
+def _reduced(
+    op: str,
+    g: Builder,
+    x: Value,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: Any = None,
+) -> Value:
+    if op in ("ReduceSum", "ReduceProd") and _category(x.dtype) < 2:
+        dtype = dtype or torch.int64
+    axes = (dim,) if isinstance(dim, int) else tuple(dim or ())
+    return g.emit(op, to(g, x, dtype), axes=axes if x.shape else (), keepdims=int(keepdim))
+
+
+lowers("sum")(partial(_reduced, "ReduceSum"))
+lowers("prod")(partial(_reduced, "ReduceProd"))
+lowers("mean")(partial(_reduced, "ReduceMean"))
+lowers("logsumexp")(partial(_reduced, "ReduceLogSumExp"))
+lowers("amax max.default")(partial(_reduced, "ReduceMax"))
+lowers("amin min.default")(partial(_reduced, "ReduceMin"))
+
+
+@lowers("any all")
+def any_or_all(g: Builder, x: Value, dim: Any = None, keepdim: bool = False) -> Value:
+    return _reduced("ReduceMax", g, cast(g, x, "bool"), dim, keepdim)
+
+
+@lowers("linalg_vector_norm norm.ScalarOpt_dim")
+def norm(g: Builder, x: Value, p: Any = 2, dim: Any = None, keepdim: bool = False, **k: Any) -> Any:
+    require("float" in x.dtype)
+    return _reduced("ReduceL2", g, x, dim, keepdim, **k)
+
+
+@lowers("var.dim std.dim var.correction std.correction")
+def variance(g: Builder, x: Value, dim: Any = None, *flags: bool, **named: Any) -> Value:
+    keepdim = flags[1] if len(flags) > 1 else named.get("keepdim", False)
+    centred = g.emit("Sub", x, _reduced("ReduceMean", g, x, dim, True))
+    return _reduced("ReduceMean", g, g.emit("Mul", centred, centred), dim, keepdim)
+
+
+@lowers("argmax argmin")
+def argmax(g: Builder, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
+    require(dim is not None)
+    return g.emit("ArgMax", x, axis=dim, keepdims=int(keepdim))
+
+
+@lowers("max.dim min.dim")
+def max_along(g: Builder, x: Value, dim: int, keepdim: bool = False) -> tuple[Value, Value]:
+    return _reduced("ReduceMax", g, x, dim, keepdim), argmax(g, x, dim, keepdim)
+
+
+@lowers("topk")
+def top_k(g: Builder, x: Value, k: int, dim: int = -1, *_: bool) -> list[Value]:
+    if x.is_learned:
+        g.routing = (k, x.shape[dim])
+    return g.emit_several("TopK", [x], 2, {"k": k, "axis": dim})
+
+
+@lowers("sort")
+def sort(g: Builder, x: Value, *_: Any, **__: Any) -> list[Value]:
+    attrs = {"kind": "selection", "dtypes": (x.dtype, "int64")}
+    return g.emit_several("sort:Observed", [x], 2, attrs)
+
+
+@lowers("cumsum cumprod")
+def cumulative(g: Builder, x: Value, dim: int, *, dtype: Any = None) -> Value:
+    x = to(g, x, dtype or (torch.int64 if _category(x.dtype) < 2 else None))
+    return g.emit("CumSum", x, g.constant(dim, "int64"))
+
+
+@lowers("histc")
+def histogram(g: Builder, x: Value, bins: int = 100, *_: float) -> Value:
+    return g.emit("ConstantOfShape", shape=(bins,), value=Stored(Tensor((1,), x.dtype)))
+
+
+def filled(g: Builder, shape: Sequence[int], dtype: str) -> Value:
+    return g.emit("ConstantOfShape", shape=tuple(shape), value=Stored(Tensor((1,), dtype)))
+
+
+@lowers("zeros ones empty empty_strided rand randn full")
+def make(g: Builder, shape: Sequence[int], *fill: Any, dtype: Any = None, **_: Any) -> Value:
+    own = result_type(*fill) if fill and not isinstance(fill[0], tuple) else _default_float()
+    return filled(g, shape, dtype_name(dtype) if dtype else own)
+
+
+@lowers("new_zeros new_ones new_empty new_full")
+def make_new(g: Builder, x: Value, shape: Any, *_: Any, dtype: Any = None, **__: Any) -> Value:
+    return filled(g, shape, dtype_name(dtype) if dtype else x.dtype)
+
+
+@lowers("zeros_like ones_like empty_like full_like rand_like randn_like")
+@lowers("zero fill.Scalar normal.default uniform bernoulli.float exponential")
+def make_like(g: Builder, x: Value, *_: Any, dtype: Any = None, **__: Any) -> Value:
+    return filled(g, x.shape, dtype_name(dtype) if dtype else x.dtype)
+
+
+@lowers("scalar_tensor")
+def scalar(g: Builder, number: float, *, dtype: Any = None, **_: Any) -> Value:
+    return g.emit("Identity", g.constant(number, dtype_name(dtype) if dtype else _default_float()))
+
+
+@lowers("arange")
+def arange(g: Builder, *bounds: float, dtype: Any = None, **_: Any) -> Value:
+    start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    kind = dtype_name(dtype) if dtype else result_type(*bounds)
+    if not all(isinstance(bound, int) for bound in bounds):
+        return filled(g, (math.ceil((end - start) / step),), kind)
+    return cast(g, g.emit("Range", *(g.constant(n, "int64") for n in (start, end, step))), kind)
