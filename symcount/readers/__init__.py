@@ -9,13 +9,19 @@ from typing import Any
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph import Network
 from symcount.readers.spec.library import built_in
+from symcount.readers.torch import is_module
 
 HUB_PREFIX = "hf:"
 _MODEL_SUFFIXES = (".onnx", ".json")
 _BEFORE_JSON = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks
 
 
-def read(source: Any) -> Network:
+def read(source: Any, inputs: Any = None) -> Network:
+    """`inputs` are the example inputs of a PyTorch module."""
+    if is_module(source):
+        from symcount.readers.torch.module import read_module
+
+        return read_module(source, inputs)
     if hasattr(source, "SerializeToString"):
         from symcount.readers.onnx import read_proto
 

@@ -51,7 +51,7 @@ class Builder:
         """Add a node. `op` is ONNX's, or one of `ops.observed` after a colon and a name for it."""
         title, is_traced, op = op.rpartition(":")
         node = self._node(op, title or op, inputs, count, attrs, TRACED if is_traced else "")
-        tensors = [value and value.tensor for value in inputs]
+        tensors = [value.tensor if value else None for value in inputs]
         key = (op, count, *attrs.items(), *tensors)
         if (outcome := self._outcomes.get(key)) is None:
             rule = find_rule(node)
@@ -62,7 +62,7 @@ class Builder:
         self.nodes.append(node)
         if outcome.macs != 0 or outcome.summed != 1:
             self.macs[node.name] = outcome.macs
-        is_learned = any([value.is_learned for value in inputs if value])
+        is_learned = any(value.is_learned for value in inputs if value)
         made = zip(node.outputs, outcome.outputs, strict=False)
         return [Value(name, tensor, is_learned=is_learned) for name, tensor in made]
 

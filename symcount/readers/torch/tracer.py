@@ -38,7 +38,9 @@ from symcount.readers.torch.values import (
 )
 
 # Of the operators that have no lowering, those that may have MACs.
-_PRODUCT = re.compile(r"mm(_|$)|matmul|conv(?!ert)|attention|(?<!bi)linear(?!\dd)|rnn|lstm|gru|transformer")
+_PRODUCT = re.compile(
+    r"mm(_|$)|matmul|conv(?!ert)|attention|(?<!bi)linear(?!\dd)|rnn|lstm|gru|transformer"
+)
 _FREE_EXTENSIONS = re.compile(r"prims?::|profiler::|torchvision::(nms|(ps_)?roi_)")
 _READS_DATA = ("_pad_packed_sequence", "_pack_padded_sequence", "one_hot", "item", "is_nonzero")
 _NOT_COVERED = (NotImplementedError, SymcountError, UndeterminedError, TypeError, ValueError)
@@ -186,13 +188,17 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             new = self.graph.same_shape("write", "scatter", old, value)
             new.call = Call(lambda base, part: _written(base, part, view.call), (old, value), {})
             self._write(view.base, new)
-            tensor._base_view = _View(view.base, view.call._replace(args=(new, *view.call.args[1:])))
+            tensor._base_view = _View(
+                view.base, view.call._replace(args=(new, *view.call.args[1:]))
+            )
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operator, kwargs = _operator(func), kwargs or {}
         if isinstance(target := kwargs.get("out"), torch.Tensor):
             with self:
-                result = func.overloadpacket(*args, **{k: v for k, v in kwargs.items() if k != "out"})
+                result = func.overloadpacket(
+                    *args, **{k: v for k, v in kwargs.items() if k != "out"}
+                )
             return self._overwritten(target, self.value(result))
         call = Call(func, *mapped(self.value, torch.Tensor, (args, kwargs)))
         result = self._lowered(operator, call)
@@ -208,7 +214,9 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if not isinstance(result, list | tuple):
             return result
         results = [
-            self._result(one, operator, call._replace(position=n), args) if isinstance(one, Value) else one
+            self._result(one, operator, call._replace(position=n), args)
+            if isinstance(one, Value)
+            else one
             for n, one in enumerate(result)
         ]
         return tuple(results) if operator.returns_several else results
@@ -248,13 +256,19 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             del graph.nodes[nodes:]
             return None
         if len(graph.nodes) > nodes:
-            self._record(result, call, is_opaque=operator.is_random, is_product=len(graph.macs) > products)
+            self._record(
+                result, call, is_opaque=operator.is_random, is_product=len(graph.macs) > products
+            )
         return result
 
     def _record(self, result: Any, call: Call, *, is_opaque: bool, is_product: bool) -> None:
         several = not isinstance(result, Value)
         for position, value in enumerate(result if several else [result]):
-            if isinstance(value, Value) and value.call is None and value.name not in self.graph.stored:
+            if (
+                isinstance(value, Value)
+                and value.call is None
+                and value.name not in self.graph.stored
+            ):
                 value.call = call._replace(position=position) if several else call
                 value.is_opaque = is_opaque or (is_product and value.is_learned)
 

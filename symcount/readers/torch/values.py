@@ -24,7 +24,7 @@ def torch_dtype(name: str) -> Any:
 class Call(NamedTuple):
     """How to compute a value: `function` on arguments in which values stand for tensors."""
 
-    function: Callable[..., Any]
+    function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     position: int | None = None  # among its results, if it has several

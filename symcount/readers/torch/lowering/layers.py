@@ -105,9 +105,13 @@ def conv(
 
 
 @lowers("torchvision::deform_conv2d")
-def deformable(g: Builder, x: Value, w: Value, offsets: Value, mask: Value, b: Value, *n: int) -> Any:
+def deformable(
+    g: Builder, x: Value, w: Value, offsets: Value, mask: Value, b: Value, *n: int
+) -> Any:
     attrs = {"strides": n[0:2], "pads": 2 * n[2:4], "dilations": n[4:6], "group": n[6]}
-    return g.emit("DeformConv", x, w, offsets, b, mask if n[8] else None, offset_group=n[7], **attrs)
+    return g.emit(
+        "DeformConv", x, w, offsets, b, mask if n[8] else None, offset_group=n[7], **attrs
+    )
 
 
 @lowers("scaled_dot_product_attention")
@@ -139,7 +143,7 @@ def attention(
 def _recurrent(op: str, g: Builder, x: Value, *args: Any) -> list[Value]:
     """A node for each layer. A packed batch is counted as one sequence of all its tokens."""
     is_packed = isinstance(args[2], tuple)  # then the batch sizes come first
-    state, weights, has_biases, layers, rate, _, both_ways, *batch_first = args[is_packed:]
+    state, weights, has_biases, layers, _, _, both_ways, *batch_first = args[is_packed:]
     states = state if isinstance(state, tuple) else (state,)
     ways, each = 1 + both_ways, 4 if has_biases else 2
     require(len(weights) == layers * ways * each)  # it has no projections
@@ -194,7 +198,9 @@ def _per_channel(g: Builder, x: Value, *tensors: Value | None) -> list[Value]:
 def group_norm(
     g: Builder, x: Value, groups: int, w: Any = None, b: Any = None, eps: float = 1e-5, *_: bool
 ) -> Value:
-    return g.emit("GroupNormalization", x, *_per_channel(g, x, w, b), num_groups=groups, epsilon=eps)
+    return g.emit(
+        "GroupNormalization", x, *_per_channel(g, x, w, b), num_groups=groups, epsilon=eps
+    )
 
 
 @lowers("batch_norm")
@@ -207,22 +213,25 @@ def instance_norm(g: Builder, x: Value, *args: Any) -> Value:
     return g.emit("InstanceNormalization", x, *_per_channel(g, x, *args[:2]), epsilon=args[6])
 
 
-def _pool(op: str, n: int, g: Builder, x: Value, kernel: Sizes, *rest: Any) -> Value:
-    """After the stride and the padding, a max pool has its dilation; then comes the ceil mode."""
-    stride, padding, *rest = (*rest, *((), (0,))[len(rest) :])  # type: ignore[assignment]
-    dilation, *flags = (rest or [(1,)]) if op == "MaxPool" else ((1,), *rest)
-    attrs = {
-        "kernel_shape": _each(kernel, n),
-        "strides": _each(stride or kernel, n),
-        "pads": 2 * _each(padding, n),
-        "dilations": _each(dilation, n),
-    }
-    result = _batched(g, op, n, x, ceil_mode=int(any(flags[:1])), **attrs)
-    if not any(flags[:1]):  # ONNX Runtime pools an image that is smaller than the kernel
-        axes = zip(x.shape[-n:], attrs["pads"], attrs["kernel_shape"], strict=False)
-        if any(size + 2 * pad < taps for size, pad, taps in axes):
-            raise RuntimeError(f"a pool of size {kernel} does not fit its input of {x.shape}")
-    return result
+def _pool(
+    op: str,
+    n: int,
+    g: Builder,
+    x: Value,
+    kernel: Sizes,
+    stride: Sizes = (),
+    padding: Sizes = (0,),
+    *rest: Any,
+) -> Value:
+    """After the padding a max pool has its dilation. Then comes the ceil mode."""
+    dilation, *flags = rest if op == "MaxPool" and rest else (1, *rest)
+    kernel, padding, rounds_up = _each(kernel, n), _each(padding, n), any(flags[:1])
+    axes = zip(x.shape[-n:], padding, kernel, strict=True)
+    if not rounds_up and any(size + 2 * pad < taps for size, pad, taps in axes):
+        raise RuntimeError(f"a pool of size {kernel} does not fit its input of {x.shape}")
+    attrs = {"strides": _each(stride or kernel, n), "dilations": _each(dilation, n)}
+    attrs |= {"kernel_shape": kernel, "pads": 2 * padding}
+    return _batched(g, op, n, x, ceil_mode=int(rounds_up), **attrs)
 
 
 def _adaptive_pool(op: str, g: Builder, x: Value, sizes: Sizes) -> Value:
