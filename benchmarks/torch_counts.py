@@ -23,7 +23,7 @@ import symcount
 def reference_macs(module, *args, **kwargs):
     torch.backends.mha.set_fastpath_enabled(False)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        module(*args, **kwargs)
+        module.requires_grad_(False)(*args, **kwargs)
     return counter.get_total_flops() // 2
 
 

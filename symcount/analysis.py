@@ -45,13 +45,25 @@ class Analysis:
     def __init__(
         self, network: Network, source: object = None, files: Collection[Path] = ()
     ) -> None:
-        self.network = network  # as it was read
+        self._network = network
         self.source = source  # what `load` was given
         self.files = frozenset(files)  # that it was read from
         self.settings = Settings({}, {})
         self.overrides = Overrides()
         self.lift_options = LiftOptions()
         self._lifts: dict[Hashable, Ledger] = {}  # shared by the copies
+
+    @property
+    def network(self) -> Network:
+        """As it was read."""
+        return self._network
+
+    @property
+    def name(self) -> str:
+        return self.network.name
+
+    def symbol_names(self) -> set[str]:
+        return symbol_names(self.network)
 
     def at(
         self, sizes: Mapping[str, Setting], inputs: Mapping[str, ShapeSetting] | None = None
@@ -70,9 +82,9 @@ class Analysis:
         try:
             yield
         except SymcountError as error:
-            if error.message.startswith(f"{self.network.name}: "):
+            if error.message.startswith(f"{self.name}: "):
                 raise
-            raise error.at(self.network.name) from error.__cause__
+            raise error.at(self.name) from error.__cause__
 
     def lifted(self) -> Network:
         """The network with all the symbols that it can have."""

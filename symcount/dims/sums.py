@@ -3,11 +3,14 @@
 import math
 from itertools import pairwise
 
+from symcount.dims.bounds import power
 from symcount.dims.expr import (
     Call,
     Dim,
+    as_atom,
     atoms_of,
     ceil_div,
+    from_terms,
     prod,
     ratio,
     symbol,
@@ -56,6 +59,25 @@ def _polynomial_sum(size: Dim, index: str, times: Dim) -> Dim | None:
     return total(factor * _power_sum(n, times) for n, factor in by_exponent.items())
 
 
+def _geometric_sum(size: Dim, index: str, times: Dim) -> Dim | None:
+    """Σ of terms c·(2ⁱ)ⁿ, as where each level doubles the channels."""
+    doubling = as_atom(power(2, index_symbol(index)))
+    parts = []
+    for monomial, factor in terms_of(size).items():
+        others = dict(monomial)
+        exponent = others.pop(doubling, 0) if doubling else 0
+        rest = from_terms({tuple(others.items()): factor})
+        if exponent == 0 and (part := _polynomial_sum(rest, index, times)) is not None:
+            parts.append(part)
+        elif index in symbols_of(rest):
+            return None
+        else:
+            shift = terms_of(times).get((), 0)  # 2^(L − 1) as 2^L/2, so that terms merge
+            last = power(2, times - int(shift)) * power(2, int(shift))
+            parts.append(rest * ratio(power(last, exponent) - 1, power(2, exponent) - 1))
+    return total(parts)
+
+
 def sum_over(size: Dim, index: str, times: Dim, start: int = 0, step: int = 1) -> Dim:
     """Σ size for index = start, start + step, … below `times`; `start` is less than `step`."""
     if step > 1:
@@ -64,6 +86,8 @@ def sum_over(size: Dim, index: str, times: Dim, start: int = 0, step: int = 1) -
     if index not in symbols_of(size):
         return size * times
     if (closed := _polynomial_sum(size, index, times)) is not None:
+        return closed
+    if (closed := _geometric_sum(size, index, times)) is not None:
         return closed
     if 1 < (period := period_of(size, index)) <= _MAX_PERIOD:
         phases = [

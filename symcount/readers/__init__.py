@@ -4,24 +4,50 @@ import os
 import stat
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph import Network
 from symcount.readers.spec.library import built_in
 from symcount.readers.torch import is_module
 
+if TYPE_CHECKING:
+    from symcount.readers.constructor import Constructor
+
 HUB_PREFIX = "hf:"
 _MODEL_SUFFIXES = (".onnx", ".json")
 _BEFORE_JSON = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"  # white space and byte order marks
 
 
-def read(source: Any, inputs: Any = None) -> Network:
-    """`inputs` are the example inputs of a PyTorch module."""
-    if is_module(source):
-        from symcount.readers.torch.module import read_module
+def _is_python(source: object) -> bool:
+    """Whether it is FILE.py:NAME or package.module:NAME, and not the name of a file."""
+    if not isinstance(source, str | os.PathLike) or _mode(Path(source)):
+        return False
+    place, _, name = os.fspath(source).rpartition(":")
+    is_module_name = "." in place and all(map(str.isidentifier, place.split(".")))
+    return (place.endswith(".py") or is_module_name) and name.replace(".", "").isidentifier()
 
-        return read_module(source, inputs)
+
+def _from_python(source: Any, inputs: Any, arguments: Mapping[str, Any]) -> "Constructor":
+    from symcount.readers.constructor import Constructor
+    from symcount.readers.user_code import find
+
+    name = getattr(getattr(source, "func", source), "__name__", type(source).__name__)
+    try:
+        if _is_python(source):
+            source = find(name := os.fspath(source))
+        is_built = is_module(source) or not callable(source)
+        return Constructor((lambda: source) if is_built else source, name, read, inputs, arguments)
+    except SymcountError as error:
+        raise error.at(name) from error.__cause__
+
+
+def read(source: Any, inputs: Any = None, /, **arguments: Any) -> "Network | Constructor":
+    """`inputs` are the example inputs of a PyTorch module, and `arguments` a constructor's."""
+    if callable(source) or _is_python(source):
+        return _from_python(source, inputs, arguments)
+    if inputs is not None or arguments:
+        raise SymcountError("inputs and arguments are for modules and constructors; use .at(…)")
     if hasattr(source, "SerializeToString"):
         from symcount.readers.onnx import read_proto
 
@@ -30,8 +56,10 @@ def read(source: Any, inputs: Any = None) -> Network:
         return _from_json(source, "config" if "model_type" in source else "spec", Path())
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
-        raise SymcountError(f"cannot load a {kind}; give a path, a name, a dict or a ModelProto")
+        raise SymcountError(f"cannot load a {kind}; give a path, a name, a dict, a ModelProto, a module or a function")
     name = os.fspath(source)
+    if name.endswith(".py"):
+        raise SymcountError(f"{name}: name a function or class in it, as in {name}:build")
     path = locate(source)
     if stat.S_ISDIR(_mode(path)):
         from symcount.readers.folder import read_folder

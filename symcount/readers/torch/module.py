@@ -24,6 +24,7 @@ from symcount.readers.torch.values import Value, dtype_name
 from symcount.readers.user_code import UserCodeError
 
 UNUSED = "(unused)"  # the scope of the parameters that the forward pass does not read
+Sizes = Mapping[tuple[str, int], int]  # in place of the example's, by input and axis
 _Path = tuple[str, ...]
 
 
@@ -138,15 +139,21 @@ def argument_names(module: Any, count: int) -> list[str]:
     return names + [f"input{n or ''}" for n in range(len(names), count)]
 
 
-def _forward(module: Any, inputs: Inputs, *, at_random: bool = False) -> _Pass:
+def _forward(module: Any, inputs: Inputs, sizes: Sizes, *, at_random: bool = False) -> _Pass:
     tracer = _with_stored_tensors(module, Tracer(at_random=at_random))
     named = dict(zip(argument_names(module, len(inputs.args)), inputs.args, strict=True))
     values: dict[int, Value] = {}
     for argument, given in (named | inputs.kwargs).items():
         for name, tensor in _tensors_in(given, argument):
             if id(tensor) not in values:
-                values[id(tensor)] = Value(tracer.graph.unique(name), _tensor(tensor))
-                tracer.adopt(tensor, values[id(tensor)])
+                name = tracer.graph.unique(name)
+                shape = tuple(
+                    sizes.get((name, axis), n if values else sizes.get(("", axis), n))
+                    for axis, n in enumerate(tensor.shape)
+                )
+                values[id(tensor)] = Value(name, _tensor(tensor)._replace(shape=shape))
+                if shape == tensor.shape:
+                    tracer.adopt(tensor, values[id(tensor)])
     with left_as_it_was(module), _in_plain_operators(), _following_calls(module, tracer):
         args, kwargs = inputs.changed(lambda tensor: tracer.wrap(values[id(tensor)]))
         with tracer:
@@ -181,9 +188,8 @@ def _busy_parameters(traced: _Pass) -> set[str]:
     return busy.intersection(builder.stored)
 
 
-def _compared_on_other_data(module: Any, inputs: Inputs, first: _Pass) -> tuple[_Pass, list[str]]:
-    """A forward pass that reads data is traced again, to see whether its work depends on them."""
-    second = _forward(module, inputs, at_random=True)
+def _compared(first: _Pass, second: _Pass) -> tuple[_Pass, list[str]]:
+    """The pass to count, of two that read different data."""
     builder, other = first.tracer.graph, second.tracer.graph
     if total(builder.macs.values()) != total(other.macs.values()):
         place = first.tracer.data_read[0]
@@ -208,42 +214,44 @@ def _unused_note(graph: Graph) -> Iterator[str]:
         yield f"The total has {size:,} parameters that the forward pass does not use: {listed}."
 
 
-def _network(name: str, traced: _Pass, notes: list[str]) -> Network:
-    graph = _graph(traced)
-    return Network(name, graph, producer="pytorch module", notes=tuple(notes), is_export=True)
+def _network(module: Any, traced: _Pass, notes: list[str]) -> Network:
+    name, graph = type(module).__name__, _graph(traced)
+    return Network(name, graph, producer="PyTorch module", notes=tuple(notes), is_export=True)
 
 
-def traced_inputs(module: Any, given: Any) -> tuple[Inputs, _Pass]:
+def _first_pass(module: Any, given: Any, sizes: Sizes) -> tuple[Inputs, _Pass]:
     """The inputs as tensors, and their pass. One given as a shape is of floats, if that works."""
     inputs = as_inputs(given, module)
     try:
-        try:
-            return inputs, _forward(module, inputs)
-        except FloatIndicesError:
-            inputs = as_inputs(given, module, dtype=torch.int64)
-            return inputs, _forward(module, inputs)
+        return inputs, _forward(module, inputs, sizes)
+    except FloatIndicesError:
+        inputs = as_inputs(given, module, dtype=torch.int64)
+        return inputs, _forward(module, inputs, sizes)
+
+
+def example_inputs(module: Any, given: Any) -> Inputs:
+    return _first_pass(module, given, {})[0]
+
+
+def read_module(module: Any, given: Any, sizes: Sizes) -> Network:
+    """A pass that reads computed values is traced twice, to see if its work depends on them."""
+    notes: list[str] = []
+    try:
+        inputs, traced = _first_pass(module, given, sizes)
+        if traced.tracer.data_read:
+            traced, notes = _compared(traced, _forward(module, inputs, sizes, at_random=True))
     except SymcountError:
         raise
     except Exception as error:
         raise UserCodeError.of(error, "the forward pass") from error
-
-
-def read_module(module: Any, given: Any, name: str = "") -> Network:
-    inputs, traced = traced_inputs(module, given)
-    notes: list[str] = []
-    if traced.tracer.data_read:
-        try:
-            traced, notes = _compared_on_other_data(module, inputs, traced)
-        except Exception as error:
-            raise UserCodeError.of(error, "the forward pass") from error
-    network = _network(name or type(module).__name__, traced, notes)
+    network = _network(module, traced, notes)
     return network._replace(notes=(*notes, *_unused_note(network.graph)))
 
 
-def read_parameters(module: Any, name: str, note: str) -> Network:
+def read_parameters(module: Any, note: str) -> Network:
     """A module whose forward pass cannot be traced: its parameters, and an incomplete count."""
     tracer = _with_stored_tensors(module, Tracer())
     tracer.graph.uncounted("torch", "forward")
-    network = _network(name, _Pass(tracer, [], {}), [note])
+    network = _network(module, _Pass(tracer, [], {}), [note])
     nodes = (n._replace(scope=n.scope[1:]) for n in network.graph.nodes)
     return network._replace(graph=network.graph._replace(nodes=tuple(nodes)))
