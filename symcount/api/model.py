@@ -17,6 +17,7 @@ from symcount.api.options import Amounts, File, Frame, Grid, Keyword, Names, Siz
 from symcount.api.results import Options, known_metrics, meter_of, naming_keywords, public
 from symcount.errors import SymcountError, unknown_name
 from symcount.files import guarding_inputs, new_file, note_input, require_free
+from symcount.graph import Network
 from symcount.readers import read
 from symcount.readers.spec.library import built_in
 
@@ -36,8 +37,11 @@ _SESSION = (groups.ProviderOptions, groups.ThreadOptions)
 _OF_TRAINING = {"optimizer", "master_weights", "zero", "recompute", "dropout"}
 
 
-def load(source: object) -> Model:
+def load(source: object, /, *, inputs: object = None, **arguments: object) -> Model:
     """Read an ONNX file, a spec, a config, a name, hf:ORG/NAME, a dict or an `onnx.ModelProto`.
+
+    Or a PyTorch module, with its example `inputs` as tensors or shapes. Or a function or class
+    that builds a model, also named as "nets.py:hybrid"; `arguments` replace its defaults.
 
     >>> symcount.load("resnet50").count().params
     25557032
@@ -45,7 +49,11 @@ def load(source: object) -> Model:
     if isinstance(source, Model):
         return source
     with naming_keywords(), guarding_inputs() as files:
-        network = read(source)
+        network = read(source, inputs, **arguments)
+    if not isinstance(network, Network):
+        from symcount.constructor_analysis import ConstructorAnalysis
+
+        return Model(ConstructorAnalysis(network, source, files))
     # A file's name need not be UTF-8, but all that we write is.
     name = network.name.encode(errors="backslashreplace").decode()
     return Model(Analysis(network._replace(name=name), source, files))
@@ -127,7 +135,7 @@ class Model:
 
     @property
     def name(self) -> str:
-        return self._analysis.network.name
+        return self._analysis.name
 
     @property
     def is_export(self) -> bool:
@@ -560,7 +568,7 @@ class Model:
         self, given: Mapping[str, object], classes: Sequence[type], sizes: object = None
     ) -> tuple[Analysis, dict[str, Any]]:
         """The model at the sizes among these keywords, and the options among them."""
-        known, symbols = options_of(*_CHOICES, *classes), symbol_names(self._analysis.network)
+        known, symbols = options_of(*_CHOICES, *classes), self._analysis.symbol_names()
         settings = {} if sizes is None else as_settings(sizes)
         options: dict[str, Any] = {}
         for name, value in given.items():

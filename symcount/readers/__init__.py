@@ -56,7 +56,9 @@ def read(source: Any, inputs: Any = None, /, **arguments: Any) -> "Network | Con
         return _from_json(source, "config" if "model_type" in source else "spec", Path())
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
-        raise SymcountError(f"cannot load a {kind}; give a path, a name, a dict, a ModelProto, a module or a function")
+        raise SymcountError(
+            f"cannot load a {kind}; give a path, a name, a dict, a ModelProto or a module"
+        )
     name = os.fspath(source)
     if name.endswith(".py"):
         raise SymcountError(f"{name}: name a function or class in it, as in {name}:build")

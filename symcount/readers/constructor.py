@@ -140,7 +140,9 @@ class Constructor:
             new = typed(name, default)
             if type(default) in (tuple, list):
                 new = type(default)(typed(f"{name}_{n}", item) for n, item in enumerate(default))
-            if _as_number(new) != _as_number(default) or (type(new) in (tuple, list) and new != default):
+            if _as_number(new) != _as_number(default) or (
+                type(new) in (tuple, list) and new != default
+            ):
                 changed[name] = new
         return changed
 
@@ -178,11 +180,17 @@ class Constructor:
     def build(self, values: Values) -> Network:
         """A symbol that has no value keeps its default, and an open axis stays open."""
         first = self.first()
-        own = {name: as_number(info.value) for name, info in first.symbols.items() if info.value is not None}
+        own = {
+            name: as_number(info.value)
+            for name, info in first.symbols.items()
+            if info.value is not None
+        }
         changed = {name: value for name, value in values.items() if own.get(name) != value}
         if not changed:
             return first
-        sizes = {at: int(changed[n]) for n, axes in self._axes.items() if n in changed for at in axes}
+        sizes = {
+            at: int(changed[n]) for n, axes in self._axes.items() if n in changed for at in axes
+        }
         try:
             network = self._network(changed, sizes)
         except UserCodeError:
@@ -231,9 +239,17 @@ class Constructor:
         arguments = self.symbols()
         if network.symbols:
             own = {n: s.value for n, s in network.symbols.items() if s.role not in INPUT_ROLES}
-            own |= {n: from_number(v) for n, v in (self.arguments | dict(values)).items() if n in network.symbols and n not in own}
+            own |= {
+                n: from_number(v)
+                for n, v in (self.arguments | dict(values)).items()
+                if n in network.symbols and n not in own
+            }
             bound = {name: value for name, value in own.items() if value is not None}
-            opened = {name: info for name, info in network.symbols.items() if name not in own or own[name] is None}
+            opened = {
+                name: info
+                for name, info in network.symbols.items()
+                if name not in own or own[name] is None
+            }
             given = {n: network.symbols[n] for n in bound if n in values and n not in arguments}
             network = apply(network, Settings(bound, {}), fill=False).network
             arguments |= opened | given

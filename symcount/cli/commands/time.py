@@ -10,7 +10,7 @@ import argparse
 from symcount.api.options import ProviderOptions, SweepOptions, ThreadOptions, TimeOptions
 from symcount.cli import flags, output
 from symcount.cli.parser import Parser
-from symcount.cli.progress import progress_line
+from symcount.progress import progress_line
 
 _OPTIONS = (TimeOptions, SweepOptions, ProviderOptions, ThreadOptions)
 

@@ -12,7 +12,7 @@ import argparse
 from symcount.api.options import ProviderOptions, VerifyOptions
 from symcount.cli import flags, output
 from symcount.cli.parser import Parser
-from symcount.cli.progress import progress_line
+from symcount.progress import progress_line
 
 _OPTIONS = (VerifyOptions, ProviderOptions)
 

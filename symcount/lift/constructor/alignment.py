@@ -20,7 +20,7 @@ from functools import partial
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from symcount.dims import Dim, Expr, total
+from symcount.dims import Dim, Expr, proves_at_least, total
 from symcount.dims.sums import index_symbol
 from symcount.graph import Graph, with_subgraphs
 from symcount.lift.constructor.emission import (
@@ -64,8 +64,13 @@ class Blocks(NamedTuple):
     blocks: Sequence[Units]
 
 
+Kinds = Sequence[Sequence[Blocks]]  # for each kind, its blocks in every run
+
+
 def _shared_depth(a: Scope, b: Scope) -> int:
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    return next(
+        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
 
 
 def _units(operations: Sequence[Operation]) -> list[Unit]:
@@ -181,21 +186,30 @@ class Aligner:
                 self.emitter.add(self.emitter.column(cores), body)
             self._free(sites, [unit.after for unit in units], body)
 
-    def _free(self, sites: Sequence[Site], lists: Sequence[Sequence[Operation]], body: Body) -> None:
+    def _free(
+        self, sites: Sequence[Site], lists: Sequence[Sequence[Operation]], body: Body
+    ) -> None:
         """Operations without a cost, as most runs have them. Sizes of 1 often change them."""
         spellings = list(map(self._spelling, lists))
         ((usual, count),) = Counter(spellings).most_common(1)
         if 2 * count <= len(lists):
-            spans = [Span(s, [Unit((), op, ()) for op in own]) for s, own in zip(sites, lists, strict=True)]
+            spans = [
+                Span(s, [Unit((), op, ()) for op in own])
+                for s, own in zip(sites, lists, strict=True)
+            ]
             try:
                 return self._first_of([partial(self._stretch, spans)], body)
             except NoClosedFormError:
                 body.approximate.append(".".join(max(lists, key=len)[0].node.scope))
-                if len(set(s for s, own in zip(sites, spellings, strict=True) if own == usual)) < 8:
+                if len({s for s, own in zip(sites, spellings, strict=True) if own == usual}) < 8:
                     return None
+        if 10 * count < 9 * len(lists):
+            body.approximate.append(".".join(max(lists, key=len)[0].node.scope))
         chosen = [n for n, spelling in enumerate(spellings) if spelling == usual]
         for position in range(len(usual)):
-            self.emitter.add(self.emitter.column([(sites[n], lists[n][position]) for n in chosen]), body)
+            self.emitter.add(
+                self.emitter.column([(sites[n], lists[n][position]) for n in chosen]), body
+            )
         return None
 
     def _first_of(self, attempts: Sequence[Callable[[Body], None]], body: Body) -> None:
@@ -216,18 +230,22 @@ class Aligner:
 
         def kinds(operations: Callable[[Unit], Sequence[Operation]]) -> list[list[Blocks]]:
             keys = [
-                [frozenset(self._tokens[op] for u in block for op in operations(u)) for block in blocks]
+                [
+                    frozenset(self._tokens[op] for u in block for op in operations(u))
+                    for block in blocks
+                ]
                 for _, blocks in loops
             ]
             return _grouped(loops, keys)
 
         fine, coarse = kinds(lambda unit: unit.operations), kinds(lambda unit: [unit.core])
-        choices = [fine, coarse] if 1 < len(fine) <= len(coarse) + 2 and fine != coarse else [coarse]
         is_stuck = all(len(blocks) == 1 for _, blocks in loops)
         try:
             if is_stuck and len(coarse) == 1:
                 raise NoClosedFormError(f"the layers of {spans[0].units[0].core.node.name}")
-            self._first_of([partial(self._kinds, groups) for groups in choices], body)
+            self._first_of(
+                [partial(self._kinds, own) for own in self._worth_trying(fine, coarse)], body
+            )
         except NoClosedFormError as error:
             points = self.emitter.points(span.site for span in spans)
             error.suspects |= depends_on(points, [len(span.units) for span in spans])
@@ -235,20 +253,41 @@ class Aligner:
         if any(leftovers):
             self._free([span.site for span in spans], leftovers, body)
 
+    def _worth_trying(self, fine: Kinds, coarse: Kinds) -> list[Kinds]:
+        """Kinds that differ only in free operations are told apart if their counts are plain.
+
+        A first or last block is set apart only where sizes change from block to block. Elsewhere
+        that would add a lower limit on the count, for one operation more or less.
+        """
+        is_common = all(2 * sum(bool(blocks) for _, blocks in group) > len(group) for group in fine)
+        if not (len(coarse) < len(fine) <= len(coarse) + 2 and is_common):
+            return [coarse]
+        try:
+            counts = self._counts(fine)
+        except NoClosedFormError:
+            return [coarse]
+        runs = (blocks for group in coarse for _, blocks in group)
+        all_differ = any(len(set(map(_sizes, blocks))) == len(blocks) > 3 for blocks in runs)
+        is_plain = all(isinstance(n, Expr) and proves_at_least(n, 0) for n in counts)
+        return [fine, coarse] if all_differ or is_plain else [coarse]
+
     def _cut(self, spans: Sequence[Span]) -> list[Blocks]:
         """At each change of a module's number, or else wherever the first operation recurs."""
         levels = (
-            level
+            n
             for span in spans
             for a, b in pairwise(unit.core.node.scope for unit in span.units)
-            if (level := _shared_depth(a, b)) < min(len(a), len(b))
-            and "*" in self._patterns[a][level] + self._patterns[b][level]
+            if (n := _shared_depth(a, b)) < min(len(a), len(b))
+            and "*" in self._patterns[a][n] + self._patterns[b][n]
         )
-        level = min(levels, default=None)
+        level: int | None = min(levels, default=None)
         if level is None:
             scopes = [[unit.core.node.scope for unit in span.units] for span in spans]
             deeper = (
-                next((n for n in range(_shared_depth(a, b), len(a)) if "*" in self._patterns[a][n]), None)
+                next(
+                    (n for n in range(_shared_depth(a, b), len(a)) if "*" in self._patterns[a][n]),
+                    None,
+                )
                 for own in scopes
                 for a, b in pairwise(own)
             )
@@ -265,7 +304,10 @@ class Aligner:
                 first = blocks[-1][0].core if blocks else unit.core
                 recurs = self._tokens[first] == self._tokens[unit.core]
                 if level is not None:
-                    recurs &= first.node.scope == scope and first.node.inputs[1:] == unit.core.node.inputs[1:]
+                    recurs &= (
+                        first.node.scope == scope
+                        and first.node.inputs[1:] == unit.core.node.inputs[1:]
+                    )
                 if not blocks or recurs or own != number:
                     blocks.append([])
                 blocks[-1].append(unit)
@@ -273,7 +315,9 @@ class Aligner:
             loops.append(Blocks(site, blocks))
         return loops
 
-    def _without_trailing(self, loops: list[Blocks]) -> tuple[list[Blocks], list[Sequence[Operation]]]:
+    def _without_trailing(
+        self, loops: list[Blocks]
+    ) -> tuple[list[Blocks], list[Sequence[Operation]]]:
         """The free operations at the end of the last block that no other block has."""
         tails: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
         for _, blocks in loops:
@@ -343,7 +387,11 @@ class Aligner:
         yield partial(self._indexed, group, times)
 
     def _labelled(
-        self, group: Sequence[Blocks], full: Sequence[int], labels: Sequence[Sequence[int]], body: Body
+        self,
+        group: Sequence[Blocks],
+        full: Sequence[int],
+        labels: Sequence[Sequence[int]],
+        body: Body,
     ) -> None:
         """Blocks with a few sets of sizes. Runs in which two sets happen to agree are left out."""
         self._kinds(_grouped([group[n] for n in full], labels), body)
@@ -389,13 +437,19 @@ def _stages(blocks: Sequence[Units]) -> list[Units]:
 def _starred(node: Any, blocks: Sequence[Units]) -> Any:
     """With * in its scope for the number of the block: layers.*.attn."""
     scopes = (unit.core.node.scope for unit in blocks[0]), (u.core.node.scope for u in blocks[-1])
-    levels = {(a[:n], _NUMBER.sub("*", a[n])) for a, b in zip(*scopes, strict=False) if (n := _shared_depth(a, b)) < min(len(a), len(b))}
+    levels = {
+        (a[:n], _NUMBER.sub("*", a[n]))
+        for a, b in zip(*scopes, strict=False)
+        if (n := _shared_depth(a, b)) < min(len(a), len(b))
+    }
 
     def star(inner: Any) -> Any:
         scope = list(inner.scope)
         for parent, starred in levels:
             n = len(parent)
-            is_below = [_NUMBER.sub("*", name) for name in (*parent, starred)] == [_NUMBER.sub("*", name) for name in scope[: n + 1]]
+            is_below = [_NUMBER.sub("*", name) for name in (*parent, starred)] == [
+                _NUMBER.sub("*", name) for name in scope[: n + 1]
+            ]
             if is_below:
                 scope[n] = starred
         inner = with_subgraphs(inner, lambda g: g._replace(nodes=tuple(map(star, g.nodes))))
@@ -443,7 +497,10 @@ def _around_anchors(tokens: Sequence[Sequence[int]]) -> list[list[slice]]:
     counts = list(map(Counter, tokens))
     fixed = {token for token, n in counts[0].items() if all(own[token] == n for own in counts)}
     places = [[n for n, token in enumerate(own) if token in fixed] for own in tokens]
-    if not fixed or len({tuple(own[n] for n in at) for own, at in zip(tokens, places, strict=True)}) > 1:
+    if (
+        not fixed
+        or len({tuple(own[n] for n in at) for own, at in zip(tokens, places, strict=True)}) > 1
+    ):
         return []
     cuts = [
         [0, *(end for n in at for end in (n, n + 1)), len(own)]
@@ -451,4 +508,6 @@ def _around_anchors(tokens: Sequence[Sequence[int]]) -> list[list[slice]]:
     ]
     lengths = [[b - a for a, b in pairwise(own)] for own in cuts]
     used = [any(column) for column in zip(*lengths, strict=True)]
-    return _ranges([[n for n, is_used in zip(own, used, strict=True) if is_used] for own in lengths], tokens)
+    return _ranges(
+        [[n for n, is_used in zip(own, used, strict=True) if is_used] for own in lengths], tokens
+    )

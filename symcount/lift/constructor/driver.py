@@ -24,7 +24,7 @@ from symcount.lift.constructor.sampling import Point, Sampler
 from symcount.lift.constructor.symbols import symbols_of_arguments
 from symcount.readers.constructor import Constructor
 
-_CHECKS = 8  # new points, besides those at the edges of roundings
+_FAR = (19, 18, 16, 12)  # for a count, well past the values that it is fitted at
 _MOST_REFITS = 5
 _FEWEST_VALUES = 3  # of an argument that becomes a symbol
 _PATIENCE = 45  # seconds of CPU time, after which arguments that were held are not tried again
@@ -54,7 +54,7 @@ class Fitter:
         self.sampler = sampler
         self.held = held
         self.symbols = {
-            name: symbol(name, least=min(value, 1) if value == 0 else 1, whole=isinstance(value, int))
+            name: symbol(name, least=int(value != 0), whole=isinstance(value, int))
             for name, value in sampler.defaults.items()
             if name not in held
         }
@@ -98,12 +98,17 @@ class Fitter:
         for point in self._test_points(fit):
             sampler.run(point)
         for small in (0, 0.5, 1):
-            tries = (sampler.run(point) for point in islice(sampler.plausible(self.held, small), 12))
+            tries = (
+                sampler.run(point) for point in islice(sampler.plausible(self.held, small), 12)
+            )
             list(islice(filter(None, tries), 3 if small < 1 else 2))
         inside = min(self._runs(), key=lambda run: (len(self._at_edge(run)), len(run.operations)))
         for name in sorted(self._structural):
             if not any(self._at_edge(run) == [name] for run in self._runs()):
                 sampler.run({**inside.values, name: 1})
+            farthest = max(run.values[name] for run in self._runs())
+            if isinstance(inside.values[name], int) and farthest < _FAR[-1]:
+                next(filter(None, (sampler.run({**inside.values, name: n}) for n in _FAR)), None)
         return len(sampler.runs) - before
 
     def fit(self) -> Fit:
@@ -144,7 +149,9 @@ class Fitter:
             limited.update(names if limited.isdisjoint(names) else ())
         if low := [name for name in limited if self.sampler.defaults[name] < 2]:
             raise NoClosedFormError("the network has another form at its own size", low)
-        return fit._replace(conditions=[Condition(self.symbols[n], "≥", 2) for n in sorted(limited)])
+        return fit._replace(
+            conditions=[Condition(self.symbols[n], "≥", 2) for n in sorted(limited)]
+        )
 
 
 def _widest_fit(sampler: Sampler, held: set[str]) -> tuple[Fitter, Fit]:
@@ -181,8 +188,8 @@ def _assumptions(fitter: Fitter, fit: Fit, arguments: Collection[str]) -> Iterat
     sampler = fitter.sampler
     if fitter.symbols:
         yield (
-            f"Fitted to the constructor at {fit.fitted} points, and checked against it at "
-            f"{fit.checked} more."
+            f"Fitted to the constructor at {fit.fitted} points. Parameters and MACs were "
+            f"checked against it at {fit.checked} more."
         )
     held = [name for name in sampler.defaults if name in fitter.held and name in arguments]
     reasons = {
@@ -241,7 +248,9 @@ def fit_constructor(
         own = {n: s for n, s in first.symbols.items() if n not in constructor.arguments}
         return first._replace(symbols=own, is_export=False, assumptions=(said,))
     ledger = fit.ledger
-    symbols = symbols_of_arguments(ledger.trace, {n: values[n] for n in fitter.symbols}, ledger.totals.params)
+    symbols = symbols_of_arguments(
+        ledger.trace, {n: values[n] for n in fitter.symbols}, ledger.totals.params
+    )
     symbols |= {name: info for name, info in axes.items() if name in symbols}
     return ledger.network._replace(
         symbols=symbols,

@@ -127,6 +127,11 @@ class Emitter:
         axes = zip(own.shape, zip(*shapes, strict=True), strict=False)
         return len(shapes) == len(observed) and all(points.gives(*axis) for axis in axes)
 
+    def _mostly_has(self, points: Points, own: Tensor, observed: Sequence[Tensor | None]) -> bool:
+        shapes = zip(*(points.of(size) for size in own.shape), strict=True)
+        pairs = zip(shapes, observed, strict=False)
+        return 2 * sum(bool(seen and shape == seen.shape) for shape, seen in pairs) > len(points)
+
     def inputs(self, runs: Sequence[Run], body: Body) -> dict[str, Tensor | None]:
         points = self.points(map(Site, runs))
         for name, first in runs[0].graph.inputs.items():
@@ -147,21 +152,25 @@ class Emitter:
         return tuple(dict.fromkeys(filter(None, names)))
 
     def learn_from(self, columns: Iterable[Column]) -> None:
-        """Fit the plain sizes of later nodes, which may be the parts of an earlier one's."""
+        """Fit the sizes of later nodes, which may be the parts of an earlier one's."""
         for column in columns:
             for tensors in zip(*(op.inputs + op.outputs for op in column.operations), strict=False):
                 for axis in zip(*(t.shape if t else () for t in tensors), strict=False):
-                    self.regression.fit(column.points, axis, plain=True)
+                    self.regression.fit(column.points, axis)
 
     def column(self, instances: Sequence[Instance]) -> Column:
         """Without the instances whose ranks are unusual, as after a squeeze at a batch of 1."""
         first: dict[Site, Operation] = {}
         for site, op in instances:
             first.setdefault(site, op)
-        ranks = [[t and len(t.shape) for t in op.inputs[:2] + op.outputs[:1]] for op in first.values()]
+        ranks = [
+            [t and len(t.shape) for t in op.inputs[:2] + op.outputs[:1]] for op in first.values()
+        ]
         if ranks.count(ranks[0]) < len(ranks):
             usual = max(ranks, key=ranks.count)
-            first = {s: op for (s, op), own in zip(first.items(), ranks, strict=True) if own == usual}
+            first = {
+                s: op for (s, op), own in zip(first.items(), ranks, strict=True) if own == usual
+            }
             instances = sorted(instances, key=lambda instance: instance[0] not in first)
         return Column(instances, self.points(first), list(first.values()))
 
@@ -213,7 +222,8 @@ class Emitter:
         if own.dtype == wanted.dtype and self._has_shapes(column.points, own, observed):
             return name, True
         if (shape := self._shape(column.points, observed)) is None:
-            return name, False
+            # A library may take another path at some sizes. The rule's result is still checked.
+            return name, own.rank == wanted.rank and self._mostly_has(column.points, own, observed)
         restated = self._fresh(name)
         body.tensors[restated] = tensor = Tensor(shape, wanted.dtype)
         body.nodes.append(_restating(restated, name, tensor, first.node.scope))
@@ -243,7 +253,9 @@ class Emitter:
         assert stored is not None
         observed = [op.inputs[slot] for op in column.operations]
         known = self._names.get((column.run, given), "")
-        own = body.tensors.get(known) or (self.shared[known].tensor if known in self.shared else None)
+        own = body.tensors.get(known) or (
+            self.shared[known].tensor if known in self.shared else None
+        )
         is_owned, is_parameter = slot in first.owns, stored.role in PARAMETER_ROLES
         if own and not is_owned and own.value is None and self._has_shapes(points, own, observed):
             return known, True
@@ -357,6 +369,8 @@ class Emitter:
             self.regression.remember(size)
         if (macs := self.regression.fit(points, costs)) is None:
             raise NoClosedFormError(f"the MACs of {node.name}", depends_on(points, costs))
+        if macs != 0:
+            body.approximate.append(".".join(node.scope))
         kind = "product" if macs != 0 else node.attrs.get("kind", "copy")
         return self._stating(node, kind, made, macs), made
 
@@ -377,8 +391,10 @@ class Emitter:
         body, own = inner.outer, inner.tensors.maps[0]
         assert body is not None
         read = dict.fromkeys(name for node in inner.nodes for name in node.inputs)
-        entering = [n for n in read if n not in own and body.tensors.get(n) and self._is_made(n, body)]
-        entering = entering or [name for name in run.graph.inputs][:1]
+        entering = [
+            n for n in read if n not in own and body.tensors.get(n) and self._is_made(n, body)
+        ]
+        entering = entering or list(run.graph.inputs)[:1]
         scope = _shared_scope(inner.nodes)
         carried: list[tuple[str, str, str]] = []  # outside, inside at the start, inside at the end
         leaving: dict[str, str] = {}
@@ -388,7 +404,9 @@ class Emitter:
                 continue
             alike = [n for n in entering if body.tensors[n] == tensor] or entering
             if is_kept or not alike:
-                wanted = tensor._replace(shape=tuple(substitute(n, {counter: 0}) for n in tensor.shape))
+                wanted = tensor._replace(
+                    shape=tuple(substitute(n, {counter: 0}) for n in tensor.shape)
+                )
             else:
                 source = min(alike, key=lambda n: any(n == entry[0] for entry in carried))
                 wanted = body.tensors[source] or tensor

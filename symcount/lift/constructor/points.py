@@ -1,6 +1,6 @@
 """Values of the symbols at several points, at which a size is evaluated all at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -37,7 +37,7 @@ class Points(Fold[Vector]):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Points":
+    def where(self, chosen: Iterable[object]) -> "Points":
         return Points([row for row, is_kept in zip(self.rows, chosen, strict=True) if is_kept])
 
     def of(self, size: Dim) -> Vector:
@@ -55,8 +55,8 @@ class Points(Fold[Vector]):
         left, right = self.of(condition.left), self.of(condition.right)
         if condition.relation == "divides":
             return bool(left.all() and agree(right / left, np.round(right / left)).all())
-        on_its_side = {"=": False, "≥": left > right, "≤": left < right}[condition.relation]
-        return bool((agree(left, right) | on_its_side).all())
+        sign = {"=": 0, "≥": 1, "≤": -1}[condition.relation]
+        return bool((agree(left, right) | (sign * (left - right) > 0)).all())
 
     def symbol(self, name: str) -> Vector:
         return np.array([float(row[name]) for row in self.rows])

@@ -7,7 +7,7 @@ tried from the simplest on, and the first that gives every value exactly is take
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -144,17 +144,17 @@ def _combination(basis: Basis, y: Vector, terms: Sequence[Dim]) -> Dim:
     return total(factor * term for factor, term in zip(simple, (1, *terms), strict=True))
 
 
-def _sums(basis: Basis, y: Vector) -> Iterator[Dim]:
+def _sums(basis: Basis, y: Vector, longest: int = 10) -> Iterator[Dim]:
     """A few terms, chosen one by one for how much each explains, from several first choices."""
     if len(y) > len(basis.variables) + 4:
         yield _combination(basis, y, basis.variables)
     weights = 1 / np.maximum(np.abs(y), np.median(np.abs(y)) or 1)
-    for first in (None, *range(len(basis.sizes))):
+    for first in (None, *range(len(basis.sizes if longest > 2 else basis.variables))):
         terms, left = basis.products * weights, y * weights
         terms /= np.linalg.norm(terms, axis=1, keepdims=True)
         chosen: list[int] = []
         direction = weights
-        for _ in range(min(len(y) // 2, 10 if first is None else 4)):
+        for _ in range(min(len(y) // 2, longest + 1, 11 if first is None else 4)):
             direction = direction / np.linalg.norm(direction)
             terms -= np.outer(terms @ direction, direction)
             left = left - (left @ direction) * direction
@@ -233,12 +233,22 @@ def _shifted_ratios(basis: Basis, y: Vector) -> Iterator[Dim]:
                 yield sign * whole[a] % divisor
 
 
+def _rounded_and_linear(basis: Basis, y: Vector) -> Iterator[Dim]:
+    """Whole multiples of some sizes, plus one that is rounded."""
+    if len(y) > len(basis.variables) + 4:
+        factors = np.linalg.lstsq(basis.matrix([1, *basis.variables]).T, y, rcond=None)[0][1:]
+        terms = zip(basis.variables, factors, strict=True)
+        line = total(size * round(n) for size, n in terms if abs(n - round(n)) < 0.1)
+        if line != 0:
+            yield from (line + rest for rest in _rounded_lines(basis, y - basis.points.of(line)))
+
+
 def _factored(basis: Basis, y: Vector) -> Iterator[Dim]:
     """A size times something simpler."""
     for size in basis.sizes:
         rest = y / basis.points.of(size)
         if _is_whole(rest):
-            for search in (_linear_in_one, _sums):
+            for search in (_linear_in_one, partial(_sums, longest=2)):
                 yield from (size * found for found in search(basis, rest))
 
 
@@ -256,7 +266,16 @@ def _indicators(basis: Basis, y: Vector) -> Iterator[Dim]:
 
 _Search = Callable[[Basis, Vector], Iterator[Dim]]
 _PLAIN: tuple[_Search, ...] = (_linear_in_one, _monomials)
-_UNBOUNDED = (*_PLAIN, _rounded_multiples, _sums, _rounded_lines, _shifted_ratios, _factored)
+_UNBOUNDED: tuple[_Search, ...] = (
+    *_PLAIN,
+    partial(_sums, longest=2),
+    _rounded_multiples,
+    _rounded_lines,
+    _shifted_ratios,
+    _sums,
+    _rounded_and_linear,
+    _factored,
+)
 
 
 class Regression:

@@ -21,7 +21,8 @@ from symcount.lift.constructor.runs import Run
 Point: TypeAlias = dict[str, Number]
 _PRIOR = 0.01  # that a relation is demanded
 _LEAK = 0.05  # that a point is refused for a reason that no relation names
-_CERTAIN = 0.9
+_SUSPECT = 0.3  # from here on, a relation is tested alone
+_REFUSALS = 4  # in such tests, after which it is taken to be demanded
 _SMALL = 8  # an argument up to this may be a count or an exponent
 _PARTS = ("head", "group", "patch", "window")  # words for what often must divide another argument
 
@@ -47,6 +48,8 @@ class Relation(NamedTuple):
                 return value >= bound
             case "≤":
                 return value <= bound
+            case "even ratio":
+                return bound != 0 and value // bound % 2 == 0 and value >= bound
             case "odd":
                 return value % 2 == 1
             case "doubled":
@@ -60,6 +63,8 @@ class Relation(NamedTuple):
             return Condition(factor * power(2, others[0]), "divides", subject)
         if self.kind == "multiple":
             return Condition(math.prod(others, start=factor), "divides", subject)
+        if self.kind == "even ratio":
+            return Condition(2, "divides", subject // others[0])
         if self.kind == "odd":
             return Condition(2, "divides", subject + 1)
         return Condition(subject, "≥", others[0]) if self.kind == "≥" and others else None
@@ -76,6 +81,8 @@ def _relations(point: Point) -> Iterator[Relation]:
     for name, other in permutations(whole, 2):
         yield Relation("≥", name, 1, (other,))
         yield from (Relation("multiple", name, n, (other,)) for n in (1, 2, 4))
+        if "head" in other:
+            yield Relation("even ratio", name, 1, (other,))  # as rotary embeddings need
         if 1 < point[other] <= _SMALL:
             yield from (Relation("halves", name, n, (other,)) for n in (Fraction(1, 2), 1, 2, 4))
     for name, a, b in permutations(whole, 3):
@@ -111,8 +118,11 @@ class Sampler:
         self._growth = 16 if is_free else 4 if first.totals[0] < 10**6 else 1  # type: ignore[operator]
         self._random = random.Random(0)
         self._tried: dict[tuple[Number, ...], Run | None] = {tuple(self.defaults.values()): first}
+        self._demanded: set[Relation] = set()
         self._refusals: list[set[Relation]] = []
-        self._alive = [r for r in dict.fromkeys(_relations(self.defaults)) if r.holds(self.defaults)]
+        self._alive = [
+            r for r in dict.fromkeys(_relations(self.defaults)) if r.holds(self.defaults)
+        ]
 
     def run(self, point: Point) -> Run | None:
         key = tuple(point[name] for name in self.defaults)
@@ -149,16 +159,42 @@ class Sampler:
                     base = self.run({**base.values, name: _SMALL}) or min(base, run, key=_costly)
 
     def _suspicions(self) -> dict[Relation, float]:
-        suspicions = {relation: _prior(relation) for relation in self._alive}
-        for broken in sorted(([r for r in self._alive if r in own] for own in self._refusals), key=len):
+        suspicions = {r: 0.999 if r in self._demanded else _prior(r) for r in self._alive}
+        for broken in sorted(
+            ([r for r in self._alive if r in own] for own in self._refusals), key=len
+        ):
             refusal = 1 - (1 - _LEAK) * math.prod(1 - suspicions[r] for r in broken)
             suspicions.update({r: min(suspicions[r] / refusal, 0.999) for r in broken})
         return suspicions
 
+    def _test(self, relation: Relation, held: Collection[str]) -> None:
+        """Break a suspect at accepted points, by small changes that break little else."""
+        runs = [r for r in self.runs if all(r.values[n] == self.defaults[n] for n in held)]
+        points: list[Point] = []
+        for run in sorted(runs, key=lambda run: len(run.operations))[:12]:
+            for name in {relation.subject, *relation.others} - set(held):
+                value, bound = run.values[name], relation.bound(run.values)
+                near = [value + n for n in (1, 2, 4, 8, -1, -2)] + [2 * value, value // 2]
+                if name == relation.subject:
+                    near += (value + bound // 2, value + bound, bound - 1, bound - 2, 2 * bound)
+                points += (
+                    {**run.values, name: n} for n in near if n >= 1 and type(n) is type(value)
+                )
+        points = [point for point in points if not relation.holds(point) and self._is_modest(point)]
+        suspicions = self._suspicions()
+        self._random.shuffle(points)
+        others = [(r, s) for r, s in suspicions.items() if s > 0.05 and r != relation]
+        risks = [sum(s for r, s in others if not r.holds(point)) for point in points[:60]]
+        order = sorted(range(len(risks)), key=risks.__getitem__)
+        if not any(self.run(points[n]) for n in order[:_REFUSALS]):
+            self._demanded.add(relation)
+
     def conditions(self, symbols: Mapping[str, Expr]) -> list[Condition]:
         """The relations that the constructor was found to demand."""
-        demanded = (r for r, suspicion in self._suspicions().items() if suspicion > _CERTAIN)
-        stated = (r.condition(symbols) for r in demanded if {r.subject, *r.others} <= symbols.keys())
+        demanded = (relation for relation in self._alive if relation in self._demanded)
+        stated = (
+            r.condition(symbols) for r in demanded if {r.subject, *r.others} <= symbols.keys()
+        )
         return [condition for condition in stated if condition]
 
     def _draw(self, name: str, *, small: bool) -> Number:
@@ -176,15 +212,19 @@ class Sampler:
         largest = 256 if name in self.on_inputs or self._growth < 16 else 2048
         high = max(min(self._growth, 2) * value, min(self._growth * value, largest))
         low = max(min(value / 4, 32), 2)
-        return round(low * (high / low) ** (uniform(-0.3, 0.3) if small else uniform(0, 1)))
+        return round(low * math.pow(high / low, uniform(-0.3, 0.3) if small else uniform(0, 1)))
 
-    def candidate(self, kept: Collection[Relation], held: Collection[str], small: float = 0) -> Point:
+    def candidate(
+        self, kept: Collection[Relation], held: Collection[str], small: float = 0
+    ) -> Point:
         """A random point that tries to meet the `kept` relations."""
         point = {name: self.defaults[name] for name in held}
         by_subject: dict[str, list[Relation]] = {}
         for relation in kept:
             by_subject.setdefault(relation.subject, []).append(relation)
-        for name in sorted(self.defaults.keys() - point.keys(), key=lambda n: (self.defaults[n], n)):
+        for name in sorted(
+            self.defaults.keys() - point.keys(), key=lambda n: (self.defaults[n], n)
+        ):
             own = [r for r in by_subject.get(name, ()) if all(n in point for n in r.others)]
             steps = (r.bound(point) for r in own if r.kind in ("multiple", "halves"))
             step = math.lcm(*(math.ceil(bound) or 1 for bound in steps))
@@ -208,7 +248,9 @@ class Sampler:
         """Multiples of multiples can be too large to build."""
         for name, value in point.items():
             default = self.defaults[name]
-            if value > (max(2 * default, 24) if name in self.structural else max(4 * default, 4096)):
+            if value > (
+                max(2 * default, 32) if name in self.structural else max(4 * default, 4096)
+            ):
                 return False
         return tuple(point[name] for name in self.defaults) not in self._tried
 
@@ -225,6 +267,12 @@ class Sampler:
         found = 0
         for _ in range(5 * wanted):
             suspicions = self._suspicions()
+            untested = [
+                r for r in suspicions if suspicions[r] > _SUSPECT and r not in self._demanded
+            ]
+            if untested:
+                self._test(max(untested, key=suspicions.__getitem__), held)
+                continue
             best: tuple[float, Point, bool] | None = None
             for _ in range(12):
                 caution = self._random.choice((0, 0, 0.3, 0.6, 0.9, 1))
@@ -234,7 +282,7 @@ class Sampler:
                     continue
                 broken = [s for relation, s in suspicions.items() if not relation.holds(point)]
                 chance = math.prod(1 - suspicion for suspicion in broken)
-                tests = bool(broken) and chance > 1 - _CERTAIN
+                tests = bool(broken) and chance > 0.1
                 score = chance * len(broken) ** 0.5 + chance / 4 + tests * (found >= wanted)
                 if best is None or score > best[0]:
                     best = (score, point, tests)
