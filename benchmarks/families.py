@@ -333,4 +333,3 @@ FAMILIES = {
     name: Family(build, tuple(inputs), DEPTHS.get(name, stages(3)))
     for name, (build, *inputs) in BUILDERS.items()
 }
-SETS = {"classic": list(FAMILIES)}

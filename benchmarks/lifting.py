@@ -9,6 +9,7 @@ tried. `--weightless` writes the small files that `tests/lift/exports` holds.
 
 import argparse
 import contextlib
+import importlib
 import io
 import json
 import lzma
@@ -19,6 +20,7 @@ from pathlib import Path
 import symcount
 
 VARIANTS = ("ts-dynamic", "ts-static", "dynamo-dynamic", "dynamo-static")
+SETS = ("families", "families_second", "families_third")
 SIBLINGS = ((2, 0, False), (2, 1, True))  # width factor, added blocks, and another input size
 
 
@@ -187,13 +189,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("families", nargs="*")
-    parser.add_argument("--set", help="one of the sets in families.py; by default, all")
+    parser.add_argument("--set", choices=SETS, help="a file of families; by default, all")
     parser.add_argument("--variant", choices=VARIANTS, action="append")
     parser.add_argument("--weightless", action="store_true")
     options = parser.parse_args()
-    import families
-
-    names = options.families or families.SETS.get(options.set) or families.FAMILIES
+    modules = map(importlib.import_module, [options.set] if options.set else SETS)
+    families = {name: family for module in modules for name, family in module.FAMILIES.items()}
+    names = options.families or families
     options.folder.mkdir(exist_ok=True)
     verdicts = Counter()
     for position, name in enumerate(names):
@@ -202,7 +204,7 @@ def main():
             if not path.with_suffix(".json").exists():
                 try:
                     with warnings.catch_warnings(action="ignore"):
-                        label = make_label(families.FAMILIES[name], variant, path)
+                        label = make_label(families[name], variant, path)
                 except Exception as error:
                     print(f"{path.stem}: no label: {error!r:.300}", flush=True)
                     continue

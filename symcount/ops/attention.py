@@ -51,6 +51,7 @@ def attention(
         require_shape(past_key, (batch, kv_heads, past, head), "the sizes of the cached keys")
         require_shape(past_value, (batch, kv_heads, past, value_head), "the sizes of the cache")
         keys += past
+    require_shape(key_lengths, (batch,), "batch sizes")
     scores = (batch, heads, length, keys)
     if mask is not None:  # since opset 24 a mask may stop short of the last keys
         is_short = mask.rank > 0 and proves_at_least(keys, mask.shape[-1] + 1)
@@ -98,6 +99,7 @@ def rotary_embedding(
     rotary_embedding_dim: Dim = 0,
 ) -> Result:
     batch, _, length, head = by_head(x, num_heads)
+    require_shape(sin, cos.shape, "the sizes of the sines and cosines")
     for table in (cos, sin):
         require_equal(2 * table.shape[-1], rotary_embedding_dim or head, "rotated sizes")
         broadcast((batch, length), positions.shape if positions else table.shape[:-1])
@@ -132,6 +134,12 @@ def linear_attention(
     value_head = by_head(v, state_heads)[3]
     require_shape(v, (batch, length, state_heads * value_head), "the sizes of queries and values")
     divide_exactly(require_rank(k, 3)[2], head, "key heads")
+    for tensor in (k, *gates):
+        if tensor is not None:
+            require_shape(tensor, (batch, length, tensor.shape[-1]), "the numbers of tokens")
+    for gate in filter(None, gates):  # one for all heads, for each, or for each of their features
+        if gate.shape[-1] != 1:
+            divide_exactly(gate.shape[-1], state_heads, "heads and their gates")
     state = (batch, state_heads, head, value_head)
     kept = (state_window, *state) if state_window else state
     require_shape(past, kept, "the sizes of the state")

@@ -70,6 +70,8 @@ def svm_classifier(
     x: Tensor, *, coefficients: Sized, support_vectors: Sized = (), prob_a: Sized = (), **attrs: Any
 ) -> Result:
     (rows, features), (classes, dtype) = _table(x), _classes(attrs)
+    if vectors := sum(attrs.get("vectors_per_class", ())):
+        require_equal(len(support_vectors), vectors * features, "the sizes of the support vectors")
     by_pairs = support_vectors and not prob_a and classes > 2
     scores = Tensor((rows, classes * (classes - 1) // 2 if by_pairs else classes))
     macs = rows * (len(support_vectors) + len(coefficients))
@@ -102,7 +104,9 @@ def tree_classifier(x: Tensor, **attrs: Any) -> Result:
     held={"offset": Role.STATISTIC, "scale": Role.STATISTIC},
     trait=Other("preprocessing"),
 )
-def rescaled(x: Tensor) -> Tensor:
+def rescaled(x: Tensor, *, scale: Sized = ()) -> Tensor:
+    if not isinstance(scale, Stored) and len(scale) > 1:
+        require_equal(x.shape[-1], len(scale), "features and their scales")
     return Tensor(x.shape)
 
 

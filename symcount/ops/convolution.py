@@ -19,6 +19,8 @@ def conv(x: Tensor, w: Tensor, b: Tensor | None = None, *, group: Dim = 1, **att
     require_equal(channels, per_group * group, "input channels")
     divide_exactly(filters, group, "groups of filters")
     require_shape(b, (filters,), "filters and biases")
+    if attrs.get("kernel_shape", kernel) != kernel:
+        require_shape(w, (filters, per_group, *attrs["kernel_shape"]), "the kernel's sizes")
     window = Window.of(kernel, attrs)
     shape = (batch, filters, *window.slide(x.shape[2:]))
     summed = per_group * prod(kernel)

@@ -37,6 +37,7 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Result:
 @rule("GatherND", weights=0, others={1: Role.INDEX}, trait=Lookup())
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
     (depth,) = known_ints(indices.shape[-1:], "indices")
+    require_at_least(x.rank, batch_dims + depth, lambda: f"{depth} indices do not fit the data")
     for ours, theirs in zip(x.shape[:batch_dims], indices.shape[:batch_dims], strict=True):
         require_equal(ours, theirs, "batch sizes")
     return Result(
@@ -45,7 +46,8 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Result:
 
 
 @rule("ReverseSequence", others={1: Role.INDEX}, trait=Copy())
-def reverse_sequence(x: Tensor, lengths: Tensor) -> Result:
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1) -> Result:
+    require_shape(lengths, (x.shape[batch_axis],), "batch sizes")
     return Result(x.shape)
 
 
@@ -55,6 +57,7 @@ def tensor_scatter(
 ) -> Result:
     axis = axis_in(cache.rank, axis)
     require_shape(update, with_size(cache.shape, axis, update.shape[axis]), "the sizes of a cache")
+    require_shape(starts, cache.shape[:1], "batch sizes")
     return Result(cache.shape)
 
 

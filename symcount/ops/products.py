@@ -90,4 +90,5 @@ def grouped_matmul(
 
 @rule("Det", trait=Other("linear algebra", None))
 def determinant(x: Tensor) -> Result:
+    require_equal(x.shape[-2], x.shape[-1], "the sides of a square matrix")
     return Result(x.shape[:-2])

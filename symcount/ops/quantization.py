@@ -27,6 +27,11 @@ def require_per_channel(channels: Dim, *scales: Tensor | None) -> None:
             require_equal(channels, scale.shape[-1], _SCALES)
 
 
+def require_per_row(a: Tensor, *scales: Tensor | None) -> None:
+    """State that each vector is one number, or one for each row of a matrix."""
+    require_per_channel(a.shape[-2:][0], *(s for s in scales if s is not None and s.rank == 1))
+
+
 def in_blocks(shape: Shape, axis: int, block_size: Dim) -> Shape:
     axis = axis_in(len(shape), axis)
     return with_size(shape, axis, ceil_div(shape[axis], block_size))
@@ -73,6 +78,7 @@ def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Result:
     require_per_channel(b.shape[-1], b_zero)
+    require_per_row(a, a_zero)
     return matmul(a, b).typed("int32")
 
 
@@ -80,7 +86,8 @@ def matmul_integer(
     "QLinearMatMul", weights=(0, 3), others=scales_at(1, 2, 4, 5, 6, 7), trait=Contraction((0, 3))
 )
 def qlinear_matmul(*inputs: Tensor) -> Result:
-    a, _, _, b, b_scale, b_zero, _, y_zero = inputs
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
+    require_per_row(a, a_scale, a_zero, y_scale, y_zero)
     require_per_channel(b.shape[-1], b_scale, b_zero)
     return matmul(a, b).typed(y_zero.dtype).changed(operands=(0, 3))
 

@@ -37,6 +37,7 @@ def recurrent(
     require_shape(r, (ways, gates * hidden, hidden), "the sizes of the recurrent weights")
     require_shape(b, (ways, 2 * gates * hidden), "the sizes of the biases")
     require_shape(peepholes, (ways, 3 * hidden), "the sizes of the peepholes")
+    require_shape(lengths, (batch,), "batch sizes")
     for initial in (first_hidden, first_cell):
         require_shape(initial, state, "the sizes of the initial state")
     sequence = (batch, steps, ways, hidden) if layout else (steps, ways, batch, hidden)

@@ -5,7 +5,7 @@ from typing import Any
 from symcount.dims import divide_exactly, prod, require_equal
 from symcount.graph import Shape, Tensor
 from symcount.graph.roles import Role
-from symcount.ops.common.shapes import axes_in, require_rank
+from symcount.ops.common.shapes import axes_in, require_rank, require_shape
 from symcount.ops.common.window import Window
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.traits import Copy, Other, Resize
@@ -15,12 +15,14 @@ from symcount.ops.traits import Copy, Other, Resize
 @rule("GridSample", domain=MICROSOFT, others={1: Role.CONSTANT}, trait=Other("sampling"))
 def grid_sample(x: Tensor, grid: Tensor) -> Result:
     batch = require_equal(x.shape[0], require_rank(grid, x.rank)[0], "batch sizes")
+    require_equal(grid.shape[-1], x.rank - 2, "coordinates and spatial axes")
     return Result((batch, x.shape[1], *grid.shape[1:-1]))
 
 
 @rule("AffineGrid", operands={1: "size"}, trait=Other("sampling"))
 def affine_grid(theta: Tensor, *, size: Shape) -> Result:
     batch = require_equal(theta.shape[0], size[0], "batch sizes")
+    require_shape(theta, (batch, len(size) - 2, len(size) - 1), "the sizes of an affine matrix")
     return Result((batch, *size[2:], len(size) - 2))
 
 
@@ -28,6 +30,7 @@ def affine_grid(theta: Tensor, *, size: Shape) -> Result:
 def roi_align(
     x: Tensor, boxes: Tensor, images: Tensor, *, output_height: int = 1, output_width: int = 1
 ) -> Result:
+    require_shape(boxes, (*require_rank(images, 1), 4), "the sizes of the boxes")
     return Result((boxes.shape[0], require_rank(x, 4)[1], output_height, output_width))
 
 
@@ -57,6 +60,7 @@ def center_crop_pad(x: Tensor, *, shape: Shape, axes: Shape = ()) -> Result:
 def max_unpool(
     x: Tensor, indices: Tensor, *, kernel_shape: Shape, output_shape: Shape = (), **attrs: Any
 ) -> Result:
+    require_shape(indices, x.shape, "the sizes of the values and their indices")
     spread = Window.of(kernel_shape, attrs).spread(x.shape[2:], ())
     return Result(output_shape or (*x.shape[:2], *spread))
 

@@ -4,7 +4,7 @@ from symcount.dims import Dim, data_size, symbols_of
 from symcount.graph import Scalar, Tensor
 from symcount.graph.roles import Role
 from symcount.ops.common.elements import select, small_shape
-from symcount.ops.common.shapes import axis_in, known_ints, require_rank, with_size
+from symcount.ops.common.shapes import axis_in, known_ints, require_rank, require_shape, with_size
 from symcount.ops.registry import MICROSOFT, Result, rule
 from symcount.ops.traits import Copy, Other
 
@@ -67,7 +67,8 @@ def unique_in_order(x: Tensor) -> Result:
 
 @rule("NonMaxSuppression", others=dict.fromkeys(range(5), Role.CONSTANT), trait=Other("selection"))
 def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None) -> Tensor:
-    require_rank(boxes, 3)
+    batch, _, count = require_rank(scores, 3)
+    require_shape(boxes, (batch, count, 4), "the sizes of the boxes and their scores")
     keeps_none = not limits or limits[0] is None or limits[0].value == (0,)
     return Tensor((0 if keeps_none else data_size("boxes", "boxes that are kept"), 3), "int64")
 

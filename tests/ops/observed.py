@@ -7,6 +7,7 @@ from symcount.dims import substitute
 from symcount.infer.interpreter import trace
 from symcount.ledger.ledger import Ledger
 from tests.graphs import Builder, runtime_shapes
+from tests.ops.perturbed import vendor_gaps
 
 MICROSOFT = "com.microsoft"
 ML = "ai.onnx.ml"
@@ -23,6 +24,8 @@ def check(model, *, params=None, macs=None, **inputs):
     ledger = count(model, **inputs)
     assert not ledger.uncounted
     assert ledger.outputs == wanted
+    gaps = list(vendor_gaps(model, **inputs))
+    assert not gaps, gaps
     assert params is None or ledger.params == params
     assert macs is None or ledger.macs == macs
 

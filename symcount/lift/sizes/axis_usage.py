@@ -20,6 +20,7 @@ from symcount.infer.trace import Step, Value
 from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.ops.traits import (
     Attention,
+    Contraction,
     Convolution,
     Copy,
     LinearAttention,
@@ -114,8 +115,8 @@ class AxisUsage:
         ]
         if data:
             self._note_features(step, data, weights)
-        if isinstance(step.trait, Attention | LinearAttention):  # its gates and sinks are no heads
-            operands = operands_of(step)
+        if isinstance(step.trait, Attention | LinearAttention) and not trait_of(step, Contraction):
+            operands = operands_of(step)  # not its gates, sinks or norms
             data, weights = ([v for v in values if v in operands] for values in (data, weights))
         if is_product(step):
             self._note_contraction(step, step.outcome.summed, weights, data)

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from symcount.dims import Dim, divide_exactly, larger_of, require_at_least, require_equal, total
+from symcount.dims import (
+    Dim,
+    divide_exactly,
+    larger_of,
+    proves_at_least,
+    require_at_least,
+    require_equal,
+    total,
+)
 from symcount.graph import Shape, Tensor
 from symcount.graph.roles import Role
 from symcount.ops.attention import attention, by_head
@@ -47,6 +55,10 @@ def projecting_attention(
     query, value = require_equal(widths[0], widths[1], "query and key widths"), widths[2]
     head = divide_exactly(query, num_heads, "heads")
     value_head = divide_exactly(value, num_heads, "heads")
+    if mask is not None:  # as a vector: each sequence's length, and maybe its start and more
+        rows = mask.shape[0] if mask.rank > 1 or proves_at_least(batch + 1, mask.size) else batch
+        require_equal(batch, rows, "batch sizes")
+        require_at_least(mask.shape[0], batch, lambda: "the mask has too few sequences")
     cached = require_rank(past, 5)[3] if past else 0
     require_shape(past, (2, batch, num_heads, cached, head), _CACHE)
     is_shared = past_present_share_buffer and past_length
@@ -202,7 +214,10 @@ def group_query_attention(
     divide_exactly(num_heads, kv_num_heads, "key-value heads")
     for new in (k, v):
         require_shape(new, (batch, k.shape[1] if k else 0, kv_num_heads * head), "key sizes")
-    _, cos, sin, _, score_bias, sinks, _, _, q_norm, k_norm = (*rest, *[None] * 10)[:10]
+    if k is not None and k.shape[1] != 0:  # 0: it shares another layer's cache
+        require_equal(length, k.shape[1], "the numbers of queries and of new keys")
+    lengths, cos, sin, _, score_bias, sinks, _, _, q_norm, k_norm = (*rest, *[None] * 10)[:10]
+    require_equal(batch, lengths.size if lengths else batch, "batch sizes")
     require_rotation(head, cos, sin)
     require_shape(sinks, (num_heads,), "heads and their sinks")
     for norm in (q_norm, k_norm):
@@ -278,6 +293,9 @@ def require_rotation(head: Dim, cos: Tensor | None, sin: Tensor | None) -> None:
 def rotary_embedding(
     x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, *, num_heads: Dim = 0
 ) -> Result:
+    require_shape(sin, cos.shape, "the sizes of the rotary tables")
+    each = (x.shape[0], x.shape[-2]) if positions.rank == 2 else (1,) * positions.rank
+    require_shape(positions, each, "the sizes of the positions")
     if num_heads != 0 or x.rank == 4:
         require_rotation(by_head(x, num_heads)[3], cos, sin)
     else:

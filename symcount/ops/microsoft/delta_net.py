@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from symcount.dims import Dim, divide_exactly, prod, require_equal
+from symcount.dims import Dim, divide_exactly, prod
 from symcount.errors import SizeError
 from symcount.graph import Tensor
 from symcount.graph.roles import Role
@@ -40,7 +40,7 @@ def gated_delta_net(
     require_shape(beta, (*tokens, heads), "heads and their gates")
     require_shape(rates, (heads,), "heads and their gates")
     if decay is not None:
-        require_equal(heads, decay.shape[len(tokens)], "heads and their gates")
+        require_shape(decay, (*tokens, heads, head)[: decay.rank], "heads and their gates")
     decays = prod(decay.shape[len(tokens) :]) if decay else heads
     update = state_update_capacity * (decays + key_heads * head + heads * value_head)
     return Result(

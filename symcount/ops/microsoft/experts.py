@@ -70,4 +70,6 @@ def _unpacked(packed: Tensor, scales: Tensor | None, bits: int) -> Tensor:
     experts, rows, row_bytes = require_rank(packed, 3)
     if scales is not None:
         require_equal(experts, scales.shape[0], "experts and their scales")
+        if scales.rank == 2:  # one for each output, which older files have as the packed axis
+            divide_exactly(rows * row_bytes * 8, scales.shape[1] * bits, "rows and their scales")
     return Tensor((experts, rows, divide_exactly(row_bytes * 8, bits, "packed weights")))

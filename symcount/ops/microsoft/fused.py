@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from symcount.dims import divide_exactly
+from symcount.dims import divide_exactly, require_equal
 from symcount.graph import Tensor
 from symcount.graph.dtypes import from_code
 from symcount.graph.roles import Role
@@ -127,6 +127,7 @@ def distances(a: Tensor, b: Tensor) -> Result:
 
 @rule("Inverse", domain=MICROSOFT, trait=Other("linear algebra", None))
 def inverse(x: Tensor) -> Result:
+    require_equal(x.shape[-2], x.shape[-1], "the sides of a square matrix")
     return Result(x.shape)
 
 
@@ -135,6 +136,8 @@ def inverse(x: Tensor) -> Result:
 @rule("FastGelu", domain=MICROSOFT, biases=1, trait=activation("gelu_tanh"))
 @rule("BiasAdd", domain=MICROSOFT, biases=1, trait=ADD)
 def biased(x: Tensor, bias: Tensor | None = None, skip: Tensor | None = None) -> Result:
+    if bias is not None:
+        require_equal(x.shape[-1], bias.shape[-1], "outputs and biases")
     result = Result(combine(None, *filter(None, (x, bias, skip))))
     return result.fusing(ADD) if bias and not skip else result
 
@@ -179,7 +182,9 @@ def swiglu(gate: Tensor, value: Tensor | None = None) -> Result:
 @rule("GatedAdd", domain=MICROSOFT, weights=3)
 def gated_add(x: Tensor, y: Tensor, gate: Tensor, w: Tensor | None = None) -> Result:
     projected = matmul(gate, w) if w else Result()
-    result = Result(broadcast(x.shape, y.shape), macs=projected.macs, summed=projected.summed)
+    require_shape(y, x.shape, "the sizes of the two terms")
+    require_shape(gate, (*x.shape[:-1], gate.shape[-1] if w else 1), "the sizes of a gate")
+    result = Result(x.shape, macs=projected.macs, summed=projected.summed)
     result.trait = Contraction((2, 3), w.shape[-1]) if w else Elementwise("mul", "factors", (1, 2))
     return result.fusing(MULTIPLY, ADD) if w else result.fusing(ADD)
 

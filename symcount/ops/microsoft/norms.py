@@ -23,6 +23,8 @@ def skip_layer_norm(
     x: Tensor, skip: Tensor, *per_channel: Tensor | None, epsilon: float = _EPSILON
 ) -> Result:
     shape = broadcast(x.shape, skip.shape)
+    for sizes in zip(x.shape[-2:], skip.shape[-2:], strict=True):  # only the batch broadcasts
+        require_equal(*sizes, "the sizes of a skip connection")
     for tensor in per_channel:
         require_shape(tensor, shape[-1:], "channels")
     statistics = Tensor((*shape[:-1], 1))

@@ -104,8 +104,10 @@ def dynamic_lstm(x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | None, **attrs:
     ways, features, rows = require_rank(w, 3)
     _, hidden, recurrent_rows = require_rank(r, 3)
     for scale in rest[5:]:
-        if scale is not None and scale.rank == 2:
-            require_shape(scale, (ways, rows), "the sizes of the weights and their scales")
+        if scale is not None:
+            require_shape(
+                scale, (ways, rows)[: scale.rank], "the sizes of the weights and their scales"
+            )
     w, r = Tensor((ways, rows, features)), Tensor((r.shape[0], recurrent_rows, hidden))
     return recurrent(4, x, w, r, *rest[:5], **attrs)
 
