@@ -127,6 +127,16 @@ class Analysis:
         note = f"Resized from the export: {', '.join(changes)}. `formula` lists what that assumes."
         return bound._replace(notes=[note, *bound.notes]) if changes else bound
 
+    def fits_as_read(self) -> bool:
+        """Whether this is an export that has the chosen sizes without being lifted."""
+        if not self.network.is_export:
+            return False
+        try:
+            self._apply(self.network, fill=True)
+        except (UnknownNameError, StaticAxisError):
+            return False
+        return True
+
     def operating_point(self, moved: Mapping[str, Setting] | None = None) -> Mapping[str, Dim]:
         """The value of every symbol of the lifted network that has one, or is `moved` to one."""
         with self.naming_errors():
@@ -150,12 +160,18 @@ class Analysis:
             return self._ledger(self._apply(self.with_new_symbols(), fill=False))
 
     def ledger_open_in(self, names: Collection[str]) -> Ledger:
-        """At the operating point, but symbolic in these symbols and in what follows them."""
+        """At the operating point, but symbolic in these symbols and in what follows them.
+
+        An export that has them all is taken as it was read, so that it measures as in `ledger`.
+        """
         from symcount.planning.operating_point import leaving_open
 
-        point = self.operating_point()
         with self.naming_errors():
-            network, settings = leaving_open(self.with_new_symbols(), self.settings, point, names)
+            is_enough = self.network.symbols.keys() >= set(names) and self.fits_as_read()
+            network = self.network if is_enough else self.with_new_symbols()
+            # The own value of a symbol that is to vary need not meet the conditions.
+            point = self._apply(network._replace(conditions=()), fill=True).values
+            network, settings = leaving_open(network, self.settings, point, names)
             opened = self._with(settings)
             return opened._ledger(opened._apply(network, fill=False))
 

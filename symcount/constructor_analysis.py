@@ -115,6 +115,9 @@ class ConstructorAnalysis(Analysis):
         held = symbols.keys() - self.lifted().symbols.keys()
         return _numbers(self.operating_point(), symbols) | self._chosen(held)
 
+    def fits_as_read(self) -> bool:
+        return not self.constructor.arguments and super().fits_as_read()
+
     def bound(self) -> Sized:
         if not self.constructor.arguments:
             return super().bound()

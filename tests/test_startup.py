@@ -53,3 +53,22 @@ def test_ctrl_c_ends_quietly(command, monkeypatch):
 
     monkeypatch.setattr("symcount.api.model.load", interrupt)
     assert command("count", "gpt2") == (130, "", "")
+
+
+def test_a_plain_count_imports_only_what_it_needs(saved):
+    ours = {name for name in imported_by("count", saved(resnet()[0]))[0] if "symcount." in name}
+    unused = ("metrics", "planning", "runtime", "lift.driver", "infer.loops", "ops.microsoft")
+    assert not [name for name in ours if name.removeprefix("symcount.").startswith(unused)]
+
+
+def test_a_family_that_is_imported_late_replaces_no_rule():
+    program = """
+import symcount
+from symcount.ops.registry import _rules, registered
+before = dict(_rules)
+symcount.rule("BiasGelu", domain="com.microsoft")(mine := lambda x, bias: symcount.Result(x.shape))
+assert len(list(registered())) > len(before) + 1
+assert all(_rules[key] == rules for key, rules in before.items())
+assert mine in _rules["com.microsoft", "BiasGelu"][0]
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -92,7 +92,9 @@ def as_names(names: Names) -> tuple[str, ...]:
 
 def as_setting(name: str, size: object) -> Setting:
     """A SymPy expression becomes text, which is then read like any other."""
-    if not (type(size) is int or conforms(size, Size)):
+    if type(size) is int:  # the usual case, and a protocol is slow to check
+        return size
+    if not conforms(size, Size):
         raise wrong_type(name, size, "a number or an expression")
     return str(size) if isinstance(size, Symbolic) else cast("Setting", size)
 

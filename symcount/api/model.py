@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from symcount.api.results import Amount
     from symcount.graph import SymbolInfo
-    from symcount.planning.results import LossFit, Optimum
+    from symcount.planning.results import LossFit, Memory, Optimum
     from symcount.render.plots.picture import Picture
     from symcount.runtime.build.builder import Builder
 
@@ -221,7 +221,7 @@ class Model:
                 meter = meter_of(ledger, options)
                 names = known_metrics((), options, meter)
                 formulas.formulas |= {name: meter.formula(name, formulas) for name in names}
-                ledger.notes = list(dict.fromkeys([*ledger.notes, *meter.notes]))
+                formulas.ledger = ledger.with_notes(meter.notes)
             return results.Formulas(formulas, options)
 
     def meter(self, *, symbolic: bool = False, **given: Keyword) -> results.Metrics:
@@ -331,11 +331,20 @@ class Model:
             plan = Plan(**pick(groups.TrainingOptions, options)).checked()
             train = options.get("train", not _OF_TRAINING.isdisjoint(options))
             roles = {name: info.role for name, info in model.with_new_symbols().symbols.items()}
-            ledger = model.ledger_open_in([name for name in roles if roles[name] in GROWING])
-            meter = meter_of(ledger, {"attention": "fused", **options})
-            point = model.operating_point()
+            point, reserve = model.operating_point(), options.get("reserve")
             sizes = {n: point[n] for n, role in roles.items() if role in INPUT_ROLES and n in point}
-            return results.Memory(memory(meter, sizes, plan, train, device, options.get("reserve")))
+
+            def measured(names: Collection[str]) -> Memory:
+                meter = meter_of(model.ledger_open_in(names), {"attention": "fused", **options})
+                return memory(meter, sizes, plan, train, device, reserve)
+
+            growing = [name for name, role in roles.items() if role in GROWING]
+            in_file = [name for name in growing if name in model.network.symbols]
+            if in_file == growing or not model.fits_as_read():
+                return results.Memory(measured(growing))
+            # A static axis is lifted only to find how far it could grow.
+            largest = measured(growing).largest if device else {}
+            return results.Memory(measured(in_file)._replace(largest=largest))
 
     def diff(self, other: object, metrics: Names = (), **given: Keyword) -> results.Difference:
         """What changes from this model to the other: a `Model`, or anything that `load` takes.

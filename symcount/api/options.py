@@ -7,6 +7,7 @@ not given is absent, so each default stands in the code that uses it.
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import (
     Annotated,
     NamedTuple,
@@ -383,7 +384,8 @@ class Option(NamedTuple):
         return self.flag.name or "--" + self.keyword.replace("_", "-")
 
 
-def options_of(*groups: type) -> dict[str, Option]:
+@cache
+def options_of(*groups: type) -> Mapping[str, Option]:
     """By keyword."""
     return {
         keyword: Option(keyword, hint.__origin__, hint.__metadata__[0])

@@ -14,7 +14,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TextIO, TypeVar, cast, overload
 
 from symcount import dims
-from symcount.api.keywords import as_settings, as_text, checked, pick, require_suffix, wrong_type
+from symcount.api.keywords import (
+    as_setting,
+    as_settings,
+    as_text,
+    checked,
+    pick,
+    require_suffix,
+    wrong_type,
+)
 from symcount.api.options import (
     CountOptions,
     File,
@@ -483,8 +491,8 @@ class Formulas(Comparable["formulas.Formulas"]):
         >>> symcount.load("gpt2").formula(metrics="kv_cache").at(S=8).kv_cache
         589824
         """
-        given = as_settings(named) if sizes is None else as_settings(sizes) | as_settings(named)
-        return Totals(self._data.at(given))
+        given = {n: as_setting(n, size) for n, size in named.items()}
+        return Totals(self._data.at(given if sizes is None else as_settings(sizes) | given))
 
     def _view(self, options: Options) -> View:
         from symcount.render.views.formulas import FormulasView

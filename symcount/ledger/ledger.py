@@ -136,6 +136,12 @@ class Ledger:
         self.totals = total_cost(layer.cost for layer in self.layers)
         self.notes += (*on_names(self.uses), *on_open_sizes(trace, self.totals))
 
+    def with_notes(self, more: Iterable[str]) -> "Ledger":
+        """A copy that shares the trace."""
+        changed = object.__new__(Ledger)
+        vars(changed).update(vars(self), notes=list(dict.fromkeys([*self.notes, *more])))
+        return changed
+
     def __reduce__(self) -> tuple[object, ...]:
         """A trace is linked too deeply for `pickle`, so it is made again from the network."""
         values = dict(self.trace.facts.values)

@@ -1,27 +1,21 @@
-"""One rule for each operator: its output shapes, its cost, and what its stored inputs are for."""
+"""One rule for each operator: its output shapes, its cost, and what its stored inputs are for.
+
+The families that are not imported here are in `registry.RARE_FAMILIES`.
+"""
 
 from symcount.ops import (  # noqa: F401  (importing a family registers its rules)
     attention,
-    classical,
     convolution,
     creation,
     elementwise,
     indexing,
-    microsoft,
     normalization,
     observed,
     products,
     quantization,
-    recurrent,
     reductions,
     resampling,
-    sampling,
-    selection,
-    sequences,
-    signals,
     slicing,
-    training,
-    vendor_quantizers,
     views,
 )
 from symcount.ops.registry import (

@@ -98,7 +98,7 @@ def assert_agree(model, sizes, run, chance, buffers_differ=False):
     assert serving.bytes["kv_cache"] == expected["kv_cache"]
     assert serving.bytes["activations"] == expected["peak_activations"]
     assert training.bytes["activations"] == expected["saved_activations"]
-    assert buffers_differ or training.bytes["total"] == expected["training_memory"]
+    assert training.bytes["total"] == expected["training_memory"]
 
     assert drawn(model.at(sizes)) == {name: expected[name] for name in ("params", "macs")}, "report"
 
@@ -145,3 +145,22 @@ def test_a_derived_symbol_that_is_set_reaches_the_report_and_the_plots():
 def test_a_parameter_of_one_element_is_moved_like_any_other():
     formulas = spec("mlp").formula(metrics="bytes_moved")
     assert spec("mlp").metric("bytes_moved", d=1) == formulas.at(d=1).bytes_moved
+
+
+def test_a_swept_symbols_own_value_need_not_fit():
+    short = spec("gpt2").at(P=32)  # S is 1,024
+    assert short.sweep("S=8").metrics["macs"][0] == short.count(S=8).macs
+
+
+def test_a_static_export_is_sized_as_it_is_and_lifted_for_its_largest_batch():
+    sized = spec("unet").at(B=1, H=32, W=32, d=2)
+    export = symcount.load(sized.to_onnx())
+    assert export.memory("1GiB").bytes == sized.memory("1GiB").bytes
+    assert export.memory("1GiB").largest["B"] > 1
+
+
+def test_one_questions_notes_do_not_reach_the_next():
+    export = symcount.load(spec("mlp").to_onnx())
+    before = str(export.formula())
+    assert "Kaplan" in str(export.formula(convention="kaplan"))
+    assert str(export.formula()) == before
