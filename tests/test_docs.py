@@ -1,7 +1,8 @@
 """Every example in the manual runs, and prints what the page shows.
 
 A `console` block's `$ symcount …` lines are run; each line shown after one must be in its output,
-where `…` matches anything. A `python` block is executed. A block marked `file=NAME` is saved.
+where `…` matches anything. A `python` block is executed. A block marked `file=NAME` is saved,
+and `paper.tex` must compile.
 """
 
 import re
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import symcount
+from tests.render.tools import latex_faults
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -56,6 +58,8 @@ def test_examples(page, command, resnet50, tmp_path, monkeypatch):
             exec(compile(body, page.name, "exec"), namespace)
         elif language == "console":
             check_transcript(body, command)
+    if Path("paper.tex").exists():
+        assert latex_faults(Path("paper.tex").read_text(encoding="utf-8"), tmp_path) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -104,9 +104,10 @@ def _resampled(fit: Floats, x: Floats, y: Floats, errors: Floats) -> Floats:
     drawn = min(count, _MOST_DRAWN)
     if drawn < count:
         x, y = np.stack([x, y])[:, random.integers(count, size=(_RESAMPLES, drawn))]
-    # Five constants hide some of the noise, and few runs leave its size uncertain.
-    scales = np.sqrt(count / random.chisquare(count - _CONSTANTS, (_RESAMPLES, 1)))
-    noise = random.choice(errors, (_RESAMPLES, drawn)) * random.choice([-1, 1], (_RESAMPLES, drawn))
+    # The fit makes five errors about 0, and few runs leave the size of the noise uncertain.
+    free = np.sort(abs(errors))[_CONSTANTS:]
+    scales = np.sqrt(len(free) / random.chisquare(len(free), (_RESAMPLES, 1)))
+    noise = random.choice(np.concatenate([free, -free]), (_RESAMPLES, drawn))
     fits = np.tile(fit, (_RESAMPLES, 1))
     losses = _terms(fits, x, y).sum(axis=1) * np.exp((scales * noise).clip(-3, 3))
     # A fit to m of n runs strays √(n/m) times as far as one to all.

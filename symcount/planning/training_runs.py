@@ -31,6 +31,7 @@ _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
 _DIVERGED = re.compile(
     r"|[-–—?]|[+-]?(nan|inf|infinity)|#?n/?a|none|null|diverged|failed|crashed|#num!"
 )
+_PLAIN = re.compile(r"[0-9]{1,40}(\.[0-9]*)?(e[+-]?[0-9]{1,2})?")
 _NAMES = r"(run)?(name|id)|run|model"
 _EXPECTED = "the header must name the columns params, tokens (or flops) and loss"
 
@@ -111,7 +112,10 @@ def _with_point(text: str, name: str, unit: float) -> str:
 def _number(cell: str, name: str, unit: float) -> float:
     text = _with_point(cell.strip(), name, unit)
     try:
-        value = float(quantity(text, _UNITS.get(name, "a plain number"))) * unit
+        amount = (
+            text if _PLAIN.fullmatch(text) else quantity(text, _UNITS.get(name, "a plain number"))
+        )
+        value = float(amount) * unit
     except SymcountError:
         raise SymcountError(f"{name} must be a positive number, not {cell!r}") from None
     if value <= 0 or (name != "loss" and value < 1000):
