@@ -57,6 +57,7 @@ def test_ctrl_c_ends_quietly(command, monkeypatch):
 
 def test_a_plain_count_imports_only_what_it_needs(saved):
     ours = {name for name in imported_by("count", saved(resnet()[0]))[0] if "symcount." in name}
+    assert not [name for name in imported_by("count", "gpt2")[0] if "protobuf" in name]
     unused = ("metrics", "planning", "runtime", "lift.driver", "infer.loops", "ops.microsoft")
     assert not [name for name in ours if name.removeprefix("symcount.").startswith(unused)]
 

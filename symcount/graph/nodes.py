@@ -79,6 +79,15 @@ class Network(NamedTuple):
     unlifted: tuple[str, ...] = ()  # the assumptions that say what lifting left as numbers
 
 
+def short_name(name: str, op: str) -> str:
+    """TensorFlow joins the names of all that it fused with `;`. This is the operator's own."""
+    if ";" not in name:
+        return name
+    parts = name.split(";")
+    own = (part for part in parts[::-1] if part.rpartition("/")[2].lower().startswith(op.lower()))
+    return next(own, parts[0])
+
+
 def subgraphs(node: Node) -> Iterator[Graph]:
     for attribute in node.attrs.values():
         if isinstance(attribute, Graph):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from symcount.dims import Dim, as_number, substitute, symbols_of, total
 from symcount.errors import unknown_name
 from symcount.graph import Node, Repeat, Shape
+from symcount.graph.nodes import short_name
 from symcount.infer.queries import regions_around
 from symcount.ledger.ledger import FREE, Cost, Layer, Ledger, total_cost
-from symcount.readers.onnx.scopes import short_name
 from symcount.structure.parameters import Origin
 
 GROUPINGS = ("module", "layer", "node", "op")

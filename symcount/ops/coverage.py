@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from symcount.ops import registered
 
 # Read on import, so that a user's later rules are left out.
-_DOMAINS = sorted({domain for domain, _ in registered()})
+_DOMAINS = sorted({domain for domain, _ in registered()} - {"symcount"})
 
 
 def _section(domain: str, ops: Iterable[str]) -> str:

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from symcount.graph.nodes import short_name
+
 _QUOTED = re.compile(r"'([^']*)'")
 
 
@@ -24,15 +26,6 @@ def _from_folders(folders: str) -> tuple[str, ...]:
         )
         scope += parts[overlap:]
     return tuple(scope)
-
-
-def short_name(name: str, op: str) -> str:
-    """TensorFlow joins the names of all that it fused with `;`. This is the operator's own."""
-    if ";" not in name:
-        return name
-    parts = name.split(";")
-    own = (part for part in parts[::-1] if part.rpartition("/")[2].lower().startswith(op.lower()))
-    return next(own, parts[0])
 
 
 def scope_of(node: Any, name: str) -> tuple[str, ...]:
