@@ -1,19 +1,35 @@
 """Folded constants that the file computes from a shape, computed again from the lifted shape."""
 
+import math
 from collections.abc import Mapping
 from typing import TypeVar
 
-from symcount.dims import Condition, Dim, Expr, Facts, ratio, substitute, symbol
+from symcount.dims import (
+    Condition,
+    Dim,
+    Expr,
+    Facts,
+    as_number,
+    is_whole,
+    ratio,
+    substitute,
+    symbol,
+)
 from symcount.dims.expr import Call, atoms_of, content, terms_of
 from symcount.errors import SizeError
 from symcount.graph import Scalar, Shape, Tensor
+from symcount.infer.queries import tensor_of
 from symcount.infer.state import Scope
 from symcount.infer.trace import Step, Value
 from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.ops import UndeterminedError
-from symcount.ops.common.scalars import as_dim
 
 _Number = TypeVar("_Number", bound=Scalar)
+
+
+def _has_limit(size: Dim) -> bool:
+    calls = (atom for atom in atoms_of(size) if isinstance(atom, Call))
+    return any(c.function in ("Min", "Max") or any(map(_has_limit, c.args)) for c in calls)
 
 
 class _Unbinding(Facts):
@@ -30,6 +46,7 @@ class Recomputer:
     def __init__(self, solver: Solver, folded_steps: Mapping[str, Step]) -> None:
         self.solver = solver
         self._facts = _Unbinding()
+        self._checked = 0  # of its conditions
         self._steps = folded_steps
         self._tensors: dict[Value, Tensor | None] = {}
 
@@ -44,15 +61,45 @@ class Recomputer:
             and self._follows_input(condition.left - condition.right)
         ]
 
-    def _follows_input(self, size: Dim) -> bool:
-        return {self.solver.kinds[name] for name in self.solver.free(size)} == {SizeKind.INPUT}
+    def _follows_input(self, size: Dim, *also: SizeKind) -> bool:
+        kinds = {self.solver.kinds[name] for name in self.solver.free(size)}
+        return kinds - {SizeKind.CONSTANT, *also} == {SizeKind.INPUT}
 
     def _chosen(self, old: _Number, new: Scalar) -> _Number | Dim:
-        """The expression, if it depends on static input axes and on no other unknown."""
+        """The expression, if it depends on static input axes and on no width."""
         solver = self.solver
-        if not isinstance(new, Expr) or solver.exported(new) != as_dim(old):
+        if not isinstance(new, Expr) or not self._follows_input(new, SizeKind.FACTOR):
             return old
-        return solver.resolve(new) if self._follows_input(new) else old
+        exported = as_number(solver.exported(new))
+        if isinstance(old, float) and exported is not None:
+            return solver.resolve(new) if math.isclose(exported, old, rel_tol=1e-6) else old
+        if solver.exported(new) != old:
+            solver.pin(new, kinds=[SizeKind.INPUT])
+            return old
+        return solver.resolve(new)
+
+    def _pin_misjudged_axes(self) -> None:
+        """An axis stays a number if the arithmetic on it assumed what the export breaks."""
+        for condition in list(self._facts.conditions)[self._checked :]:
+            if self._follows_input(condition.margin) and not condition.holds(self.solver.numbers):
+                self.solver.pin(condition.margin, kinds=[SizeKind.INPUT])
+        self._checked = len(self._facts.conditions)
+
+    def confirm(self, step: Step) -> None:
+        """The solver compares sizes as exported. Where that decided a shape, it is a condition."""
+        resolve = self.solver.resolve
+        for value, tensor in zip(step.outputs, self._outputs(step, step.tensors), strict=False):
+            for pair in zip(tensor.shape, tensor_of(value).shape, strict=False):
+                general, decided = map(resolve, pair)
+                if _has_limit(general - decided):
+                    self._facts.assume(Condition(general, "=", decided))
+
+    def keep_as_exported(self, name: str, scope: Scope) -> None:
+        """Make it a condition that a folded constant has the elements that it was exported with."""
+        tensor = self.tensor(name, scope)
+        for element in (tensor and tensor.value) or ():
+            if isinstance(element, Expr):
+                self._facts.assume(Condition(element, "=", self.solver.exported(element)))
 
     def target(self, given: Shape, rewritten: Shape) -> Shape:
         """A target shape as rewritten, but with any size that the file computes in another way."""
@@ -63,19 +110,20 @@ class Recomputer:
         return tuple(own if is_own or own in (0, -1) else new for own, new, is_own in sizes)
 
     def _differs(self, computed: Dim, rewritten: Dim) -> bool:
-        """At multiples of the exported input, where roundings are exact, or by a limit."""
         solver = self.solver
         if not self._follows_input(computed) or solver.resolve(computed - rewritten) == 0:
             return False
-        if any(isinstance(a, Call) and a.function != "floor" for a in atoms_of(computed)):
+        if _has_limit(computed):
             return True
         gap = solver.resolve(computed - rewritten)
         numbers = {name: solver.numbers[name] for name in solver.free(gap)}
         # An exporter drops a batch of 1 from its arithmetic, so that stays 1.
         axes = [name for name, n in numbers.items() if n > 1 and self._follows_input(symbol(name))]
-        stretched = {name: n * symbol(name) if name in axes else n for name, n in numbers.items()}
+        at: dict[str, Dim] = {name: n for name, n in numbers.items() if name not in axes}
+        if not is_whole(substitute(solver.resolve(rewritten), at)):  # it holds only at multiples
+            at |= {name: numbers[name] * symbol(name) for name in axes}
         is_multiple = len(terms_of(computed)) == 1 and content(computed) != 1  # as of the heads
-        return substitute(gap, stretched) != 0 and not (rewritten == 1 and is_multiple)
+        return substitute(gap, at) != 0 and not (rewritten == 1 and is_multiple)
 
     def tensor(self, name: str, scope: Scope) -> Tensor | None:
         """A folded constant, with the sizes and elements that follow the input as expressions."""
@@ -83,6 +131,7 @@ class Recomputer:
             return None
         value = next(value for value in self._steps[name].outputs if value.name == name)
         old, new = value.tensor, self._evaluate(value, scope)
+        self._pin_misjudged_axes()
         if old is None or new is None or old.rank != new.rank:
             return None
 
@@ -120,7 +169,10 @@ class Recomputer:
 
     def _apply(self, step: Step) -> tuple[Tensor, ...]:
         inputs = [self._tensors[value] if value else None for value in step.inputs]
-        if step.rule is None or inputs == step.tensors:
+        return () if inputs == step.tensors else self._outputs(step, inputs)
+
+    def _outputs(self, step: Step, inputs: list[Tensor | None]) -> tuple[Tensor, ...]:
+        if step.rule is None:
             return ()
         try:
             with self._facts.in_force():

@@ -73,7 +73,12 @@ class LiftingInterpreter(Interpreter):
 
     def visit(self, node: Node, scope: Scope) -> Step:
         is_shaped = all(scope[name].tensor is not None for name in filter(None, node.inputs))
-        node = self._with_computed_constants(node, scope) if is_shaped else node
+        exported = node
+        if "then_branch" in node.attrs:  # only the exported branch's sizes reach the later nodes
+            self.recomputer.keep_as_exported(node.inputs[0], scope)
+        elif is_shaped:
+            node = self._with_computed_constants(node, scope)
+        has_computed_input = node.inputs != exported.inputs
         if is_shaped and (rule := find_rule(node)):
             node = self._rewritten(self._with_own_constants(node, rule, scope), rule, scope)
             node = self._with_batch_restored(node, scope)
@@ -86,6 +91,8 @@ class LiftingInterpreter(Interpreter):
         attention = len(self.usage.head_sizes)
         step = super().visit(node, scope)
         self.usage.observe(step)
+        if has_computed_input and step.outcome:
+            self.recomputer.confirm(step)
         if "repeat" in node.attrs and len(self.usage.head_sizes) > attention:
             self.usage.attention_stages.append([t.shape for t in step.tensors if t])
         lifted = with_subgraphs(node, lambda graph: self.lifted.get(id(graph), graph))

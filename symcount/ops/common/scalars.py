@@ -33,6 +33,7 @@ from symcount.graph.dtypes import is_float
 HUGE = 2**31 - 1  # exporters write "to the end" as this or more
 _SMALL_SIZE = 4
 _PAST_64_BITS = 2**64
+_LONGEST_DENOMINATOR = 1000  # of a fraction that someone wrote
 _FLOAT32_ERROR = Fraction(1, 2**24)  # relative
 _HIDDEN_ERROR = _FLOAT32_ERROR / 2  # of a factor; rounding a product to float32 always hides it
 
@@ -60,7 +61,10 @@ def before_rounding(size: Dim, *, up: bool = False) -> Dim:
     Where the float's error points the way of the rounding, the product must not be whole.
     """
     terms = terms_of(size)
-    near = {monomial: Fraction(f).limit_denominator(1000) for monomial, f in terms.items()}
+    near = {
+        monomial: Fraction(f).limit_denominator(_LONGEST_DENOMINATOR)
+        for monomial, f in terms.items()
+    }
     if near == terms or any(abs(near[m] / f - 1) > _FLOAT32_ERROR for m, f in terms.items()):
         return size
     simple = from_terms(near)
@@ -139,14 +143,17 @@ def _at_least(left: Dim, right: Dim) -> Dim | None:
         return None
     if proves_at_least(left, right):
         return 1
-    return step_function(left - right + 1) if is_whole(left - right) else None
+    return step_function(floor(before_rounding(left - right)) + 1)
 
 
 def _sizes_equal(left: Dim, right: Dim) -> Dim | None:
     if left == right:
         return 1
-    if not is_whole(gap := left - right):
-        return None
+    gap = left - right
+    if not is_whole(gap):  # as H/2, whose denominator can go; a float's is too long for that
+        gap *= content(gap).denominator
+        if not is_whole(gap) or content(left - right).denominator > _LONGEST_DENOMINATOR:
+            return None
     if proves_at_least(gap, 1) or proves_at_least(-gap, 1):
         return 0
     return None if from_data(gap) else 1 - step_function(larger_of(gap, -gap))
