@@ -186,6 +186,10 @@ class Analysis:
             symbols, point = bound.network.symbols, bound.values
             chosen = {symbol_named(name, symbols): own for name, own in self.settings.sizes.items()}
             ties = {n: own for n, own in chosen.items() if symbols_of(as_size(n, own, symbols))}
+            # Formulas are derived for a depth of at least 1, so one of 0 stays a number.
+            ties |= {
+                n: own for n, own in chosen.items() if point[n] == 0 and symbols[n].role == "depth"
+            }
             detached = {
                 name: info._replace(value=point[name])
                 for name, info in network.symbols.items()
@@ -250,7 +254,11 @@ def _without_others(
 
 def with_own_settings(models: Sequence[Analysis]) -> list[Analysis]:
     """Each model without the settings that are for another's symbols or inputs."""
-    symbols = [symbol_names(model.lifted()) for model in models]
+    symbols = [symbol_names(model.network) for model in models]
+    if not all(
+        own >= model.settings.sizes.keys() for own, model in zip(symbols, models, strict=True)
+    ):
+        symbols = [symbol_names(model.lifted()) for model in models]
     inputs = [set(model.network.graph.inputs) for model in models]
     return [
         model._with(

@@ -492,7 +492,7 @@ class Model:
             with part.naming_errors():
                 points = sweep_points(part, grid_of(get("sweep", ())))
                 timing = time_model(part, plan, points, profile and top > 0)
-            return results.Timing(timing, {"top": top})
+            return results.Timing(timing, {"top": top, "by": get("by", "layer")})
 
     def plot(
         self,
@@ -519,7 +519,7 @@ class Model:
         given["kind"], more = kind, others if isinstance(others, list | tuple) else [others]
         with self._asking(given, *own, output=output, named=not more) as (model, options):
             models = [model, *(load(other)._chosen(given, own)[0] for other in more)]
-            names = results.row_names([one.network.name for one in models], options.get("names"))
+            names = results.row_names([one.name for one in models], options.get("names"))
             named = dict(zip(names, with_own_settings(models) if more else models, strict=True))
             is_curve = more or "vary" in options or "metrics" in options
             kind, force = (

@@ -336,6 +336,14 @@ class TimeOptions(TypedDict, total=False):
     top: Annotated[
         int, Flag("N", "how many of the slowest layers to show; 0 skips profiling (default: 15)")
     ]
+    by: Annotated[
+        str,
+        Flag(
+            "KIND",
+            "a row for each layer (default), module or operator",
+            choices=("layer", "module", "op"),
+        ),
+    ]
     optimization: Annotated[
         str, Flag("LEVEL", "default: all", choices=("none", "basic", "extended", "all"))
     ]

@@ -752,4 +752,4 @@ class Timing(Comparable["runtime.Timing"]):
     def _view(self, options: Options) -> View:
         from symcount.render.views.timing import TimingView
 
-        return TimingView(self._data, top=options["top"])
+        return TimingView(self._data, options["top"], options["by"])

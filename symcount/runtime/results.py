@@ -104,6 +104,8 @@ class LayerTime(NamedTuple):
     seconds: float
     macs: int | None
     moved: int | None  # bytes read and written
+    module: str = ""  # its row in the ledger by module
+    op: str = ""  # of the node that it is named after
 
 
 class Profile(NamedTuple):
@@ -115,6 +117,28 @@ class Profile(NamedTuple):
     def attributed(self) -> float:
         named = sum(layer.seconds for layer in self.layers)
         return named / self.kernel_seconds if self.kernel_seconds else 1.0
+
+    def rolled_up(self, by: str) -> "Profile":
+        """With the layers of each "module" or "op" as one. For "layer" it stays as it is."""
+        groups: dict[str, list[LayerTime]] = {}
+        for layer in self.layers if by != "layer" else ():
+            groups.setdefault(getattr(layer, by) or layer.name, []).append(layer)
+
+        def whole(amounts: list[int | None]) -> int | None:
+            return None if None in amounts else sum(filter(None, amounts))
+
+        rows = [
+            LayerTime(
+                name,
+                [op for layer in layers for op in layer.ops],
+                [kernel for layer in layers for kernel in layer.kernels],
+                sum(layer.seconds for layer in layers),
+                whole([layer.macs for layer in layers]),
+                whole([layer.moved for layer in layers]),
+            )
+            for name, layers in groups.items()
+        ]
+        return self._replace(layers=rows or self.layers)
 
 
 class Measurement(NamedTuple):

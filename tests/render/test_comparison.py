@@ -96,6 +96,16 @@ def test_several_models_are_timed_alike(command):
     assert [one["measurements"][0]["latency"]["runs"] for one in models] == [3, 3]
 
 
+@pytest.mark.parametrize(("by", "name"), [("op", "Conv"), ("module", "conv2")])
+def test_times_roll_up(command, by, name):
+    words = ("time", "tiny_cnn", "--iterations", 3, "--threads", 1, "--by", by)
+    profile = record(command, *words)["profile"]
+    macs = {layer["name"]: layer["macs"] for layer in profile["layers"]}
+    assert macs[name] == 16 * 16 * 144 * 32 + (32 * 32 * 27 * 16 if by == "op" else 0)
+    assert sum(macs.values()) == 1_642_496
+    assert profile["attributed"] == pytest.approx(1, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

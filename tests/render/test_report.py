@@ -132,6 +132,11 @@ def test_sizes_are_typed_as_on_the_command_line(report, counted, typed):
     assert page.totals() == counted("gpt2", d=typed) == counted("gpt2", d=1024)
 
 
+def test_a_depth_of_0_shows_what_count_does(report, counted):
+    assert report("gpt2", "--set", "L=0").totals() == counted("gpt2", L=0)
+    assert report("densenet121", "--set", "L2=0").totals() == counted("densenet121", L2=0)
+
+
 def test_sliders_stop_at_the_sizes_that_people_use(report):
     assert {768, 1024, 1280, 1536, 2048, 4096} <= set(report("gpt2").stops("d"))
     assert {128, 224, 256, 320, 384, 448, 512, 640} <= set(report("resnet50").stops("H"))

@@ -99,7 +99,7 @@ class FormulasView(View):
         known = {
             m: n for m, size in formulas.declared.items() if (n := as_number(size)) is not None
         }
-        if not (known and formulas.values):
+        if not (known and formulas.values) or (paper and formulas.form != "exact"):
             return []
         used = symbols_of(*(formulas.formulas[metric].size for metric in known))
         is_batched = any(formulas.roles.get(n) == "batch" for n in used - formulas.values.keys())
@@ -111,7 +111,8 @@ class FormulasView(View):
         if paper:
             amounts = [f"{n} {t.replace('params', 'parameters')}" for t, n in totals.items()]
             return [f"The values above{batch} give {text.listed(amounts)}."]
-        return [f"At these values{batch}: {', '.join(map(' '.join, totals.items()))}."]
+        what = "" if formulas.form == "exact" else ", these approximations give"
+        return [f"At these values{batch}{what}: {', '.join(map(' '.join, totals.items()))}."]
 
     def _by_layer(self, layers: Layers) -> Table:
         body = [

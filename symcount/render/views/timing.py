@@ -109,8 +109,9 @@ def _measurement_record(measured: Measurement) -> Record:
 
 
 class TimingView(View):
-    def __init__(self, timing: Timing, top: int = 15) -> None:
-        self.timing, self.top = timing, top
+    def __init__(self, timing: Timing, top: int = 15, by: str = "layer") -> None:
+        self.timing = timing._replace(profile=timing.profile and timing.profile.rolled_up(by))
+        self.top = top
 
     def document(self, paper: bool = False) -> Document:
         timing, last = self.timing, self.timing.measurements[-1]

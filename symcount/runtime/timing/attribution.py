@@ -17,6 +17,7 @@ from symcount.infer.queries import regions_around
 from symcount.infer.trace import Step
 from symcount.ledger.ledger import Layer, Ledger
 from symcount.ledger.rows import layer_name
+from symcount.ledger.rows import rows as ledger_rows
 from symcount.metrics.traffic import bytes_moved_by_node
 from symcount.metrics.workload import Flow
 from symcount.ops.traits import Convolution
@@ -169,6 +170,7 @@ def attribute(
     ran: dict[Step | None, list[Kernel]] = {}
     for name, kernel in timed.items():
         ran.setdefault(groups.of_kernel.get(name), []).append(kernel)
+    modules = {one.step: row.name for row in ledger_rows(ledger) for one in row.layers}
     rows = []
     for leader, layers in groups.layers().items():
         outer = [layer for layer in layers if layer.step.region is None]
@@ -184,6 +186,8 @@ def attribute(
                 sum(kernel.seconds for kernel in ran.get(leader, ())),
                 _number(total(layer.cost.macs for layer in layers)) if is_known else None,
                 max(filter(None, sizes), default=0) if is_known and None not in sizes else None,
+                next((modules[one.step] for one in (main, *layers) if one.step in modules), ""),
+                main.step.node.op,
             )
         )
     return _profile(rows, timed)
@@ -198,7 +202,7 @@ def by_kernel(ledger: Ledger, former: Sequence[str], timed: Mapping[str, Kernel]
         found = _MARK.search(name)
         layer = layers.get(former[int(found[1])]) if found else None
         label, op = (layer_name(layer), layer.step.node.op) if layer else (kernel.op, "compiled")
-        rows.append(LayerTime(label, [op], [kernel.op], kernel.seconds, macs, None))
+        rows.append(LayerTime(label, [op], [kernel.op], kernel.seconds, macs, None, op=op))
     return _profile(rows, timed)
 
 
