@@ -4,18 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from symcount.dims import Constraints, Dim, Expr, symbols_of, total
+from symcount.dims import Constraints, Dim, Expr, substitute, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
 from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.infer import interpreter
-from symcount.infer.queries import is_pointwise
+from symcount.infer.queries import is_pointwise, tensor_of
 from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
 from symcount.ledger.notes import caveats, on_names, on_open_sizes
 from symcount.ledger.selectors import matching
-from symcount.structure.experts import routed_weights
+from symcount.structure.experts import find_dispatches, routed_weights
 from symcount.structure.parameters import PLAIN_RULES, Origin, Roles, Use, product_before
+
+_EVEN_ROUTING = "Each expert is shown with an even share of the tokens; any routing has this total."
 
 
 class Cost(NamedTuple):
@@ -132,6 +134,10 @@ class Ledger:
         owned: dict[Step | None, list[Value]] = {}
         for value, use in parameters.items():
             owned.setdefault(self._owner(use), []).append(value)
+        dispatches = find_dispatches(trace)
+        self._rows = {name: rows for d in dispatches for name, rows in d.even_rows.items()}
+        self._shares = {rows: d.share for d in dispatches for rows in d.rows}
+        self.notes += [_EVEN_ROUTING] if dispatches else []
         self.layers = [self._layer(step, owned.get(step, ())) for step in trace.steps]
         self.totals = total_cost(layer.cost for layer in self.layers)
         self.notes += (*on_names(self.uses), *on_open_sizes(trace, self.totals))
@@ -178,6 +184,10 @@ class Ledger:
         if macs == 0 and not parameters:
             return Layer(step, FREE, ())
         active = step.outcome.active if step.outcome else 1
+        if self._shares:  # an expert's layers are those that work on its rows
+            rows = symbols_of(*tensor_of(step.outputs[0]).shape) & self._shares.keys()
+            active = next((self._shares[name] for name in rows), active)
+            macs = substitute(macs, self._rows)
         routed = routed_weights(step.outputs[0]) if step.outputs else None
         cost = Cost(
             total(

@@ -9,6 +9,7 @@ from symcount.errors import SymcountError, UnknownNameError
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
 from symcount.lift.depth.rerolling import Rolled, refusal, roll
+from symcount.lift.experts import with_stacked_experts
 from symcount.lift.fold import fold
 from symcount.lift.generalize import depth_symbols, generalize
 from symcount.lift.options import LiftOptions, Part
@@ -124,7 +125,9 @@ def lift(plain: Ledger, options: LiftOptions) -> Ledger:
     reason = "some operators are not counted"
     if not plain.uncounted:
         try:
-            return _with_conditions(_Driver(plain, options).run(), plain.conditions)
+            return _with_conditions(
+                _Driver(with_stacked_experts(plain), options).run(), plain.conditions
+            )
         except SelfCheckError as failure:
             reason = str(failure)
     said = f"Nothing was lifted, so widths, depths and static axes stay numbers: {reason}."

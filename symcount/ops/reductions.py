@@ -59,9 +59,15 @@ for _function in ("Mean", "L1", "L2", "LogSum", "LogSumExp", "SumSquare"):
 
 
 @rule("ArgMax", trait=Reduction("argmax"))
+def arg_max(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Result:
+    axes = (axis_in(x.rank, axis),)
+    indices = Tensor(reduced(x.shape, axes, keepdims), "int64")
+    return Result(indices, trait=Reduction("argmax", axes))
+
+
 @rule("ArgMin", trait=Reduction("argmin"))
-def arg_extreme(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Tensor:
-    return Tensor(reduced(x.shape, [axis_in(x.rank, axis)], keepdims), "int64")
+def arg_min(x: Tensor, *, axis: int = 0, keepdims: int = 1) -> Result:
+    return arg_max(x, axis=axis, keepdims=keepdims).changed(function="argmin")
 
 
 @rule("TopK", operands={1: "k"}, trait=Reduction("topk"))

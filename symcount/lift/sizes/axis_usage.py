@@ -28,7 +28,7 @@ from symcount.ops.traits import (
     Reduction,
     Softmax,
 )
-from symcount.structure.experts import routed_weights
+from symcount.structure.experts import experts_of, routed_weights
 
 _PRODUCIBLE = (SizeKind.STORED, SizeKind.WIDTH, SizeKind.HEADS, SizeKind.FACTOR)
 _AFFINE = ("add", "sub", "mul", "div")
@@ -99,7 +99,10 @@ class AxisUsage:
         inputs = given(step.inputs)
         data = [value for value in inputs if value in self.features]
         if step.outputs and (routed := routed_weights(step.outputs[0])):
-            self.experts.append(shape_of(routed.stack)[0])
+            stacked, scored = shape_of(routed.stack)[0], experts_of(routed.router)
+            if scored is not None and self.solver.exported(stacked) == self.solver.exported(scored):
+                self.solver.equal(stacked, scored, "experts and their scores")
+            self.experts.append(stacked)
             self.learned.update(step.outputs)
             return
         if data or not step.rule or is_product(step):

@@ -59,6 +59,8 @@ class Rewriter:
     def _cut(self, size: Dim, place: Dim) -> Dim:
         """A place along an axis. It moves with a width, and keeps to the nearer end of an input."""
         length = self.solver.exported(size)
+        if place == length:
+            return size
         if not isinstance(place, int) or not isinstance(length, int) or place <= 0:
             return place
         if place >= length:

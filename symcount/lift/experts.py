@@ -1,0 +1,148 @@
+"""Experts that an export writes out one by one, as one expert with a stack of weights.
+
+The rows that a router deals out add up to k for each token. So one expert that gets them all has
+the MACs of the whole mixture, and the number of experts is an ordinary size: that of the stack.
+"""
+
+from collections.abc import Hashable, Iterator
+
+from symcount.dims import Dim, substitute, symbol, symbols_of
+from symcount.errors import SizeError
+from symcount.graph import Graph, Node, Shape, Stored, Tensor
+from symcount.graph.order import running_order
+from symcount.graph.roles import Role
+from symcount.infer.interpreter import trace
+from symcount.infer.queries import given, is_product, only_moves, tensor_of, trait_of
+from symcount.infer.trace import Step, Value
+from symcount.ledger.ledger import Ledger
+from symcount.lift.fold import pruned
+from symcount.lift.self_check import raise_if_bug
+from symcount.ops.traits import Copy
+from symcount.structure.dataflow import upstream
+from symcount.structure.experts import Dispatch, find_dispatches
+
+
+class _Expert:
+    """The nodes that work on one expert's rows, and those that put the rows back."""
+
+    def __init__(self, ledger: Ledger, dealer: Step, rows: str) -> None:
+        self.dealer, self.rows = dealer, rows
+        self.steps: list[Step] = [dealer]
+        self.merges: list[Step] = []
+        seen = {dealer}
+        for step in self.steps:
+            for reader in (reader for value in step.outputs for reader in value.consumers):
+                if reader not in seen:
+                    seen.add(reader)
+                    (self.steps if self._has_rows(reader) else self.merges).append(reader)
+        fixed = (v for s in self.steps for v in given(s.inputs) if v.producer not in seen)
+        behind = upstream(fixed, only_moves)
+        self.weights = [v for v in behind if v in ledger.uses and ledger.uses[v].is_parameter]
+
+    def _has_rows(self, step: Step) -> bool:
+        tensors = map(tensor_of, step.outputs)
+        return any(self.rows in symbols_of(*t.shape, *t.value or ()) for t in tensors)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its rows are scattered back, so that leaving it out changes no shape."""
+        copies = (trait_of(step, Copy) for step in self.merges)
+        return bool(self.merges) and all(copy and copy.kind == "scatter" for copy in copies)
+
+    @property
+    def signature(self) -> Hashable:
+        macs = (step.outcome.macs for step in self.steps if step.outcome and is_product(step))
+        costs = [substitute(size, {self.rows: symbol("rows")}) for size in macs]
+        return *costs, *((v.tensor.shape, v.tensor.dtype) for v in self.weights if v.tensor)
+
+
+class _Merger:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.graph = ledger, ledger.network.graph
+        self.stored = dict(self.graph.stored)
+        self.replaced: dict[str, list[Node]] = {}  # by a node's first output
+
+    def _node(
+        self, op: str, like: Step, name: str, *inputs: str | Shape | int, **attrs: Dim
+    ) -> Node:
+        names = []
+        for slot, given_ in enumerate(inputs):
+            names.append(given_ if isinstance(given_, str) else f"{name}@{slot}")
+            if not isinstance(given_, str):
+                elements = given_ if isinstance(given_, tuple) else (given_,)
+                shape = (len(elements),) if isinstance(given_, tuple) else ()
+                self.stored[names[-1]] = Stored(Tensor(shape, "int64", elements), Role.CONSTANT)
+        return Node(op, tuple(names), (name,), attrs, name, like.node.scope, "", like.node.opset)
+
+    def _all_rows(self, dispatch: Dispatch, dealer: Step) -> Iterator[Node]:
+        """In place of the NonZero: valid indices, as many as the router makes choices."""
+        rows, rank = dealer.outputs[0].name, tensor_of(dealer.outputs[0]).shape[0]
+        yield self._node("Reshape", dealer, f"{rows}@choices", dispatch.choices.name, (-1,))
+        yield self._node("Gather", dealer, f"{rows}@expert", f"{rows}@choices", 0)
+        yield self._node("Mul", dealer, f"{rows}@zeros", f"{rows}@choices", 0)
+        yield self._node("Expand", dealer, rows, f"{rows}@zeros", (rank, 1))
+
+    def _picked(self, weight: Value, dealer: Step, experts: int) -> Iterator[Node]:
+        """The weight, taken from a stack with one for each expert."""
+        name, old = weight.name, self.stored.pop(weight.name)
+        shape = (experts, *(1, 1)[old.tensor.rank :], *old.tensor.shape)
+        stack = Tensor(shape, old.tensor.dtype)
+        self.stored[f"{name}@stack"] = old._replace(
+            tensor=stack, role=self.ledger.uses[weight].role
+        )
+        source, index = f"{name}@stack", f"{dealer.outputs[0].name}@expert"
+        for remaining in reversed(range(len(shape) - old.tensor.rank)):
+            result = f"{name}@rank{remaining}" if remaining else name
+            yield self._node(
+                "Gather", dealer, result, source, index if source.endswith("@stack") else 0
+            )
+            source = result
+
+    def merge(self, dispatch: Dispatch) -> None:
+        dealt = zip(dispatch.dealers, dispatch.rows, strict=True)
+        first, *others = experts = [_Expert(self.ledger, *pair) for pair in dealt]
+        if not all(e.is_plain and e.signature == first.signature for e in experts):
+            return
+        own: list[Value] = []
+        for weights in zip(*(expert.weights for expert in experts), strict=True):
+            if len(set(weights)) not in (1, len(experts)) or weights[0].name not in self.stored:
+                return
+            own += weights[:1] if len(set(weights)) > 1 else ()
+        picks = [
+            node for weight in own for node in self._picked(weight, first.dealer, len(experts))
+        ]
+        self.replaced[first.dealer.outputs[0].name] = [
+            *self._all_rows(dispatch, first.dealer),
+            *picks,
+        ]
+        for merge in (merge for expert in others for merge in expert.merges):
+            node = merge.node
+            self.replaced[node.outputs[0]] = [
+                self._node("Identity", merge, node.outputs[0], node.inputs[0])
+            ]
+
+    def result(self) -> Graph:
+        nodes = [
+            new for old in self.graph.nodes for new in self.replaced.get(old.outputs[0], [old])
+        ]
+        return pruned(self.graph._replace(nodes=running_order(nodes), stored=self.stored))
+
+
+def with_stacked_experts(plain: Ledger) -> Ledger:
+    """The export's ledger, with each mixture of identical experts written as one expert."""
+    merger = _Merger(plain)
+    for dispatch in () if any(plain.overrides) else find_dispatches(plain.trace):
+        if dispatch.dealers and dispatch.router.region is None:
+            merger.merge(dispatch)
+    if not merger.replaced:
+        return plain
+    graph = merger.result()
+    try:
+        stacked = Ledger(plain.network._replace(graph=graph), trace(graph))
+    except SizeError as error:
+        raise_if_bug(error)
+        return plain
+    are_equal = all(
+        getattr(stacked.totals, n) == getattr(plain.totals, n) for n in ("params", "macs")
+    )
+    return stacked if are_equal else plain
