@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from symcount.errors import SymcountError, unknown_name
@@ -31,7 +32,8 @@ class _Once(argparse.Action):
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, epilog: str) -> None:
-        layout = argparse.RawDescriptionHelpFormatter
+        # Without a width, each new argument would import shutil to ask the terminal for one.
+        layout = partial(argparse.RawDescriptionHelpFormatter, width=80)
         super().__init__(
             prog,
             None,
@@ -44,6 +46,10 @@ class Parser(argparse.ArgumentParser):
         self.register("action", None, _Once)
         self.renamed: dict[str, str] = {}  # flags of earlier versions, with their new names
         self._groups: dict[str, argparse._ArgumentGroup] = {}
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
     def group(self, heading: str) -> argparse._ArgumentGroup:
         """Groups are listed in the order in which they are first asked for."""
