@@ -1,8 +1,11 @@
-"""What the two comparisons with PyTorch share: counting a module on the meta device."""
+"""What the comparisons with PyTorch share: counting a module on the meta device."""
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
+
+import symcount
+from symcount.constructor_analysis import ConstructorAnalysis
 
 
 def parameters(module):
@@ -19,6 +22,13 @@ def macs(module, *args, **kwargs):
         sum(ops.values()) for name, ops in by_module.items() if name.endswith("rotary_emb")
     )
     return (counter.get_total_flops() - angles) // 2
+
+
+def traced(keys):
+    """A config's model through transformers, also if it has a table."""
+    from symcount.readers.torch.transformers_config import ConfigConstructor
+
+    return symcount.Model(ConstructorAnalysis(ConfigConstructor(keys, "config"), keys, ()))
 
 
 class Tally:

@@ -4,7 +4,8 @@
     python benchmarks/check_configs.py [ROUNDS] [FAMILY or config.json ...]
 
 The keys come from transformers' own config class. Each round flips switches, doubles sizes and
-leaves keys out, and is checked as written and as transformers saves it.
+leaves keys out, and is checked as written and as transformers saves it. Parameters are those of
+the module, and MACs those of its trace.
 """
 
 import copy
@@ -16,9 +17,10 @@ from pathlib import Path
 
 import torch
 import transformers
-from against_torch import Tally, parameters
+from against_torch import Tally, parameters, traced
 
 import symcount
+from symcount.ops.traits import LinearAttention
 from symcount.readers.config import FAMILIES, read_table
 from symcount.readers.config.table import NotModelledError
 
@@ -55,6 +57,22 @@ def classes(family):
         yield from (name for name in names if getattr(transformers, name).config_class is config)
 
 
+def check_macs(keys, tally, skipped):
+    """Against a trace of transformers' own code, on text. A scan is counted by convention."""
+    table = symcount.load(keys)
+    ours = table.count()
+    steps = ours._data.trace.steps
+    if "S" not in ours.symbols or any(isinstance(step.trait, LinearAttention) for step in steps):
+        skipped["MACs of a scan, or not of text"] += 1
+        return
+    sizes = {"B": 2, "S": 8}
+    ours, theirs = table.count(**sizes), traced(keys).count(**sizes)
+    if theirs.uncounted or list(theirs.inputs) != list(ours.inputs)[:1]:
+        skipped["MACs for other inputs"] += 1
+    else:
+        tally.compare(f"MACs of {json.dumps(keys)}", ours.macs, theirs.macs)
+
+
 def check(keys, tally, skipped):
     try:
         config = transformers.AutoConfig.for_model(**copy.deepcopy(keys))
@@ -74,6 +92,8 @@ def check(keys, tally, skipped):
             print(f"{keys['architectures'][0]}: {error}")
         else:
             tally.compare(json.dumps(written), ours, parameters(module))
+            if written is not keys:
+                check_macs(written, tally, skipped)
 
 
 def starting_keys(source):

@@ -15,16 +15,9 @@ from collections import Counter
 from functools import partial
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from against_torch import macs, parameters
 
 import symcount
-
-
-def reference_macs(module, *args, **kwargs):
-    torch.backends.mha.set_fastpath_enabled(False)
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        module.requires_grad_(False)(*args, **kwargs)
-    return counter.get_total_flops() // 2
 
 
 def torchvision_models(options):
@@ -60,10 +53,10 @@ def verdict(build, shape_of):
     if count.uncounted:
         return "incomplete", ", ".join(sorted({node.op for node in count.uncounted}))
     try:
-        macs = reference_macs(module, torch.empty(shape, device="meta"))
+        reference = macs(module, torch.empty(shape, device="meta"))
     except (NotImplementedError, RuntimeError):
-        macs = reference_macs(build().eval(), torch.zeros(shape))
-    wanted = sum(parameter.numel() for parameter in module.parameters()), macs
+        reference = macs(build(), torch.zeros(shape))
+    wanted = parameters(module), reference
     got = count.params, count.macs
     return ("exact", "") if got == wanted else ("wrong", f"{got}, should be {wanted}")
 

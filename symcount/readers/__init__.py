@@ -37,7 +37,7 @@ def _from_python(source: Any, inputs: Any, arguments: Mapping[str, Any]) -> "Con
         if _is_python(source):
             source = find(name := os.fspath(source))
         is_built = is_module(source) or not callable(source)
-        return Constructor((lambda: source) if is_built else source, name, read, inputs, arguments)
+        return Constructor((lambda: source) if is_built else source, name, inputs, arguments)
     except SymcountError as error:
         raise error.at(name) from error.__cause__
 
@@ -146,7 +146,9 @@ def _holds_json(path: Path) -> bool:
         raise SymcountError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def _from_json(source: Path | Mapping[Any, Any], name: str, folder: Path) -> Network:
+def _from_json(
+    source: Path | Mapping[Any, Any], name: str, folder: Path
+) -> "Network | Constructor":
     from symcount.readers.json_file import as_json, read_json
     from symcount.readers.spec.network import read_spec
 

@@ -17,6 +17,7 @@ from symcount.dims.names import is_identifier
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph import Graph, Network, SymbolInfo
 from symcount.graph.binding import Settings, apply, as_shape
+from symcount.readers import read
 from symcount.readers.torch import is_module
 from symcount.readers.user_code import UserCodeError
 
@@ -69,7 +70,6 @@ class Constructor:
         self,
         function: Callable[..., Any],
         name: str,
-        read: Callable[[Any], "Network | Constructor"],
         inputs: Any = None,
         given: Mapping[str, Any] | None = None,
     ) -> None:
@@ -78,7 +78,6 @@ class Constructor:
         self.inputs = inputs  # of a module that comes without any
         self.given = dict(given or {})
         self.template = _PLACEHOLDER  # what every network has besides its graph and symbols
-        self._read = read
         self._parameters = {p.name: p for p in _parameters(function)}
         self.takes_any_keyword = _takes_any_keyword(function)
         for key in self.given.keys() - self._parameters.keys():
@@ -231,7 +230,7 @@ class Constructor:
                 f"it returns a {type(model).__name__}; return a PyTorch module, a module and its "
                 "inputs, or an ONNX model"
             )
-        network = self._read(model)
+        network = read(model)
         return network if isinstance(network, Network) else network.first()
 
     def _with_symbols(self, network: Network, values: Values) -> Network:
@@ -260,11 +259,12 @@ class Constructor:
             name: info._replace(value=from_number(values[name])) if name in values else info
             for name, info in arguments.items()
         }
-        return network._replace(
+        fields = {field: getattr(self.template, field) for field in Network._field_defaults}
+        stated = {field: value for field, value in fields.items() if value}
+        return network._replace(**stated)._replace(
             name=self.name,
             symbols=symbols,
             notes=(*network.notes, *self.template.notes),
-            dtype=self.template.dtype or network.dtype,
             is_export=network.is_export and not self.arguments,
         )
 

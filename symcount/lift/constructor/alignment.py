@@ -67,24 +67,10 @@ class Blocks(NamedTuple):
 Kinds = Sequence[Sequence[Blocks]]  # for each kind, its blocks in every run
 
 
-def _shared_depth(a: Scope, b: Scope) -> int:
-    return next(
-        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
-
-
-def _units(operations: Sequence[Operation]) -> list[Unit]:
-    """Free operations go with the costly one before them, unless they are in the next's module."""
-    costly = [n for n, op in enumerate(operations) if op.is_costly]
-    cuts = [0]
-    for last, following in pairwise(costly):
-        scope = operations[following].node.scope
-        shared, cut = _shared_depth(operations[last].node.scope, scope), following
-        while cut - 1 > last and _shared_depth(operations[cut - 1].node.scope, scope) > shared:
-            cut -= 1
-        cuts.append(cut)
-    ends = zip(cuts, costly, [*cuts[1:], len(operations)], strict=False)
-    return [Unit(operations[a:n], operations[n], operations[n + 1 : b]) for a, n, b in ends]
+def _shared_depth(*sequences: Sequence[Any]) -> int:
+    """The length of their common start."""
+    differing = (n for n, items in enumerate(zip(*sequences, strict=False)) if len(set(items)) > 1)
+    return next(differing, min(map(len, sequences)))
 
 
 def _patterns(runs: Sequence[Run]) -> dict[Scope, Scope]:
@@ -152,11 +138,49 @@ class Aligner:
     def _spelling(self, operations: Sequence[Operation]) -> tuple[int, ...]:
         return tuple([self._tokens[op] for op in operations])
 
+    def _units(self) -> list[list[Unit]]:
+        """Each run's. Free operations go with the costly one before them, or with the next if
+        they are in its module, or come before it wherever it is reached from."""
+        gaps = [[n for n, op in enumerate(run.operations) if op.is_costly] for run in self.runs]
+        ways: dict[Hashable, dict[Hashable, Counter[tuple[int, ...]]]] = defaultdict(dict)
+        for run, costly in zip(self.runs, gaps, strict=True):
+            ops = run.operations
+            for last, following in pairwise(costly):
+                spellings = ways[self._place(ops[following])]
+                spelling = self._spelling(ops[last + 1 : following])[::-1]
+                spellings.setdefault(self._place(ops[last]), Counter())[spelling] += 1
+        shared = {
+            place: _shared_depth(*(way.most_common(1)[0][0] for way in own.values()))
+            for place, own in ways.items()
+            if len(own) > 1
+        }
+        units = []
+        for run, costly in zip(self.runs, gaps, strict=True):
+            ops, cuts = run.operations, [0]
+            for last, following in pairwise(costly):
+                before, scope, cut = ops[last].node.scope, ops[following].node.scope, following
+                depth, earliest = (
+                    _shared_depth(before, scope),
+                    cut - shared.get(self._place(ops[cut]), 0),
+                )
+                while cut - 1 > last and (
+                    _shared_depth(own := ops[cut - 1].node.scope, scope) > depth
+                    or (cut > earliest and _shared_depth(own, before) <= depth)
+                ):
+                    cut -= 1
+                cuts.append(cut)
+            ends = zip(cuts, costly, [*cuts[1:], len(ops)], strict=False)
+            units.append([Unit(ops[a:n], ops[n], ops[n + 1 : b]) for a, n, b in ends])
+        return units
+
+    def _place(self, op: Operation) -> Hashable:
+        return self._patterns[op.node.scope], op.node.op
+
     def graph(self) -> tuple[Graph, list[str]]:
         """The graph, and the modules in which it only approximates what has no cost."""
         body = Body()
         inputs = self.emitter.inputs(self.runs, body)
-        self._stretch([Span(Site(run), _units(run.operations)) for run in self.runs], body)
+        self._stretch(list(map(Span, map(Site, self.runs), self._units())), body)
         outputs = self.emitter.outputs(self.runs, body)
         graph = Graph(tuple(body.nodes), inputs, outputs, body.stored | self.emitter.shared)
         return graph, body.approximate
@@ -329,7 +353,7 @@ class Aligner:
             if blocks and (others := tails[self._tokens[blocks[-1][-1].core]]):
                 *front, last = blocks[-1]
                 own = self._spelling(last.after)
-                kept = max(_shared_depth(own, other) for other in others)  # type: ignore[arg-type]
+                kept = max(_shared_depth(own, other) for other in others)
                 blocks = [*blocks[:-1], [*front, last._replace(after=last.after[:kept])]]
                 rest = last.after[kept:]
             trimmed.append(Blocks(site, blocks))

@@ -49,6 +49,13 @@ def _roundings(size: Dim) -> Iterator[Dim]:
                 yield from _roundings(arg)
 
 
+def _usual(runs: Sequence[Run]) -> list[Run]:
+    """Without those in which a library took a rare path. The checks still hold them to the fit."""
+    kinds = [frozenset(op.node.op for op in run.operations if op.is_costly) for run in runs]
+    usual = max(kinds, key=kinds.count)
+    return [run for run, own in zip(runs, kinds, strict=True) if own == usual]
+
+
 class Fitter:
     def __init__(self, sampler: Sampler, held: Collection[str]) -> None:
         self.sampler = sampler
@@ -119,7 +126,13 @@ class Fitter:
         for name in self.symbols:
             if len({run.values[name] for run in runs}) < _FEWEST_VALUES:
                 raise NoClosedFormError(f"too few values of {name} are accepted", [name])
-        fit = self._fit([run for run in runs if not self._at_edge(run)] or runs)
+        inner = [run for run in runs if not self._at_edge(run)] or runs
+        try:
+            fit = self._fit(inner)
+        except NoClosedFormError:
+            if len(usual := _usual(inner)) == len(inner):
+                raise
+            fit = self._fit(usual)
         for _ in range(_MOST_REFITS):
             checked = self._check(fit) if all(map(self._at_edge, self._wrong(fit, runs))) else 0
             runs = self._runs()

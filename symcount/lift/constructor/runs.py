@@ -6,7 +6,7 @@ from typing import Any
 from symcount.dims import Dim
 from symcount.dims.expr import Number
 from symcount.errors import SymcountError
-from symcount.graph import Graph, Network, Node, Repeat, Stored, Tensor, bind, subgraphs
+from symcount.graph import Graph, Network, Node, Repeat, Stored, bind, subgraphs
 from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.infer.interpreter import trace
 from symcount.infer.trace import Step, Value
@@ -82,8 +82,9 @@ class Run:
                 kept.append(op)
         return kept[::-1]
 
-    def input_tensors(self) -> list[Tensor | None]:
-        return list(self.graph.inputs.values())
+    def has_empty_tensor(self) -> bool:
+        costly = (op for op in self.operations if op.is_costly)
+        return any(tensor and 0 in tensor.shape for op in costly for tensor in op.inputs)
 
 
 def _unrolled(graph: Graph) -> Graph:

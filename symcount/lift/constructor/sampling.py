@@ -19,6 +19,7 @@ from symcount.errors import SymcountError
 from symcount.lift.constructor.runs import Run
 
 Point: TypeAlias = dict[str, Number]
+SEED = 0
 _PRIOR = 0.01  # that a relation is demanded
 _LEAK = 0.05  # that a point is refused for a reason that no relation names
 _SUSPECT = 0.3  # from here on, a relation is tested alone
@@ -116,7 +117,7 @@ class Sampler:
         self.inert: set[str] = set()  # another value changed nothing
         self._build = build
         self._growth = 16 if is_free else 4 if first.totals[0] < 10**6 else 1  # type: ignore[operator]
-        self._random = random.Random(0)
+        self._random = random.Random(SEED)
         self._tried: dict[tuple[Number, ...], Run | None] = {tuple(self.defaults.values()): first}
         self._demanded: set[Relation] = set()
         self._refusals: list[set[Relation]] = []
@@ -130,6 +131,8 @@ class Sampler:
             point = {name: point[name] for name in self.defaults}
             try:
                 run = self._tried[key] = self._build(point)
+                if run.has_empty_tensor() and not self.runs[0].has_empty_tensor():
+                    raise SymcountError("a size is rounded down to nothing")
             except SymcountError:
                 self._tried[key] = None
                 self._refusals.append({r for r in self._alive if not r.holds(point)})

@@ -1,8 +1,9 @@
 """Hugging Face configs. A config only binds the symbols and options of a built-in spec."""
 
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -26,6 +27,9 @@ from symcount.readers.config.table import (
 from symcount.readers.spec.document import VERSION, Document, Symbol
 from symcount.readers.spec.network import lower
 from symcount.readers.spec.sources import extended, joined
+
+if TYPE_CHECKING:
+    from symcount.readers.constructor import Constructor
 
 FAMILIES = decoders.FAMILIES | encoders.FAMILIES | multimodal.FAMILIES | state_space.FAMILIES
 _ALWAYS_FIXED: Mapping[str, Any] = {
@@ -184,9 +188,28 @@ def read_table(keys: Mapping[str, Any], name: str) -> Network:
     return lower(spec, name)._replace(notes=notes)
 
 
-def read_config(keys: Mapping[str, Any], name: str) -> Network:
+def _through_transformers(keys: Mapping[str, Any], name: str, reason: str) -> "Constructor":
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise SymcountError(
+            f'{reason}; pip install "symcount[torch]" transformers to count it with those, '
+            "export the model to ONNX, or write a spec"
+        )
+    from symcount.readers.torch.transformers_config import ConfigConstructor
+
     try:
-        network = read_table(keys, name)
-    except NotModelledError as error:
-        raise SymcountError(f"{error}; export the model to ONNX, or write a spec") from None
+        return ConfigConstructor(keys, name)
+    except SymcountError as error:
+        raise SymcountError(f"{reason}, and {error}; export it to ONNX, or write a spec") from None
+
+
+def _annotated(network: Network, keys: Mapping[str, Any]) -> Network:
     return network._replace(notes=(*network.notes, *_notes(keys)), dtype=_own_dtype(keys))
+
+
+def read_config(keys: Mapping[str, Any], name: str) -> "Network | Constructor":
+    try:
+        return _annotated(read_table(keys, name), keys)
+    except NotModelledError as error:
+        constructor = _through_transformers(keys, name, str(error))
+    constructor.template = _annotated(constructor.template, keys)
+    return constructor

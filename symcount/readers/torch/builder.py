@@ -20,6 +20,7 @@ class Builder:
         self.stored: dict[str, Stored] = {}
         self.macs: dict[str, Dim] = {}  # of each product, and 0 for an operator without a rule
         self.routing: tuple[int, int] | None = None  # the last top-k of learned scores: k, of n
+        self.copies: dict[int, int] = {}  # of each token, in so many rows gathered for experts
         self._outcomes: dict[Hashable, Outcome] = {}
         self._constants: dict[Hashable, Value] = {}
         self._names: Counter[str] = Counter()

@@ -24,6 +24,7 @@ from symcount.readers.torch.values import Value, dtype_name
 from symcount.readers.user_code import UserCodeError
 
 UNUSED = "(unused)"  # the scope of the parameters that the forward pass does not read
+_ROUTING_NOTE = "Every token is shown at the first experts. The totals hold for any routing."
 Sizes = Mapping[tuple[str, int], int]  # in place of the example's, by input and axis
 _Path = tuple[str, ...]
 
@@ -203,6 +204,7 @@ def _compared(first: _Pass, second: _Pass) -> tuple[_Pass, list[str]]:
         for name, stored in builder.stored.items():
             if name not in busy and re.sub(r"\d+", "", name) in kinds:
                 builder.stored[name] = stored._replace(active=0)
+        return first, [_ROUTING_NOTE] if kinds else []
     return first, []
 
 

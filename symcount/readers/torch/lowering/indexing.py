@@ -28,6 +28,10 @@ def _gather(g: Builder, table: Value, indices: Value, axis: int) -> Value:
         k, experts = g.routing
         if table.shape[axis] == experts:
             g.stored[table.name] = stored._replace(active=ratio(k, experts))
+    if not stored and table.rank == 2 and indices.rank == 1 and axis == 0:
+        rows, tokens = indices.shape[0], table.shape[0]
+        if rows > tokens > 0 and rows % tokens == 0:
+            g.copies[rows] = rows // tokens
     return g.emit("Gather", table, indices, axis=axis)
 
 

@@ -49,7 +49,7 @@ def bilinear(g: Builder, x: Value, y: Value, w: Value, b: Value | None = None) -
 def grouped_matmul(g: Builder, x: Value, w: Value, offsets: Value | None = None) -> Value:
     if offsets is None:
         return matmul(g, x, w)
-    k = g.routing[0] if g.routing else 1
+    k = g.copies.get(x.shape[0]) or (g.routing[0] if g.routing else 1)
     return g.emit("grouped_mm:RoutedMatMul", x, w, offsets, k=min(k, w.shape[0]))
 
 
