@@ -7,6 +7,8 @@
 
 from importlib import import_module
 
+from symcount.version import __version__ as __version__
+
 TYPE_CHECKING = False  # importing `typing` would slow `--help`
 if TYPE_CHECKING:
     from symcount import dims
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
     from symcount.graph import Tensor
     from symcount.ops import Result, rule
 
-__version__ = "0.1.0"
 __all__ = [
     "Answer", "Built", "Comparison", "Condition", "Count", "Difference", "Formulas", "Initializer",
     "Law", "Layer", "Memory", "Metrics", "Model", "Result", "Solved", "Sweep", "SymcountError",

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from symcount.dims import Dim, substitute, symbols_of
-from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SizeError, SymcountError, UnknownNameError
-from symcount.graph import Network, SymbolInfo
+from symcount.graph import INPUT_ROLES, Network, SymbolInfo
 from symcount.graph.binding import (
     Setting,
     Settings,

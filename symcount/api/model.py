@@ -323,7 +323,7 @@ class Model:
         >>> memory.fits, memory.bytes["weights"]
         (True, 16060522496)
         """
-        from symcount.dims.forms import INPUT_ROLES
+        from symcount.graph import INPUT_ROLES
         from symcount.metrics.footprint import Plan
         from symcount.planning.memory import GROWING, memory
 

@@ -149,7 +149,9 @@ def public(value: Any) -> Any:
     """A copy in which every size is an `int` or SymPy."""
     match value:
         case dims.Expr():
-            return value._sympy_()
+            from symcount.dims.to_sympy import to_sympy
+
+            return to_sympy(value)
         case dims.Condition():
             return Condition(public(value.left), value.relation, public(value.right), str(value))
         case dims.Constraints():

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from symcount import __version__
 from symcount.errors import SymcountError, unknown_name
+from symcount.version import __version__
 
 _GROUPS = {
     "count": {

@@ -144,11 +144,6 @@ class Expr:
     def __format__(self, spec: str) -> str:
         return repr(self)
 
-    def _sympy_(self) -> object:
-        from symcount.dims.to_sympy import to_sympy
-
-        return to_sympy(self)
-
 
 Dim: TypeAlias = int | Expr
 

@@ -1,6 +1,6 @@
-"""Sizes arranged as a person would write them: ordered, collected and factored."""
+"""A size as it is written: its terms and factors in order, with brackets where it has them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from symcount.dims.expr import (
@@ -9,28 +9,13 @@ from symcount.dims.expr import (
     Dim,
     Monomial,
     Number,
-    Symbol,
-    as_atom,
-    atoms_of,
     content,
-    floor,
-    from_atom,
     from_terms,
-    is_whole,
     is_whole_monomial,
-    lowest_powers,
-    quotient,
-    ratio,
-    scale,
-    symbols_of,
     terms_of,
-    total,
 )
-from symcount.dims.substitution import map_atoms
 
-_LONGEST_PERIOD = 8
 INPUT_ROLES = frozenset({"batch", "resolution", "sequence", "data"})
-_FACTOR_ORDER = ("batch", "depth", "resolution", "sequence", "data", "fixed", "width")
 
 
 class Term(NamedTuple):
@@ -45,33 +30,17 @@ class Form(NamedTuple):
 
 
 Factors = tuple[tuple[Atom | Form, int], ...]  # each with its exponent
-Stage = tuple[tuple[tuple[Dim, int], ...], Monomial]  # positions: the sums in them, and the rest
 
 
-class Part(NamedTuple):
-    """One summand of a total, with sizes that may be factors of it."""
+class Ordering:
+    """Writes terms by falling degree, and factors by the names of their symbols."""
 
-    size: Dim
-    factors: Sequence[Dim] = ()
-
-
-class Arranger:
-    """Orders and groups by the role of each symbol; within a role, as `roles` lists them."""
-
-    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
-        self.roles = roles or {}
-        self._position = {name: position for position, name in enumerate(self.roles)}
+    def _rank(self, name: str) -> tuple[int, int]:
+        """What comes before the name, for a subclass that knows more of the symbols."""
+        return 0, 0
 
     def _order(self, atom: Atom) -> tuple[int, int, str, int]:
-        def order(name: str) -> tuple[int, int, str]:
-            role = self.roles.get(name)
-            rank = _FACTOR_ORDER.index(role if role in _FACTOR_ORDER else "fixed")
-            return rank, self._position.get(name, 0), name
-
-        return *min(map(order, atom.symbols)), atom.serial
-
-    def _has_role(self, atom: Atom, roles: Collection[str]) -> bool:
-        return any(self.roles.get(name) in roles for name in atom.symbols)
+        return *min((*self._rank(name), name) for name in atom.symbols), atom.serial
 
     def _sorted(self, monomial: Monomial) -> Monomial:
         return tuple(sorted(monomial, key=lambda factor: self._order(factor[0])))
@@ -92,103 +61,6 @@ class Arranger:
         ordered.sort(key=lambda term: term is not positive)  # a sum does not start with a minus
         return Form(tuple(ordered))
 
-    def _group(self, size: Dim, roles: Collection[str]) -> dict[Monomial, Dim]:
-        """The coefficient of each product of the atoms that have one of these roles."""
-        groups: dict[Monomial, dict[Monomial, Number]] = {}
-        for monomial, factor in terms_of(size).items():
-            inside = tuple(pair for pair in monomial if self._has_role(pair[0], roles))
-            rest = tuple(pair for pair in monomial if pair not in inside)
-            groups.setdefault(inside, {})[rest] = factor
-        return {key: from_terms(groups[key]) for key in self._highest_first(groups)}
-
-    def _product(self, size: Dim, monomial: Monomial) -> Term:
-        """`size` times a monomial, with what the terms of `size` share taken out."""
-        common, factor = _common_monomial(size), content(size)
-        if all(own < 0 for own in terms_of(size).values()):
-            factor = -factor
-        rest = quotient(size, from_terms({common: factor}))
-        assert rest is not None
-        if len(terms_of(size)) == 1:
-            (inner,) = terms_of(size)
-            return Term(factor, self._sorted(inner + monomial))
-        are_equal = len(set(map(abs, terms_of(rest).values()))) == 1
-        if (factor.denominator > 1 and not are_equal) or not common + monomial:
-            rest, factor = scale(rest, abs(factor.numerator)), factor / abs(factor.numerator)
-        return Term(
-            factor, (*self._sorted(common), (self.expanded(rest), 1), *self._sorted(monomial))
-        )
-
-    def factored(self, size: Dim) -> Form:
-        """With the symbols that all terms share in front: B·(n + 1)."""
-        has_common = len(terms_of(size)) > 1 and _common_monomial(size)
-        return Form((self._product(size, ()),)) if has_common else self.expanded(size)
-
-    def by_width(self, size: Dim) -> Form:
-        """Falling powers of the width: 12·L·d² + 13·L·d + (V + 2)·d."""
-        terms: list[Term] = []
-        for width, coefficient in self._group(_without_split_counts(size), {"width"}).items():
-            by_depth = self._group(coefficient, {"depth"})
-            if not width:
-                terms += self.expanded(coefficient).terms
-            elif len(by_depth) == 2 and len(terms_of(coefficient)) > 2:
-                terms += (self._product(part, depth + width) for depth, part in by_depth.items())
-            else:
-                terms.append(self._product(coefficient, width))
-        return Form(tuple(terms))
-
-    def _factored(self, part: Part) -> tuple[tuple[tuple[Dim, int], ...], Dim]:
-        size = part.size
-        found: dict[Dim, int] = {}
-        for factor in dict.fromkeys(part.factors):
-            if len(terms_of(factor)) > 1:
-                factor = (
-                    quotient(factor, from_terms({_common_monomial(factor): content(factor)})) or 1
-                )
-            on_input = all(self.roles.get(name) in INPUT_ROLES for name in symbols_of(factor))
-            if len(terms_of(factor)) > 1 and on_input:
-                while size != 0 and (rest := quotient(size, factor)) is not None:
-                    size, found[factor] = rest, found.get(factor, 0) + 1
-        order = sorted(found.items(), key=lambda f: min(map(self._order, atoms_of(f[0]))))
-        return tuple(order), size
-
-    def by_stage(self, parts: Iterable[Part]) -> Form:
-        """One term for each number of positions that layers work on, in order of appearance."""
-        stages: dict[Stage, list[Dim]] = {}
-        for part in parts:
-            sums, rest = self._factored(part)
-            for positions, cost in self._group(rest, INPUT_ROLES).items():
-                stages.setdefault((sums, positions), []).append(cost)
-        terms: list[Term] = []
-        for (sums, positions), costs in sorted(stages.items(), key=self._is_once_per_sample):
-            front: Factors = (*self._sorted(positions), *((self.expanded(s), n) for s, n in sums))
-            each = self.by_width(total(costs))
-            if len(each.terms) > 1 and front:
-                terms.append(Term(1, (*front, (each, 1))))
-            else:
-                terms += (Term(t.coefficient, front + t.factors) for t in each.terms)
-        terms.sort(key=self._is_constant)
-        return self._batch_in_front(terms)
-
-    def _is_constant(self, term: Term) -> bool:
-        bases = (base for base, _ in term.factors)
-        return all(isinstance(b, Symbol) and self.roles.get(b.name) == "fixed" for b in bases)
-
-    def _is_once_per_sample(self, stage: tuple[Stage, object]) -> bool:
-        (sums, positions), _ = stage
-        return (
-            bool(positions) and not sums and all(self._has_role(a, {"batch"}) for a, _ in positions)
-        )
-
-    def _batch_in_front(self, terms: list[Term]) -> Form:
-        firsts = {term.factors[:1] for term in terms}
-        if len(terms) > 1 and len(firsts) == 1:
-            match firsts.pop():
-                case ((Symbol(name=name) as batch, 1),) if self.roles.get(name) == "batch":
-                    each = [Term(t.coefficient, t.factors[1:]) for t in terms]
-                    inner = Form(tuple(part for term in each for part in _unbracketed(term)))
-                    return Form((Term(1, ((batch, 1), (inner, 1))),))
-        return Form(tuple(terms))
-
     def call(self, atom: Call) -> tuple[str, list[Form]]:
         """A call's function and arguments as written: ⌊(H + 31)/32⌋ is ⌈H/32⌉."""
         if atom.function not in ("floor", "ceiling"):
@@ -207,35 +79,3 @@ class Arranger:
         return function, [
             Form((Term(content(arg) / content(arg).numerator, ((self.expanded(arg * q), 1),)),))
         ]
-
-
-def _unbracketed(term: Term) -> tuple[Term, ...]:
-    match term:
-        case (1, ((Form(terms), 1),)):
-            return terms
-    return (term,)
-
-
-def _common_monomial(size: Dim) -> Monomial:
-    """The atoms that every term has."""
-    shared = lowest_powers(size)
-    return tuple(sorted(((a, n) for a, n in shared.items() if n > 0), key=lambda f: f[0].serial))
-
-
-def _without_split_counts(size: Dim) -> Dim:
-    """Alternating blocks that cost the same are one count: ⌈L/2⌉ + ⌊L/2⌋ is L."""
-    for atom in atoms_of(size):
-        if isinstance(atom, Call) and atom.function == "floor" and () not in terms_of(atom.args[0]):
-            (part,) = atom.args
-            period = content(part).denominator
-            if period > _LONGEST_PERIOD or not is_whole(part * period):
-                continue
-            others = [floor(part + ratio(phase, period)) for phase in range(1, period)]
-            if set(map(as_atom, others)) <= set(atoms_of(size)):
-                joined = _replaced(size, atom, part * period - total(others))
-                size = min(size, joined, key=lambda option: len(terms_of(option)))
-    return size
-
-
-def _replaced(size: Dim, atom: Atom, new: Dim) -> Dim:
-    return map_atoms(size, lambda other: new if other is atom else from_atom(other))

@@ -1,11 +1,10 @@
 """Writing a form down: for people, or for `sympy.parse_expr`."""
 
-from collections.abc import Mapping
 from fractions import Fraction
 from typing import Self
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol
-from symcount.dims.forms import Arranger, Form, Term
+from symcount.dims.forms import Form, Ordering, Term
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -16,13 +15,13 @@ class Notation:
     times = "·"
     minus = "−"
 
-    def __init__(self, roles: Mapping[str, str] | None = None) -> None:
-        self.arranger = Arranger(roles)
+    def __init__(self, ordering: Ordering | None = None) -> None:
+        self.ordering = ordering or Ordering()
         self.names: dict[Atom | Form, str] = {}  # for the factors that a "where" list defines
         self.units: dict[Atom | Form, int] = {}  # a name stands for this multiple of its factor
 
     def named_like(self, other: "Notation") -> Self:
-        self.arranger, self.names, self.units = other.arranger, other.names, other.units
+        self.ordering, self.names, self.units = other.ordering, other.names, other.units
         return self
 
     def definitions(self) -> list[tuple[str, str]]:
@@ -84,7 +83,7 @@ class Notation:
         if isinstance(base, Form):
             return self.form(base)
         assert isinstance(base, Call)
-        function, args = self.arranger.call(base)
+        function, args = self.ordering.call(base)
         return self.call(function, [self.form(arg) for arg in args])
 
     def term(self, term: Term) -> str:
@@ -97,7 +96,7 @@ class Notation:
         below = [self.number(denominator)] if denominator != 1 else []
         for base, exponent in term.factors:
             if isinstance(base, Call) and base.function == "inverse":
-                base, exponent = self.arranger.expanded(base.args[0]), -exponent
+                base, exponent = self.ordering.expanded(base.args[0]), -exponent
             text = self.factor(base)
             if abs(exponent) != 1:
                 towers = isinstance(base, Call) and base.function == "power"
@@ -118,23 +117,7 @@ class Notation:
         return " ".join(self.signed_terms(form))
 
     def size(self, size: Dim) -> str:
-        return self.form(self.arranger.expanded(size))
-
-
-class Readable(Notation):
-    """With thousands separators, except between a function's brackets: max(1024, S)."""
-
-    separator = ","
-    _calls_open = 0
-
-    def number(self, number: int) -> str:
-        return str(number) if self._calls_open else f"{number:,}".replace(",", self.separator)
-
-    def spelled_out(self, base: Atom | Form) -> str:
-        self._calls_open += isinstance(base, Call)
-        text = super().spelled_out(base)
-        self._calls_open -= isinstance(base, Call)
-        return text
+        return self.form(self.ordering.expanded(size))
 
 
 class PythonNotation(Notation):

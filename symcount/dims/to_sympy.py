@@ -3,7 +3,7 @@
 import sympy
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol
-from symcount.dims.forms import Arranger, Form
+from symcount.dims.forms import Form, Ordering
 
 _FUNCTIONS = {
     "floor": sympy.floor,
@@ -21,12 +21,12 @@ def _factor(base: Atom | Form) -> sympy.Expr:
     if isinstance(base, Symbol):
         return sympy.Symbol(base.name)  # without assumptions, so that `subs("d", 64)` finds it
     assert isinstance(base, Call)
-    function, args = Arranger().call(base)
+    function, args = Ordering().call(base)
     return _FUNCTIONS[function](*map(to_sympy, args))
 
 
 def to_sympy(size: Dim | Form) -> sympy.Expr:
-    form = size if isinstance(size, Form) else Arranger().expanded(size)
+    form = size if isinstance(size, Form) else Ordering().expanded(size)
     products = (
         sympy.Mul(sympy.Rational(coefficient), *(_factor(base) ** n for base, n in factors))
         for coefficient, factors in form.terms

@@ -1,6 +1,7 @@
 """The one representation of a network that readers make and everything else reads."""
 
 from symcount.graph.nodes import (
+    INPUT_ROLES,
     OPSET,
     Graph,
     Network,
@@ -16,7 +17,7 @@ from symcount.graph.resize import bind, map_sizes
 from symcount.graph.tensor import Scalar, Shape, Stored, Tensor, show_shape
 
 __all__ = [
-    "OPSET", "Graph", "Network", "Node", "Repeat", "Scalar", "Shape", "Stored", "SymbolInfo",
-    "Tensor", "bind", "map_sizes", "map_stored", "names_read", "show_shape", "subgraphs",
-    "with_subgraphs",
+    "INPUT_ROLES", "OPSET", "Graph", "Network", "Node", "Repeat", "Scalar", "Shape", "Stored",
+    "SymbolInfo", "Tensor", "bind", "map_sizes", "map_stored", "names_read", "show_shape",
+    "subgraphs", "with_subgraphs",
 ]  # fmt: skip

@@ -18,11 +18,10 @@ from symcount.dims import (
     symbols_of,
 )
 from symcount.dims.expr import Symbol, as_atom, check_magnitude
-from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.parse import from_decimal, parse
 from symcount.dims.substitution import coefficients
 from symcount.errors import SizeError, SymcountError, unknown_name
-from symcount.graph import Network, SymbolInfo, Tensor, bind, show_shape
+from symcount.graph import INPUT_ROLES, Network, SymbolInfo, Tensor, bind, show_shape
 
 Setting: TypeAlias = SupportsIndex | float | Fraction | str | Expr
 ShapeSetting: TypeAlias = str | Sequence[SupportsIndex]

@@ -7,6 +7,7 @@ from symcount.dims import Condition, Dim
 from symcount.graph.tensor import Shape, Stored, Tensor
 
 OPSET = 23  # of the nodes that specs lower to
+INPUT_ROLES = frozenset({"batch", "resolution", "sequence", "data"})  # of symbols
 _EMPTY: Mapping[str, Any] = {}
 
 

@@ -8,10 +8,11 @@ from symcount.dims import Condition, Dim, as_number, substitute, symbols_of, tot
 from symcount.dims.asymptotics import leading, smooth
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
-from symcount.dims.forms import Arranger, Form, Part
+from symcount.dims.forms import Form
 from symcount.dims.identities import without_exact_roundings, without_first_phase
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph.binding import Setting, as_size, symbol_named
+from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.ledger import Layer, Ledger
 
 FORMS = ("exact", "smooth", "leading")

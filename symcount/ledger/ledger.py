@@ -102,7 +102,11 @@ class Overrides(NamedTuple):
 
 def plain(size: Dim) -> Any:
     """A size for the Python API: an `int`, or a SymPy expression."""
-    return size._sympy_() if isinstance(size, Expr) else size
+    if not isinstance(size, Expr):
+        return size
+    from symcount.dims.to_sympy import to_sympy
+
+    return to_sympy(size)
 
 
 def _shapes(values: Mapping[str, Value]) -> dict[str, Shape | None]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from symcount.dims import Dim, symbols_of
-from symcount.dims.forms import INPUT_ROLES
-from symcount.graph import Graph, Tensor, subgraphs
+from symcount.graph import INPUT_ROLES, Graph, Tensor, subgraphs
 from symcount.ledger.rows import node_title
 from symcount.lift.depth.rerolling import Depth
 from symcount.lift.options import LiftOptions, Part

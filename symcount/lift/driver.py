@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from symcount.dims import Condition, Constraints, symbol
-from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError, UnknownNameError
+from symcount.graph import INPUT_ROLES
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
 from symcount.lift.depth.rerolling import Rolled, refusal, roll

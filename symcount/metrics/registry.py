@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from symcount.dims import Dim, ratio, total
 from symcount.dims.expr import terms_of
-from symcount.dims.forms import Form, Part, Term
+from symcount.dims.forms import Form, Term
 from symcount.errors import unknown_name
+from symcount.ledger.arranger import Part
 from symcount.ledger.formulas import Formula, Formulas, part_of
 from symcount.ledger.ledger import Ledger
 from symcount.metrics import (

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from symcount.dims import Dim, prod, quotient, ratio, substitute, symbol, symbols_of
 from symcount.dims.expr import content, from_atom, lowest_powers, scale
-from symcount.dims.forms import Arranger, Form, Part, Term
+from symcount.dims.forms import Form, Term
 from symcount.dims.names import unused_name
 from symcount.graph import SymbolInfo
 from symcount.infer.trace import Step
+from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.formulas import Formula
 from symcount.ledger.ledger import FREE, Layer
 from symcount.ledger.rows import layer_name

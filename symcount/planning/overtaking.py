@@ -8,7 +8,7 @@ from symcount.dims import Dim, substitute, symbol, symbols_of
 from symcount.dims.asymptotics import smooth
 from symcount.dims.constraints import as_sizes
 from symcount.dims.evaluator import Evaluator
-from symcount.dims.forms import INPUT_ROLES
+from symcount.graph import INPUT_ROLES
 from symcount.planning.results import Law, Overtaking
 
 _GRID = [Fraction(m << n, 4) for n in range(32) for m in range(4, 8)]  # from 1 to 2³²

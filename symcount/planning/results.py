@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from symcount.dims import Condition, Dim
 from symcount.graph import SymbolInfo
 from symcount.ledger.formulas import Formula
-from symcount.ledger.ledger import Ledger, plain
+from symcount.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -37,10 +37,6 @@ class Law(NamedTuple):
     crossovers: Sequence[Crossover]
     point: Mapping[str, Dim]  # the operating point: each symbol's value, if it has one
     notes: Sequence[str]
-
-    def expression(self, metric: str) -> Any:
-        """A metric's leading term, in SymPy."""
-        return plain(self.leading[metric].size)
 
 
 class Overtaking(NamedTuple):

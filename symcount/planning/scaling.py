@@ -17,10 +17,11 @@ from symcount.dims.asymptotics import smooth
 from symcount.dims.constraints import as_sizes
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Call, Number, atoms_of
-from symcount.dims.forms import INPUT_ROLES, Arranger, Part
 from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
+from symcount.graph import INPUT_ROLES
 from symcount.infer.queries import is_product
+from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.formulas import Formula, Formulas
 from symcount.ledger.ledger import Ledger
 from symcount.metrics.registry import Meter

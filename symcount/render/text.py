@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import takewhile
 
 from symcount.dims import Dim, Expr, as_number
-from symcount.dims.notation import Readable
+from symcount.render.math.readable import Readable
 
 LONGEST_SYMBOL = 18  # characters; in a paper, a longer name is given a letter
 _UNITS = tuple((1000**n, name) for n, name in enumerate("kMGTPE", 1))[::-1]

@@ -33,10 +33,8 @@ class Latex(Breakable):
     minus = "-"
     separator = "{,}"
 
-    def __init__(
-        self, roles: Mapping[str, str] | None = None, renamed: Mapping[str, str] | None = None
-    ) -> None:
-        super().__init__(roles)
+    def __init__(self, renamed: Mapping[str, str] | None = None) -> None:
+        super().__init__()
         self.renamed = renamed or {}
 
     def symbol(self, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symcount.dims.forms import Form
-from symcount.dims.notation import Readable
+from symcount.render.math.readable import Readable
 
 # A place to break is a private-use character. The lower its code, the better the place.
 # It lies in one of three bands, at twice the number of brackets that are open.

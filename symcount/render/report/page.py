@@ -6,7 +6,6 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from symcount import __version__
 from symcount.dims import Condition, Dim, from_number, symbol, symbols_of
 from symcount.dims.notation import to_json
 from symcount.graph import Shape
@@ -22,6 +21,7 @@ from symcount.render.views import common
 from symcount.render.views.formulas import FormulasView, meaning_of
 from symcount.render.writers.html import HtmlWriter
 from symcount.render.writers.latex import as_latex
+from symcount.version import __version__
 
 _SCRIPTS = ("evaluate.js", "parse.js", "sizes.js", "charts.js", "ledger.js", "report.js")
 _FIRST_ROLES = (*GROWING, "batch")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from symcount.dims import Condition, Dim, as_number, symbol
-from symcount.dims.forms import Arranger
+from symcount.dims.forms import Ordering
 from symcount.dims.notation import to_json
 from symcount.graph import Shape, SymbolInfo, show_shape
 from symcount.render import text
@@ -20,7 +20,7 @@ _MOST_LISTED = 4
 
 
 def number(size: Dim) -> Text:
-    return f"{size:,}" if isinstance(size, int) else Math(Arranger().expanded(size))
+    return f"{size:,}" if isinstance(size, int) else Math(Ordering().expanded(size))
 
 
 def amount(size: Dim, unit: str) -> Text:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from symcount.dims import as_number, symbol, symbols_of
-from symcount.dims.abbreviations import abbreviations
 from symcount.dims.notation import Notation, PythonNotation
 from symcount.graph import SymbolInfo
+from symcount.ledger.arranger import Arranger
 from symcount.ledger.formulas import Formula, Formulas
 from symcount.ledger.rows import rows
 from symcount.render import text
@@ -25,6 +25,7 @@ from symcount.render.document import (
     View,
     joined,
 )
+from symcount.render.math.abbreviations import abbreviations
 from symcount.render.views import common
 from symcount.render.views.layers import Layers, row_records
 
@@ -50,13 +51,13 @@ def equations(formulas: Formulas) -> list[Equation]:
 def notation_for(shown: Sequence[Equation], symbols: Mapping[str, SymbolInfo]) -> Notation:
     """With names for the long factors that these equations repeat."""
     roles = {name: info.role for name, info in symbols.items()}
-    notation = Notation(roles)
+    notation = Notation(Arranger(roles))
     notation.names = abbreviations((one.form for one in shown), roles)
     return notation
 
 
 def formula_records(formulas: Mapping[str, Formula], symbols: Mapping[str, SymbolInfo]) -> Record:
-    notation = PythonNotation({name: info.role for name, info in symbols.items()})
+    notation = PythonNotation(Arranger({name: info.role for name, info in symbols.items()}))
     return {
         name: one.size if isinstance(one.size, int) else notation.form(one.form)
         for name, one in formulas.items()

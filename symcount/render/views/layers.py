@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from symcount.dims import Dim, ratio, symbols_of
-from symcount.dims.forms import Form, Part, Term
+from symcount.dims.forms import Form, Term
 from symcount.dims.notation import Notation, to_json
 from symcount.graph import Shape
+from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.ledger import Cost, Layer, Ledger
 from symcount.ledger.rows import Row
 from symcount.render import text
@@ -82,9 +83,10 @@ class Layers:
         self.ledger, self.rows = ledger, rows
         self.columns = [metric for metric in extra if metric.by_row]
         roles = {name: info.role for name, info in ledger.symbols.items()}
-        self.notation = Notation(roles)
+        self.arranger = Arranger(roles)
+        self.notation = Notation(self.arranger)
         if beside or not all(isinstance(size, int) for size in ledger.totals):
-            from symcount.dims.abbreviations import abbreviations, units
+            from symcount.render.math.abbreviations import abbreviations, units
 
             forms = [self._form(r.layers, metric) for r in rows for metric in ("params", "macs")]
             forms += (self._as_factor(size) for row in rows for size in row.shape or ())
@@ -96,10 +98,10 @@ class Layers:
         from symcount.ledger.formulas import part_of
 
         parts = (part_of(layer, getattr(layer.cost, metric)) for layer in layers)
-        return self.notation.arranger.by_stage(part for part in parts if part.size != 0)
+        return self.arranger.by_stage(part for part in parts if part.size != 0)
 
     def _as_factor(self, size: Dim) -> Form:
-        form = self.notation.arranger.factored(size)
+        form = self.arranger.factored(size)
         is_plain = len(form.terms) < 2 and all(t.coefficient.denominator == 1 for t in form.terms)
         return form if is_plain else Form((Term(1, ((form, 1),)),))
 
@@ -111,9 +113,7 @@ class Layers:
             return f"{size:,}"
         from symcount.ledger.formulas import part_of
 
-        return Math(
-            self.notation.arranger.by_stage([part_of(layer, size) if layer else Part(size)])
-        )
+        return Math(self.arranger.by_stage([part_of(layer, size) if layer else Part(size)]))
 
     def total(self, metric: str) -> Text:
         size = getattr(self.ledger.totals, metric)

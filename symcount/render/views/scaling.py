@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from symcount.dims import symbol
-from symcount.dims.notation import Readable
 from symcount.metrics.registry import METRICS
 from symcount.planning.results import Crossover, Law, Sweep
 from symcount.render import text
@@ -22,6 +21,7 @@ from symcount.render.document import (
     Text,
     View,
 )
+from symcount.render.math.readable import Readable
 from symcount.render.views import common
 from symcount.render.views.formulas import formula_records, legend, notation_for
 

@@ -60,7 +60,7 @@ def _renamed(page: Page, symbols: Mapping[str, SymbolInfo]) -> dict[str, str]:
         if name not in symbols:
             raise unknown_name("symbol to rename", name, symbols)
     for name, info in symbols.items():
-        other = by_look.setdefault(Latex({}, page.renamed).symbol(name), name)
+        other = by_look.setdefault(Latex(page.renamed).symbol(name), name)
         if other != name and (other in page.renamed or name in page.renamed):
             raise SymcountError(f"{other} and {name} would look the same; rename them apart")
         if len(name) > LONGEST_SYMBOL and name not in renamed:
@@ -88,8 +88,8 @@ class _LatexWriter(TextWriter):
             raise SymcountError(f"a label has only letters, digits and :./+-_, not {page.label!r}")
         super().__init__(document, page)
         self.renamed = _renamed(page, document.symbols)
-        self.notation = InlineLatex({}, self.renamed).named_like(self.like)
-        self.displayed = Latex({}, self.renamed).named_like(self.like)
+        self.notation = InlineLatex(self.renamed).named_like(self.like)
+        self.displayed = Latex(self.renamed).named_like(self.like)
         self.has_floated = False
 
     def _prose_word(self, word: str) -> str:
@@ -114,7 +114,7 @@ class _LatexWriter(TextWriter):
             if isinstance(part, Form):
                 return self.notation.form(part)
             if isinstance(part, Expr):
-                return InlineLatex({}, self.renamed).size(part)
+                return InlineLatex(self.renamed).size(part)
             return "".join(_SIGNS.get(char, char) for char in str(part))
 
         source = " ".join(unbroken("".join(map(written, math.parts))).split())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from symcount.dims.forms import Form
-from symcount.dims.notation import Notation, Readable
+from symcount.dims.notation import Notation
 from symcount.render.document import (
     Block,
     Document,
@@ -18,6 +18,7 @@ from symcount.render.document import (
     Table,
     Text,
 )
+from symcount.render.math.readable import Readable
 from symcount.render.text import printable, shortened
 
 LINE = 96  # characters

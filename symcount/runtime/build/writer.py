@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from symcount import __version__
+from symcount.version import __version__
 from symcount.dims.names import unused_name
 from symcount.dims.notation import to_json
 from symcount.errors import SymcountError

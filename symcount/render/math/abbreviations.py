@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol, terms_of
-from symcount.dims.forms import INPUT_ROLES, Form
+from symcount.dims.forms import Form
 from symcount.dims.notation import Notation
+from symcount.graph import INPUT_ROLES
+from symcount.ledger.arranger import Arranger
 
 _SHORTEST = 11  # characters; ⌈H/32⌉ reads better than any name
 _WORTHWHILE = 28  # characters that a name must save
@@ -41,7 +43,7 @@ def _nested(forms: Iterable[Form], plain: Notation) -> dict[Factor, list[Factor]
         if factor not in found:
             args = [factor] if isinstance(factor, Form) else []
             if isinstance(factor, Call):
-                args = plain.arranger.call(factor)[1]
+                args = plain.ordering.call(factor)[1]
             inside = list(_compound(args))
             for inner in inside:
                 visit(inner)
@@ -52,17 +54,19 @@ def _nested(forms: Iterable[Form], plain: Notation) -> dict[Factor, list[Factor]
     return found
 
 
-def _stem(factor: Factor, plain: Notation) -> str:
+def _stem(factor: Factor, symbol_roles: Mapping[str, str]) -> str:
     """H1, H2… for sizes that follow H; c1… for channel counts; else n1…"""
     names = _symbols(factor)
-    roles = {plain.arranger.roles.get(name) for name in names}
+    roles = {symbol_roles.get(name) for name in names}
     if len(names) == 1 and roles <= INPUT_ROLES and min(names).isalpha():
         return min(names)
     return "c" if "width" in roles and roles.isdisjoint(INPUT_ROLES) else "n"
 
 
-def _deserves_name(factor: Factor, uses: int, plain: Notation) -> bool:
-    roles = {plain.arranger.roles.get(name) for name in _symbols(factor)}
+def _deserves_name(
+    factor: Factor, uses: int, plain: Notation, symbol_roles: Mapping[str, str]
+) -> bool:
+    roles = {symbol_roles.get(name) for name in _symbols(factor)}
     if uses < 2 or (isinstance(factor, Form) and roles.isdisjoint(INPUT_ROLES)):
         return False
     length = len(plain.spelled_out(factor))
@@ -71,17 +75,17 @@ def _deserves_name(factor: Factor, uses: int, plain: Notation) -> bool:
 
 def abbreviations(forms: Iterable[Form], roles: dict[str, str]) -> dict[Factor, str]:
     """Names for `Notation.names`, in an order in which each uses only those before it."""
-    forms, plain = list(forms), Notation(roles)
+    forms, plain = list(forms), Notation(Arranger(roles))
     nested = _nested(forms, plain)
     uses = Counter(_compound(forms))
     chosen: list[Factor] = []
     for factor in reversed(nested):
-        if is_named := _deserves_name(factor, uses[factor], plain):
+        if is_named := _deserves_name(factor, uses[factor], plain, roles):
             chosen.append(factor)
         for inner in nested[factor]:
             uses[inner] += 1 if is_named else uses[factor]
     chosen.reverse()
-    stems = {factor: _stem(factor, plain) for factor in sorted(chosen, key=_age)}
+    stems = {factor: _stem(factor, roles) for factor in sorted(chosen, key=_age)}
     unused = {stem: _names(stem, n, roles) for stem, n in Counter(stems.values()).items()}
     return {factor: next(unused[stem]) for factor, stem in stems.items()}
 
