@@ -9,7 +9,9 @@ from symcount.dims import Constraints, Dim, as_number, substitute, symbols_of
 from symcount.dims.asymptotics import smooth
 from symcount.dims.conditions import wholeness
 from symcount.dims.evaluator import Evaluator
-from symcount.dims.expr import Number
+from symcount.dims.expr import Number, terms_of
+from symcount.dims.forms import INPUT_ROLES
+from symcount.dims.substitution import coefficients
 from symcount.graph.binding import symbol_named
 from symcount.ledger.ledger import Ledger
 from symcount.planning.operating_point import TYPICAL
@@ -25,6 +27,23 @@ def example_values(ledger: Ledger) -> dict[str, int]:
     open_ = [name for name in symbols if name not in known]
     usual = {name: TYPICAL.get(symbols[name].role, _USUAL_OTHERWISE) for name in open_}
     return ledger.conditions.nearest(usual, known) or usual
+
+
+def _implied(ledger: Ledger, defined: Collection[str], values: Mapping[str, Dim]) -> dict[str, Dim]:
+    """An input's size that must be, or just reaches, a sum of others: total ≥ past + S."""
+    found: dict[str, Dim] = {}
+    for left, relation, right in ledger.conditions:
+        signs = {"=": (1, -1), "≥": (1,), "≤": (-1,)}.get(relation, ())
+        for name in reversed(ledger.symbols) if substitute(left - right, values) == 0 else ():
+            line = coefficients(left - right, name) or {}
+            is_free = ledger.symbols[name].role in INPUT_ROLES and name not in {*defined, *found}
+            if is_free and set(line) == {0, 1} and line[1] in signs:
+                size = -line[0] * line[1]
+                is_sum = symbols_of(size) and all(n > 0 for n in terms_of(size).values())
+                if is_sum and symbols_of(size).isdisjoint({*defined, *found}):
+                    found[name] = size
+                    break
+    return found
 
 
 class Direction(NamedTuple):
@@ -51,7 +70,10 @@ class ParameterSpace:
         self.ledger = ledger
         self.assumed = {name: value for name, value in assumed.items() if name in ledger.symbols}
         self.values = {name: as_number(values.get(name, 1)) or 0 for name in ledger.symbols}
-        self.sizes, self._definitions = sizes, definitions
+        self.sizes, self._definitions = (
+            sizes,
+            {**definitions, **_implied(ledger, definitions, values)},
+        )
         self._smooth: dict[frozenset[str], Evaluator] = {}
 
     def followers(self, varied: Collection[str] = ()) -> dict[str, Dim]:

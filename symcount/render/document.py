@@ -4,18 +4,14 @@ Formulas stay formulas here, so that each writer can typeset them in its own way
 come from an untrusted file, and every writer keeps it text.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from symcount.dims import Dim
+from symcount.dims.forms import Form
+from symcount.dims.notation import Notation
 from symcount.errors import SymcountError
-
-if TYPE_CHECKING:
-    from symcount.dims import Dim
-    from symcount.dims.forms import Form
-    from symcount.dims.notation import Notation
-    from symcount.graph import SymbolInfo
+from symcount.graph import SymbolInfo
 
 Record = dict[str, Any]
 
@@ -45,7 +41,7 @@ class Aside(str):
     """A note for the author that a paper does not print: a comment in LaTeX."""
 
 
-Text: TypeAlias = "str | Math | tuple[Text, ...]"
+Text: TypeAlias = str | Math | tuple["Text", ...]
 
 
 def joined(items: Iterable[Text], separator: str = ", ", last: str | None = None) -> Text:
@@ -69,7 +65,7 @@ class Table(NamedTuple):
     caption: Text = ""  # in a paper, a table with a caption floats
     has_total: bool = False  # in its last row
 
-    def without_empty_columns(self) -> Table:
+    def without_empty_columns(self) -> "Table":
         filled = [row for row in self.rows if isinstance(row, list)]
         kept = [c for c in range(len(self.align)) if c == 0 or any(row[c] for row in filled)]
         return self._replace(
@@ -130,7 +126,7 @@ class Sheet(NamedTuple):
     is_numeric: bool = False
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> Sheet:
+    def of(cls, records: Sequence[Record]) -> "Sheet":
         header = list(dict.fromkeys(key for record in records for key in record))
         return cls(header, [[record.get(key) for key in header] for record in records])
 

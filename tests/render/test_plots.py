@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import symcount
+from tests.graphs import Builder
 from tests.render.models import convolutions, hostile, incomplete, unrepeated
 
 KINDS = ["ledger", "scaling", "contours", "memory"]
@@ -93,6 +94,15 @@ def test_a_convolution_costs_the_square_of_its_resolution():
     pixels, macs = map(np.array, figure.axes[0].lines[0].get_data())
     assert list(macs) == list(504 * pixels**2)
     assert "leaves H and W open" in figure.caption
+
+
+def test_a_size_that_a_condition_ties_to_others_follows_them():
+    net = Builder()
+    tokens = net.Concat(net.input("a", 1, "past", 4), net.input("b", 1, "seq", 4), axis=1)
+    masked = net.Concat(tokens, net.input("mask", 1, "total", 4), axis=2)
+    model = symcount.load(net.model(net.MatMul(masked, net.weight(8, 2))))
+    (line,) = model.at(past=3, seq=5, total=8).plot(vary="seq=4:64", metrics="macs").axes[0].lines
+    assert line.get_xydata()[[0, -1]].tolist() == [[4, 7 * 16], [64, 67 * 16]]
 
 
 def test_it_draws_on_the_callers_axes():

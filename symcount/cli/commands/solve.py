@@ -34,14 +34,17 @@ def run(typed: argparse.Namespace) -> int:
     model = None if typed.model is None else flags.load_model(typed)
     budget = flags.given(typed, BudgetOptions)
     if budget and not (typed.targets or typed.unknowns or typed.set):
-        return output.show(compute_optimal(typed.compute, fit=typed.fit, runs=typed.runs), typed)
-    if model is None:
+        solved = compute_optimal(**budget)
+    elif model is None:
         raise SymcountError("name a model: symcount solve MODEL --for d,L --target 'params<=1B'")
-    options = flags.given(typed, *_OPTIONS)
-    solved = model.solve(options.pop("unknowns", ()), **options)
+    else:
+        options = flags.given(typed, *_OPTIONS)
+        solved = model.solve(options.pop("unknowns", ()), **options)
     if solved.problem and typed.format != "json":
         raise output.NoAnswerError(solved.problem)
     status = output.show(solved, typed)
+    for run in solved.skipped if typed.format == "csv" else ():
+        print(f"Skipped a run that diverged: {printable(run)}", file=sys.stderr)
     if solved.problem:
         print(f"symcount: {printable(solved.problem)}", file=sys.stderr)
     return output.FAILED_CHECK if solved.problem else status

@@ -105,7 +105,7 @@ def _curves(
         if not points:
             needs = text.listed(list(map(str, space.ledger.conditions)))
             raise SymcountError(
-                f"{name} has no valid {varied.name} from {low} to {high}; it needs {needs}"
+                f"no {varied.name} from {low} to {high} is valid; {name} needs {needs}"
             )
         for axes, metric in zip(panels, metrics, strict=True):
             axes.plot(

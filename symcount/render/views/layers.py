@@ -1,7 +1,5 @@
 """A ledger's rows as the cells of a table, and as records. Open sizes make them formulas."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple

@@ -26,7 +26,7 @@ _LONGEST_NAME = 56
 
 
 def _width(text: str) -> int:
-    if text.isascii():
+    if max(text, default="") < "\u0300":  # no accent or wide character comes before
         return len(text)
     import unicodedata
 
