@@ -424,7 +424,7 @@ class Model:
     ) -> results.Verdict:
         """Check the model in ONNX Runtime.
 
-        against: a `Model`, anything that `load` takes, or a safetensors checkpoint.
+        against: a `Model`, anything that `load` takes, a safetensors checkpoint, or a list of them.
         Options: `VerifyOptions`, `ProviderOptions`.
 
         >>> model = symcount.load("mlp")
@@ -437,25 +437,26 @@ class Model:
         with self._asking(given, *own, named=False) as (model, options):
             _require_at_least(options, tolerance=0, timeout=0.001)
             with closing(Runner(options.get("provider", "cpu"))) as runner:
-                from symcount.runtime.verify.checkpoint import is_checkpoint
-                from symcount.runtime.verify.checks import verify
+                from symcount.runtime.verify.checks import Request, verify
 
-                other: Analysis | Path | None = None
-                if isinstance(against, str | os.PathLike) and is_checkpoint(against):
-                    note_input(other := Path(against))
-                elif against is not None:
-                    other = load(against)._analysis
+                others = against if isinstance(against, list | tuple) else [against]
                 if reference := options.get("reference"):
                     note_input(reference)
-                verdict = verify(
-                    model,
-                    runner,
-                    against=other,
-                    reference=None if reference is None else Path(reference),
-                    tolerance=options.get("tolerance"),
-                    timeout=options.get("timeout"),
-                    progress=_listener(progress),
+                request = Request(
+                    [
+                        one._analysis if isinstance(one, Model) else one
+                        for one in others
+                        if one is not None
+                    ],
+                    None if reference is None else Path(reference),
+                    options.get("tolerance"),
+                    options.get("timeout"),
+                    [kind for kinds in options.get("allow", ()) for kind in kinds.split(",")],
+                    options.get("strict", False),
+                    options.get("rebuild", False),
+                    _listener(progress),
                 )
+                verdict = verify(model, runner, request)
             return results.Verdict(verdict)
 
     def time(

@@ -293,10 +293,11 @@ class VerifyOptions(TypedDict, total=False):
     """the checks"""
 
     against: Annotated[
-        object,
+        Names,
         Flag(
             "MODEL",
-            "a spec, config, other export or .safetensors checkpoint of the same architecture",
+            "a config, spec, .safetensors checkpoint, other export or folder that it should equal; "
+            "may be repeated",
         ),
     ]
     reference: Annotated[File, Flag("FILE.npz", "arrays named after the inputs and outputs")]
@@ -305,6 +306,9 @@ class VerifyOptions(TypedDict, total=False):
         float,
         Flag("SECONDS", "after which one run is a hang (default: 60, and more for a large model)"),
     ]
+    allow: Annotated[Names, Flag("KIND", "waive the findings of a kind, such as batch")]
+    strict: Annotated[bool, Flag("", "fail on warnings too")]
+    rebuild: Annotated[bool, Flag("", "also confirm the lifted formulas, on a small rebuilt model")]
 
 
 class ProviderOptions(TypedDict, total=False):

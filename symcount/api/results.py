@@ -728,6 +728,10 @@ class Verdict(Answer["runtime.Verdict"]):
     skipped: Field[list[str]] = Field("The checks that could not run, and why.")
     runs: Field[list[runtime.InputShapes]] = Field("The inputs of each run that ended well.")
     reconciliation: Field[runtime.Reconciliation | None] = Field("Of two parameter counts.")
+    waived: Field[list[runtime.Finding]] = Field("The findings of the kinds that were allowed.")
+    compared: Field[dict[str, list[str]]] = Field("What was compared, for each reference.")
+    outputs: Field[list[runtime.Agreement]] = Field("Each output's cosine and signal to noise.")
+    layers: Field[list[runtime.Agreement]] = Field("The same for each layer, against an export.")
 
     def __bool__(self) -> bool:
         return self.ok

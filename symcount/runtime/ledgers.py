@@ -10,6 +10,6 @@ def ledger_of(network: Network, overrides: Overrides | None = None) -> Ledger:
     return Ledger(network, trace(network.graph), overrides)
 
 
-def unsized(network: Network) -> Network:
+def unbound(network: Network) -> Network:
     """With no size chosen: only the symbols that are defined by others give way."""
     return apply(network, Settings({}, {}), fill=False).network

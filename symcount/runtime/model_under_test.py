@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from symcount.analysis import Analysis
 from symcount.dims import symbols_of
 from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError, UnknownNameError
@@ -18,14 +19,11 @@ from symcount.readers.folder import onnx_files
 from symcount.readers.onnx import read_file, read_proto
 from symcount.runtime.build.builder import Blueprint, Builder
 from symcount.runtime.execute.memory_limit import require_memory
-from symcount.runtime.execute.onnx_file import Export
-
-if TYPE_CHECKING:
-    from symcount.analysis import Analysis
+from symcount.runtime.execute.onnx_file import OnnxFile
 
 
-class Subject(NamedTuple):
-    export: Export
+class ModelUnderTest(NamedTuple):
+    file: OnnxFile
     network: Network  # with the file's own tensor names
     settings: Settings  # those that are not in the network yet
     overrides: Overrides
@@ -77,8 +75,9 @@ def parts_of(model: Analysis) -> list[Analysis]:
     if not (folder := folder_of(model)):
         return [model]
     files = onnx_files(folder)
-    networks = list(map(read_file, files))
-    parts = [type(model)(network, file) for network, file in zip(networks, files, strict=True)]
+    is_read = len(files) == 1 and model.network.is_export
+    networks = [model.network] if is_read else list(map(read_file, files))
+    parts = [Analysis(network, file) for network, file in zip(networks, files, strict=True)]
     for part in parts:
         part.settings = _settings_of_part(model, part.network, networks)
         part.overrides, part.lift_options = model.overrides, model.lift_options
@@ -93,20 +92,23 @@ def only_part(model: Analysis) -> Analysis:
     return first
 
 
-def export_of(model: Analysis) -> Export | None:
+def onnx_file_of(model: Analysis, *, in_place: bool = True) -> OnnxFile | None:
     """The ONNX file or message that the model was read from, if it was."""
     if not model.network.is_export:
         return None
     source: Any = only_part(model).source
-    return Export(locate(source) if isinstance(source, str | os.PathLike) else source)
+    return OnnxFile(
+        locate(source) if isinstance(source, str | os.PathLike) else source, in_place=in_place
+    )
 
 
-def _fits_as_read(model: Analysis) -> bool:
+def is_resized(model: Analysis) -> bool:
+    """Whether the sizes ask for another network than the one that was read."""
     try:
         apply(model.network, model.settings, fill=False)
     except (UnknownNameError, StaticAxisError):
-        return False
-    return True
+        return True
+    return False
 
 
 def blueprint(
@@ -114,7 +116,7 @@ def blueprint(
     settings: Settings,
     dynamic: Collection[str],
     overrides: Overrides,
-    original: Export | None,
+    original: OnnxFile | None,
 ) -> Blueprint:
     """Every symbol takes its value, except for the `dynamic` ones that were not set."""
     chosen = apply(network, settings, fill=False).values
@@ -130,23 +132,27 @@ def blueprint(
 
 
 def blueprint_of(model: Analysis) -> Blueprint:
-    network = model.network if _fits_as_read(model) else model.lifted()
-    original = export_of(model)
+    network = model.lifted() if is_resized(model) else model.network
+    original = onnx_file_of(model)
     return blueprint(network, model.settings, open_axes(model.network), model.overrides, original)
 
 
-def built_subject(builder: Builder, path: Path, overrides: Overrides) -> Subject:
+def built_for_test(builder: Builder, path: Path, overrides: Overrides) -> ModelUnderTest:
     require_memory(builder.size)
     builder.write(path, external=True, force=True)
-    return Subject(Export(path), builder.ledger.network, Settings({}, {}), overrides, builder)
+    return ModelUnderTest(
+        OnnxFile(path), builder.ledger.network, Settings({}, {}), overrides, builder
+    )
 
 
-def subject_of(model: Analysis, scratch: Path) -> Subject:
+def model_under_test(model: Analysis, scratch: Path, *, in_place: bool = True) -> ModelUnderTest:
     overrides = model.overrides._replace(freeze=())
-    export = export_of(model) if _fits_as_read(model) else None
-    if export is None:
-        return built_subject(Builder(blueprint_of(model)), scratch / "built.onnx", overrides)
+    file = None if is_resized(model) else onnx_file_of(model, in_place=in_place)
+    if file is None:
+        return built_for_test(Builder(blueprint_of(model)), scratch / "built.onnx", overrides)
     network = model.network
-    if export.is_inlined:
-        network = read_proto(export.proto)._replace(name=network.name)
-    return Subject(export, network, model.settings, overrides)
+    if file.is_inlined:
+        network = read_proto(
+            OnnxFile(file.path, in_place=False).proto if file.path else file.proto
+        )._replace(name=network.name)
+    return ModelUnderTest(file, network, model.settings, overrides)

@@ -1,6 +1,6 @@
 """What building, verifying and timing give back. Importing this loads no heavy library."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,12 +9,20 @@ from symcount.graph import show_shape
 from symcount.ledger.ledger import Ledger
 
 Severity = Literal["error", "warning"]
+FindingKind = Literal[
+    "shape", "baked-axis", "non-finite", "overflow", "training-mode", "unused-input", "padding",
+    "batch", "causality", "cache", "architecture", "activation", "epsilon", "weights", "numerical",
+    "not-compared", "runtime", "crash", "hang", "formula", "duplicate-weight", "unused-weight",
+    "prediction",
+]  # fmt: skip
 InputShapes = Mapping[str, tuple[int, ...]]
 
 
 def show_inputs(shapes: InputShapes) -> str:
+    """A cache has two inputs for each block, of which the first stands for all."""
     shown = [f"{name} {show_shape(shape)}" for name, shape in shapes.items()]
-    return ", ".join([*shown[:4], "…"] if len(shown) > 4 else shown) or "no inputs"
+    most = next((i + 1 for i, name in enumerate(shapes) if i < 4 and ".0." in name), 4)
+    return ", ".join([*shown[:most], "…"] if len(shown) > most else shown) or "no inputs"
 
 
 class Built(NamedTuple):
@@ -26,7 +34,7 @@ class Built(NamedTuple):
 
 class Finding(NamedTuple):
     severity: Severity
-    kind: str
+    kind: FindingKind
     node: str  # "" where no single node is at fault
     message: str
     fix: str
@@ -41,16 +49,35 @@ class Reconciliation(NamedTuple):
     reference_params: int
 
 
-class Verdict:
-    """True when there is no error."""
+class Agreement(NamedTuple):
+    """How close an output or a layer is to its counterpart in `reference`."""
 
-    def __init__(self, model: str) -> None:
-        self.model = model
+    reference: str
+    name: str
+    cosine: float
+    snr: float  # signal to noise in decibels; infinite where the two are equal
+
+
+class Verdict:
+    """True when there is no error and, if it is `strict`, no warning.
+
+    A finding of an `allowed` kind goes to `waived`. A folder has a verdict on each of its `parts`,
+    and holds all their findings.
+    """
+
+    def __init__(self, model: str, allowed: Collection[str] = (), strict: bool = False) -> None:
+        self.model, self.allowed, self.strict = model, allowed, strict
         self.findings: list[Finding] = []
+        self.waived: list[Finding] = []
         self.checked: list[str] = []
         self.skipped: list[str] = []
+        self.compared: dict[str, list[str]] = {}  # for each reference, what of it was compared
         self.runs: list[InputShapes] = []  # the inputs of each run that ended well
         self.reconciliation: Reconciliation | None = None
+        self.outputs: list[Agreement] = []
+        self.layers: list[Agreement] = []
+        self.parts: list[Verdict] = []
+        self.is_seeded = False  # what ran was built with random weights
 
     @property
     def errors(self) -> list[Finding]:
@@ -62,7 +89,7 @@ class Verdict:
 
     @property
     def ok(self) -> bool:
-        return not self.errors
+        return not (self.findings if self.strict else self.errors)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -70,10 +97,32 @@ class Verdict:
     def __repr__(self) -> str:
         return f"<Verdict on {self.model}: {'passed' if self.ok else 'failed'}, {self.findings}>"
 
-    def add(self, severity: Severity, kind: str, node: str, message: str, fix: str) -> None:
+    def add(self, severity: Severity, kind: FindingKind, node: str, message: str, fix: str) -> None:
         finding = Finding(severity, kind, node, message, fix)
-        if finding not in self.findings:
-            self.findings.append(finding)
+        findings = self.waived if kind in self.allowed else self.findings
+        if finding not in findings:
+            findings.append(finding)
+            findings.sort(key=lambda one: one.severity)
+
+    def note_compared(self, reference: str, *aspects: str) -> None:
+        known = self.compared.setdefault(reference, [])
+        known += (aspect for aspect in aspects if aspect not in known)
+
+    def cannot_compare(self, what: str, reason: object, fix: str) -> None:
+        """A comparison that was asked for and could not be made is an error."""
+        self.add("error", "not-compared", "", f"{what} could not be compared: {reason}", fix)
+
+    def add_part(self, label: str, part: "Verdict") -> None:
+        self.parts.append(part)
+        for severity, kind, node, message, fix in (*part.findings, *part.waived):
+            self.add(severity, kind, node, f"{label}: {message}", fix)
+        self.checked += (f"{label}: {line}" for line in part.checked)
+        self.skipped += (f"{label}: {line}" for line in part.skipped)
+        self.outputs += (one._replace(name=f"{label}: {one.name}") for one in part.outputs)
+        self.runs += part.runs
+        self.is_seeded |= part.is_seeded
+        for reference, aspects in part.compared.items():
+            self.note_compared(reference, *aspects)
 
 
 class Conditions(NamedTuple):

@@ -132,7 +132,7 @@ def _spelled_out(path: list[Step], masks: Masks) -> AttentionBlock:
     made = {value for step in path for value in step.outputs}
     scores, keys = first.outcome.outputs[0], last.outcome.summed
     query, key = operands_of(first)
-    if keys not in tensor_of(key).shape:
+    if keys not in tensor_of(key).shape and keys in tensor_of(query).shape:
         query, key = key, query
     value = next((value for value in operands_of(last) if value not in made), key)
     operands, preludes = zip(*map(_before_rearranging, (query, key, value)), strict=True)

@@ -1,15 +1,16 @@
 """Is this the same architecture? The exports are made by ONNX Runtime's own tools, or by hand."""
 
-import json
-
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnxruntime.quantization import quantize_dynamic
 
 import symcount
 from symcount import SymcountError
 from tests.graphs import Builder
+from tests.runtime.transformers import CONFIG, Transformer, save_checkpoint
 
 
 def decoder(depth=3, hidden=12, fused=False, head="tied", **attention):
@@ -112,23 +113,14 @@ def test_quantized_weights_reconcile():
     assert "int8" in next(iter(reconciled(net.model(x), "mlp")))
 
 
-def safetensors(path, shapes):
-    """The header of a safetensors file, which is all that is read."""
-    header = {
-        name: {"dtype": "F32", "shape": shape, "data_offsets": [0, 0]}
-        for name, shape in shapes.items()
-    }
-    text = json.dumps(header).encode()
-    path.write_bytes(len(text).to_bytes(8, "little") + text)
-    return path
-
-
 def checkpoint(path, model):
     floats = (one for one in model.graph.initializer if one.data_type == TensorProto.FLOAT)
-    return safetensors(path, {one.name: list(one.dims)[::-1] for one in floats if one.dims})
+    return save_checkpoint(
+        path, {one.name: numpy_helper.to_array(one).T.copy() for one in floats if one.dims}
+    )
 
 
-def test_a_checkpoint_is_compared_by_its_header(tmp_path):
+def test_a_checkpoint_shows_a_lost_block(tmp_path):
     path = checkpoint(tmp_path / "model.safetensors", exported(decoder()))
     assert reconciled(exported(decoder()), path) == {}
     (error,) = symcount.load(exported(decoder(depth=2))).verify(against=path).errors
@@ -138,19 +130,15 @@ def test_a_checkpoint_is_compared_by_its_header(tmp_path):
 def test_a_sliced_table_and_an_unused_mask_token_are_explained(tmp_path):
     """As in DINOv2, which resizes the positions of its patches, but not that of its class token."""
 
-    def encoder(*rows):
-        net = Builder()
-        table = net.Concat(*(net.weight(1, count, 8) for count in rows), axis=1)
-        return net.model(net.MatMul(net.Add(net.input("x", 1, 10, 8), table), net.weight(8, 3)))
-
+    random, net = np.random.default_rng(0), Builder()
     shapes = {"mask_token": [1, 8], "position_embeddings": [1, 10, 8], "fc.weight": [3, 8]}
-    path = safetensors(tmp_path / "model.safetensors", shapes)
-    assert reconciled(encoder(1, 9), path) == {
+    saved = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
+    table = net.Concat(*np.split(saved["position_embeddings"], [1], axis=1), axis=1)
+    model = net.model(net.MatMul(net.Add(net.input("x", 1, 10, 8), table), saved["fc.weight"].T))
+    assert reconciled(model, save_checkpoint(tmp_path / "model.safetensors", saved)) == {
         "a position table that is stored in pieces here": 0,
-        "a mask token, which only pre-training uses": 8,
+        "not in this file: what only training uses": 8,
     }
-    shapes["position_embeddings"] = [1, 11, 8]
-    assert not symcount.load(encoder(1, 9)).verify(against=safetensors(path, shapes))
 
 
 def test_a_pointer_to_a_checkpoint_is_named_as_one(tmp_path):
@@ -179,10 +167,62 @@ def test_the_first_layer_to_diverge_is_named_whatever_the_other_calls_it(tmp_pat
     assert (error.kind, error.node) == ("numerical", reader.name)
 
 
-def test_an_export_with_other_weights_is_compared_in_architecture_alone():
+def test_an_export_with_other_weights_fails():
     other = symcount.load(decoder()).to_onnx(seed=1)
-    verdict = symcount.load(exported(decoder())).verify(against=other)
-    assert verdict.ok and "other weights" in verdict.skipped[0]
+    (error,) = symcount.load(exported(decoder())).verify(against=other).errors
+    assert (error.kind, error.node) == ("numerical", "embed")
+
+
+@pytest.mark.parametrize(
+    ("faults", "causal", "kind"),
+    [
+        ((), True, None),
+        (("gelu in layers.1",), True, "activation"),
+        (("epsilon",), True, "epsilon"),
+        ((), False, "causality"),
+    ],
+)
+def test_a_config_also_states_the_activation_the_epsilon_and_causality(faults, causal, kind):
+    verdict = symcount.load(Transformer(*faults, causal=causal).model).verify(against=CONFIG)
+    assert [finding.kind for finding in verdict.findings] == ([kind] if kind else [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "node"), [("gelu in layers.1", "/layers.1/Gelu"), ("window", "Where")]
+)
+def test_two_exports_are_also_run_on_a_long_input(fault, node):
+    verdict = symcount.load(Transformer(fault).model).verify(against=Transformer().model)
+    (error,) = verdict.errors
+    assert error.kind == "numerical" and error.node.startswith((node, "Softmax"))
+    assert verdict.layers[0].snr == np.inf and verdict.layers[-1].snr < 60
+
+
+def test_cosine_and_signal_to_noise_are_those_of_their_definitions():
+    def scaled(factors):
+        net = Builder()
+        return net.model(net.Mul(net.Sign(net.input("x", 1, 2)), np.float32(factors)))
+
+    (found,) = symcount.load(scaled([4, 3])).verify(against=scaled([5, 0])).outputs
+    assert (found.cosine, found.snr) == pytest.approx((0.8, 10 * np.log10(25 / 10)))
+
+
+def test_sound_int8_passes_against_the_float_export(tmp_path):
+    quantize_dynamic(onnx.shape_inference.infer_shapes(Transformer().model), tmp_path / "int8.onnx")
+    verdict = symcount.load(tmp_path / "int8.onnx").verify(against=Transformer().model)
+    assert verdict.ok and 0.99 < verdict.outputs[0].cosine < 1
+    assert not symcount.load(tmp_path / "int8.onnx").verify(
+        against=Transformer().model, tolerance=1e-4
+    )
+
+
+def test_an_export_that_takes_other_inputs_is_never_a_pass():
+    def product(*shape):
+        net = Builder()
+        return net.model(net.MatMul(net.input("x", *shape), net.weight(4, 3)))
+
+    verdict = symcount.load(product(2, 4)).verify(against=product(5, 2, 4))
+    assert "not-compared" in [error.kind for error in verdict.errors]
+    assert symcount.load(product("batch", 4)).verify(against=product(5, 4)).ok
 
 
 def test_positions_looked_up_at_a_static_length_are_explained(tmp_path):

@@ -13,6 +13,7 @@ import symcount
 from symcount import SymcountError
 from symcount.ops import registry
 from symcount.runtime.execute.feeds import feeds
+from symcount.runtime.execute.interface import Interface
 from tests.graphs import Builder, run
 
 
@@ -33,11 +34,11 @@ def findings(model, **options):
     return [(f.severity, f.kind, f.node) for f in symcount.load(model).verify(**options).findings]
 
 
-def test_a_sound_export_passes_at_three_sizes(command, saved):
+def test_a_sound_export_passes_at_three_small_sizes_and_a_large_one(command, saved):
     done = command("verify", saved(cnn()), "--format", "json")
     record = json.loads(done.out)
     assert (done.status, record["findings"]) == (0, [])
-    assert len({tuple(inputs["x"]) for inputs in record["runs"]}) == 3
+    assert len({tuple(inputs["x"]) for inputs in record["runs"]}) == 4
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_a_limit_on_the_length_and_a_relation_between_axes_are_not_baked():
     y = net.Mul(net.Concat(past, x, axis=1), net.input("mask", 1, "all", 1))
     verdict = symcount.load(net.model(y)).verify()
     assert verdict.findings == []
-    assert len(verdict.runs) == 3
+    assert len(verdict.runs) == 4
 
 
 @pytest.mark.parametrize("output", [("batch", 7), ("batch", 5, 1), ("batch", "height")])
@@ -99,7 +100,7 @@ def test_indices_span_their_table_and_masks_are_ones():
     ids = net.input("ids", 4, 50, dtype=TensorProto.INT64)
     mask = net.input("mask", 4, 50, dtype=TensorProto.INT64)
     rows = net.Gather(net.weight(9, 3), net.Add(net.Reshape(ids, [-1]), 2))
-    fed = feeds(symcount.load(net.model(rows, net.Abs(mask))).count()._data.trace.inputs, {})
+    fed = feeds(Interface(symcount.load(net.model(rows, net.Abs(mask))).count()._data.trace), {})
     assert set(fed["ids"].flat) == set(range(7))
     assert set(fed["mask"].flat) == {1}
 
@@ -220,7 +221,7 @@ def test_shapes_are_checked_without_the_weights_file(tmp_path):
     path = with_external_data(tmp_path / "model")
     (path.parent / "weights.bin").unlink()
     verdict = symcount.load(path).verify()
-    assert verdict.ok and len(verdict.runs) == 3
+    assert verdict.ok and len(verdict.runs) == 4
     assert "weights.bin is missing" in verdict.skipped[0]
 
 

@@ -24,6 +24,13 @@ _CHILDREN = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {9: "sampled", 4: "sampled"} | dict.fromkeys((5, 6, 7, 10, 11), "dropped"),
 }
+# The same for `with_weights_in_place`, which touches only the main graph's raw data.
+_CHILDREN |= {
+    "runnable model": {7: "runnable graph"},
+    "runnable graph": {5: "runnable tensor"},
+    "runnable tensor": {9: "in place"},
+}
+IN_PLACE = "in place"  # the key of the external data entry that holds "OFFSET LENGTH"
 _ATTRIBUTE_LISTS = (7, 8, 9)  # written element by element, and never beside a tensor
 _FIXED_BYTES = {1: 8, 5: 4}
 _LONGEST_HEADER = 20
@@ -50,6 +57,10 @@ def _varint(value: int) -> bytes:
         encoded.append(value & 0x7F | 0x80)
         value >>= 7
     return bytes((*encoded, value))
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    return _varint(number << 3 | 2) + _varint(len(payload)) + payload
 
 
 def _read_field(stream: BinaryIO, position: int, end: int) -> tuple[int, int, int]:
@@ -97,6 +108,9 @@ def _copy(stream: BinaryIO, message: str, start: int, end: int, depth: int) -> b
             if child == "sampled":
                 pieces += _varint(key), _varint(SAMPLE_BYTES)
                 pieces.append(_span(stream, first, first + SAMPLE_BYTES))
+            elif child == IN_PLACE:
+                place = f"{first} {past - first}".encode()
+                pieces.append(_field(13, _field(1, IN_PLACE.encode()) + _field(2, place)))
             elif child != "dropped":
                 inner = _copy(stream, child, first, past, depth + 1)
                 pieces += _varint(key), _varint(len(inner)), inner
@@ -108,3 +122,8 @@ def _copy(stream: BinaryIO, message: str, start: int, end: int, depth: int) -> b
 def without_weights(stream: BinaryIO) -> bytes:
     """A serialized `ModelProto` like the stream's, with its large payloads cut off."""
     return _copy(stream, "model", 0, stream.seek(0, io.SEEK_END), 0)
+
+
+def with_weights_in_place(stream: BinaryIO) -> bytes:
+    """The whole model, but a large initializer says where in the stream its raw data is."""
+    return _copy(stream, "runnable model", 0, stream.seek(0, io.SEEK_END), 0)

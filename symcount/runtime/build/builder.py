@@ -15,7 +15,7 @@ from symcount.dims import Dim, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.files import new_file, require_free
 from symcount.graph import Network, Stored
-from symcount.runtime.execute.onnx_file import MAX_INLINE_BYTES, Export, aligned, payload_bytes, point_at
+from symcount.runtime.execute.onnx_file import MAX_INLINE_BYTES, OnnxFile, aligned, payload_bytes, point_at
 from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.results import Built
 from symcount.runtime.build.size_nodes import rigid_symbols, with_size_nodes
@@ -33,7 +33,7 @@ class Blueprint(NamedTuple):
     network: Network
     values: Mapping[str, Dim]  # for any of those axes that turns out to need one
     overrides: Overrides
-    original: Export | None = None  # where to get large constants, such as masks
+    original: OnnxFile | None = None  # where to get large constants, such as masks
 
 
 def _with_rigid_axes_fixed(blueprint: Blueprint) -> tuple[Network, list[str]]:
@@ -109,6 +109,10 @@ class Builder:
         """The data file takes its name first, so the model is never there without it."""
         data_path = path.with_name(f"{path.name}.data") if path.name else path
         files = [path, data_path] if external or not self.fits_inline else [path]
+        if files[1:] and not data_path.name.isprintable():
+            raise SymcountError(
+                f"{path}: ONNX stores the name of its data file as UTF-8; choose another name"
+            )
         for file in files:
             require_free(file, force)
         with ExitStack() as stack:

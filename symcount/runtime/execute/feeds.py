@@ -7,26 +7,22 @@ import numpy as np
 
 from symcount.dims import Dim, substitute
 from symcount.errors import SymcountError
-from symcount.graph import Tensor
 from symcount.graph.dtypes import BITS, NAMES, is_float
+from symcount.infer.queries import function_of, input_at, only_moves, reachable, tensor_of
 from symcount.infer.trace import Step, Value
+from symcount.ops.traits import Lookup, Other
 from symcount.runtime.build.weights import Array, numpy_type
+from symcount.runtime.execute.interface import Interface, marks_padding
 from symcount.runtime.results import InputShapes
+from symcount.structure.dataflow import consumers
+
+Feeds = dict[str, Array]
 
 _MASK = re.compile(r"mask", re.IGNORECASE)
 _LENGTH = re.compile(r"len", re.IGNORECASE)
 _INDEX = re.compile(r"(^|[_.])(id|ids|index|indices|position|positions)\b", re.IGNORECASE)
-_MOST_FOLLOWED = 200  # tensors downstream of one input
-
-# For each operator, the input that holds the table for each input of indices.
-_TABLES: Mapping[str, Mapping[int, int]] = {
-    "Gather": {1: 0},
-    "GatherElements": {1: 0},
-    "GatherBlockQuantized": {1: 0},
-    "EmbedLayerNormalization": {0: 2, 1: 4, 8: 3},
-    "QEmbedLayerNormalization": {0: 2, 1: 4},
-}
-_KEEP_VALUES = ("Cast", "Where", "Loop", "Scan")  # besides views
+_LOWER_LIMIT = re.compile(r"min|low", re.IGNORECASE)
+_UPPER_LIMIT = re.compile(r"max|high", re.IGNORECASE)
 
 
 def _scalar(value: Value | None) -> int | None:
@@ -34,52 +30,60 @@ def _scalar(value: Value | None) -> int | None:
     return elements[0] if elements and len(elements) == 1 and isinstance(elements[0], int) else None
 
 
-def _consumers(start: Value) -> Iterator[tuple[Step, int, int]]:
-    """Each node that reads these integers, at which input, and what was added to them before."""
-    pending, seen = [(start, 0)], {start}
-    while pending and len(seen) < _MOST_FOLLOWED:
-        value, offset = pending.pop(0)
-        for step in value.consumers:
-            slot = step.inputs.index(value) if value in step.inputs else -1
-            yield step, slot, offset
-            op, added = step.node.op, 0
-            if op == "Add":
-                added = _scalar(step.inputs[1 - slot]) or 0
-            elif op not in _KEEP_VALUES and not (step.rule and step.rule.kind == "view"):
-                continue
-            if slot not in _TABLES.get(op, ()):
-                pending += ((made, offset + added) for made in step.outputs if made not in seen)
-                seen.update(step.outputs)
+def _other_scalar(step: Step, value: Value) -> int | None:
+    return next((_scalar(other) for other in step.inputs if other is not value), None)
 
 
-def _rows(step: Step, slot: int, sizes: Mapping[str, Dim]) -> int | None:
-    """How many values an index may take at this input."""
-    op, attrs = step.node.op, step.node.attrs
-    if op == "OneHot" and slot == 0:
-        return _scalar(step.inputs[1])
-    table = step.tensors[_TABLES[op][slot]] if slot in _TABLES.get(op, ()) else None
-    axis = attrs.get("axis", attrs.get("gather_axis", 0))
-    rows = substitute(table.shape[axis], sizes) if table else None
-    return rows if isinstance(rows, int) else None
+def _rows(step: Step, value: Value, sizes: Mapping[str, Dim]) -> Iterator[Dim]:
+    """How many values the index may take, for each table that this step reads with it."""
+    for trait in step.traits:
+        if isinstance(trait, Lookup) and input_at(step, trait.indices) is value:
+            shape = tensor_of(step.inputs[trait.table]).shape
+            yield substitute(shape[trait.axis], sizes) if trait.axis < len(shape) else 0
+        elif isinstance(trait, Other) and trait.family == "one-hot" and step.inputs[0] is value:
+            yield _scalar(input_at(step, 1)) or 0
 
 
-def _integer_range(value: Value, shapes: InputShapes, sizes: Mapping[str, Dim]) -> tuple[int, int]:
+def _offsets(start: Value) -> dict[Value, int]:
+    """The tensors that hold these integers, each with what was added to them on the way."""
+    offsets = {start: 0}
+
+    def following(value: Value) -> Iterator[Value]:
+        for step in consumers([value]):
+            function = function_of(step)
+            keeps = only_moves(step) or step.rule is None or function in ("add", "where")
+            added = _other_scalar(step, value) if function == "add" else 0
+            for made in step.outputs if keeps and not list(_rows(step, value, {})) else ():
+                offsets.setdefault(made, offsets[value] + (added or 0))
+                yield made
+
+    return {value: offsets[value] for value in reachable([start], following)}
+
+
+def _largest_index(value: Value, sizes: Mapping[str, Dim]) -> int | None:
+    """`None` unless it indexes a table."""
+    uses = ((step, held, n) for held, n in _offsets(value).items() for step in consumers([held]))
+    tables = ((rows, added) for step, held, added in uses for rows in _rows(step, held, sizes))
+    limits = [rows - added for rows, added in tables if isinstance(rows, int) and rows]
+    return max(min(limits) - 1, 0) if limits else None
+
+
+def _integer_range(value: Value, shapes: InputShapes, largest: int | None) -> tuple[int, int]:
     """The least and the greatest value to feed."""
-    assert value.tensor is not None
-    consumers = list(_consumers(value))
-    limits = [rows - added for step, slot, added in consumers if (rows := _rows(step, slot, sizes))]
-    own = np.iinfo(numpy_type(value.tensor.dtype))
-    if limits:
-        return 0, min(max(min(limits) - 1, 0), own.max)
-    if _MASK.search(value.name):
-        return 1, 1
+    tensor = tensor_of(value)
+    if is_float(tensor.dtype):  # Keras takes its ids so
+        return 0, largest or 0
+    own = np.iinfo(numpy_type(tensor.dtype))
+    if largest is not None:
+        return 0, min(largest, own.max)
     if _LENGTH.search(value.name):
         shortest = min((shape[1] for shape in shapes.values() if len(shape) > 1), default=1)
         return shortest, shortest
-    for step, slot, _ in consumers if value.tensor.size == 1 else ():
-        if step.node.op == "Equal" and (switch := _scalar(step.inputs[1 - slot])):
-            return switch, switch
-    if BITS[value.tensor.dtype] <= 16:  # pixels or sound
+    for held in _offsets(value) if tensor.size == 1 else ():
+        for step in consumers([held]):
+            if function_of(step) == "equal" and (switch := _other_scalar(step, held)):
+                return switch, switch
+    if BITS[tensor.dtype] <= 16:  # pixels or sound
         return own.min, own.max
     return (0, 0) if _INDEX.search(value.name) else (1, 1)
 
@@ -99,24 +103,41 @@ def shapes_at(inputs: Mapping[str, Value], sizes: Mapping[str, Dim]) -> InputSha
     return shapes
 
 
-def feeds(inputs: Mapping[str, Value], sizes: Mapping[str, Dim], seed: int = 0) -> dict[str, Array]:
-    """Floats are positive, since a model may take their logarithm."""
-    random, shapes = np.random.default_rng(seed), shapes_at(inputs, sizes)
+def feeds(
+    interface: Interface, sizes: Mapping[str, Dim], seed: int = 0, *, cautious: bool = False
+) -> Feeds:
+    """Floats are positive, since a model may take their logarithm.
 
-    def array(value: Value, tensor: Tensor, shape: tuple[int, ...]) -> Array:
-        if tensor.dtype in ("bool", "string"):
-            return np.full(shape, True if tensor.dtype == "bool" else "a")
-        if is_float(tensor.dtype):
-            if _MASK.search(value.name):
-                return np.ones(shape)
+    `cautious` values are for a model that refused the usual ones: indices are 0 or 1, and a pair of
+    limits is far enough apart to be frequencies in hertz.
+    """
+    random, shapes = np.random.default_rng(seed), shapes_at(interface.inputs, sizes)
+    past = interface.past_length(shapes)
+
+    def array(name: str, value: Value, shape: tuple[int, ...]) -> Array:
+        tensor = tensor_of(value)
+        if name == interface.switch:
+            return np.full(shape, past != 0)
+        if name in interface.positions and shape and not cautious:
+            return np.broadcast_to(past + np.arange(shape[-1]), shape)
+        if tensor.dtype == "string":
+            return np.full(shape, "a")
+        if tensor.dtype == "bool" or _MASK.search(name):
+            return np.full(shape, not marks_padding(name))
+        largest = _largest_index(value, sizes)
+        if is_float(tensor.dtype) and largest is None:
+            for pattern, usual, hertz in ((_LOWER_LIMIT, 0.1, 100), (_UPPER_LIMIT, 1, 2000)):
+                if tensor.size == 1 and pattern.search(name):
+                    return np.full(shape, hertz if cautious else usual)
             return np.asarray(1 - 0.9 * random.random(shape, np.float32))
-        low, high = _integer_range(value, shapes, sizes)
+        low, high = _integer_range(value, shapes, largest)
+        low, high = (0, 1) if cautious and low < high else (low, high)
         drawn = np.array(random.integers(low, high, shape, endpoint=True))
-        drawn.flat[:1], drawn.flat[1:2] = high, low
+        if seed == 0:
+            drawn.flat[:1], drawn.flat[1:2] = high, low
         return drawn
 
     return {
-        name: array(value, value.tensor, shapes[name]).astype(numpy_type(value.tensor.dtype))
-        for name, value in inputs.items()
-        if value.tensor
+        name: array(name, value, shapes[name]).astype(numpy_type(tensor_of(value).dtype), order="C")
+        for name, value in interface.inputs.items()
     }

@@ -1,22 +1,47 @@
-"""Small input sizes that meet a model's conditions, and differ from each other."""
+"""Input sizes that meet a model's conditions, and what its interface expects of them."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from symcount.dims import Condition, Constraints, symbol
+from symcount.dims import Condition, Constraints, symbol, symbol_name
 from symcount.graph import SymbolInfo
-from symcount.ledger.ledger import Ledger
+from symcount.runtime.execute.interface import Interface
 
 Point = dict[str, int]
 
-# For each role, the sizes aimed at in each run, for its first and its second symbol.
-_TARGETS = {
-    "batch": ((2, 1, 3), (3, 2, 1)),
-    "resolution": ((37, 64, 45), (50, 33, 96)),
-    "sequence": ((7, 4, 10), (5, 9, 3)),
-}
-RUNS = 3
-_PAST = re.compile(r"past|cache_len", re.IGNORECASE)
+
+class Target(NamedTuple):
+    """The sizes aimed at in one run. Symbols of one role take a pair's two sizes in turn."""
+
+    batch: tuple[int, int]
+    resolution: tuple[int, int]
+    sequence: tuple[int, int]
+    past: int = 0  # the positions in a cache
+    new: int | None = None  # the tokens beside a cache that is not empty
+
+    def sizes(self, symbols: Mapping[str, SymbolInfo]) -> Point:
+        seen: dict[str, int] = {}
+        chosen = {}
+        for name, info in symbols.items():
+            position = seen[info.role] = seen.get(info.role, -1) + 1
+            pair = {"batch": self.batch, "resolution": self.resolution}.get(info.role)
+            chosen[name] = (pair or self.sequence)[position % 2]
+        return chosen
+
+    def enlarged(self, sequence: int, resolution: int) -> "Target":
+        return self._replace(
+            resolution=(resolution * self.resolution[0], resolution * self.resolution[1]),
+            sequence=(sequence * self.sequence[0], sequence * self.sequence[1]),
+        )
+
+
+# For a decoder: a prompt, then one token beside a cache, then several. Some attention kernels take
+# several only in a batch of one.
+TARGETS = (
+    Target((2, 3), (37, 50), (7, 5)),
+    Target((1, 2), (64, 33), (4, 9), past=6, new=3),
+    Target((3, 1), (45, 96), (10, 3), past=9, new=1),
+)
 
 
 def find_point(
@@ -29,25 +54,38 @@ def find_point(
     return None if found is None else {**fixed, **found}
 
 
-def targets(symbols: Mapping[str, SymbolInfo], run: int) -> Point:
-    seen: dict[str, int] = {}
-    chosen = {}
-    for name, info in symbols.items():
-        position = seen[info.role] = seen.get(info.role, -1) + 1
-        chosen[name] = _TARGETS.get(info.role, _TARGETS["sequence"])[position % 2][run]
-    return chosen
+def _conventions(interface: Interface) -> Iterator[Condition]:
+    """What the caller of a transformer keeps to, though its shapes may not demand it."""
+    shapes, main = interface.shapes, interface.main
+    past = symbol(interface.past[0], least=0) if interface.past else 0
+    is_unbounded = bool(interface.past) or not interface.caches
+    for stream in interface.streams:
+        batch, length = shapes[stream.tokens][:2]
+        if stream.mask and (stream != main or is_unbounded):
+            yield Condition(shapes[stream.mask][0], "=", batch)
+            yield Condition(shapes[stream.mask][1], "=", length + (past if stream == main else 0))
+    for cache in interface.caches.values():
+        if cache.window and cache.length and main:
+            yield Condition(cache.length, "≥", cache.window)
+            yield Condition(cache.length, "≥", cache.window + interface.length(main) - 1)
 
 
-def customs(ledger: Ledger, symbols: Mapping[str, SymbolInfo]) -> list[Condition]:
-    """What a decoder with a cache expects of its sizes, though its shapes may not say so."""
-    labels = {name: info.alias or name for name, info in symbols.items()}
-    total = [symbol(name) for name, label in labels.items() if "total" in label.lower()]
-    past = [symbol(name, least=0) for name, label in labels.items() if _PAST.search(label)]
-    ids = next((v.tensor for v in ledger.trace.inputs.values() if v.tensor), None)
-    if ids is None or ids.rank < 2 or not past:
-        return []
-    batch, new = ids.shape[:2]
-    found = [Condition(size, "=", past[0] + new) for size in total]
-    if any(step.node.op == "GroupQueryAttention" for step in ledger.trace.steps):
-        found.append(Condition((batch - 1) * (new - 1), "=", 0))  # its kernel's restriction
-    return found
+def point_for(
+    target: Target,
+    interface: Interface,
+    axes: Mapping[str, SymbolInfo],
+    conditions: Constraints,
+    fixed: Mapping[str, int],
+) -> Point | None:
+    """Valid sizes near a target: those that keep the conventions, if there are any."""
+    aims, usual = target.sizes(axes), {}
+    if interface.has_cache and interface.main:
+        past = target.past or (5 if interface.needs_past else 0)
+        usual = dict.fromkeys(interface.past, past)
+        if past and (new := symbol_name(interface.length(interface.main))):
+            is_stepwise = interface.switch or interface.needs_past
+            usual[new] = 1 if is_stepwise or not target.new else target.new
+    expected = conditions.plus(c for c in _conventions(interface) if c.symbols)
+    choices = ((expected, {**usual, **fixed}), (expected, fixed), (conditions, fixed))
+    points = (find_point(aims, *choice) for choice in choices)
+    return next((point for point in points if point is not None), None)

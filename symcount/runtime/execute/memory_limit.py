@@ -1,12 +1,13 @@
 """Refusing a run that this machine's memory cannot hold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import psutil
 
 from symcount.dims import Dim, substitute
 from symcount.errors import SymcountError
+from symcount.graph import Tensor
 from symcount.graph.dtypes import BITS, byte_size
 from symcount.infer.trace import Value
 from symcount.ledger.ledger import Ledger
@@ -29,19 +30,25 @@ def require_memory(needed: int) -> None:
         )
 
 
+def _bytes(tensor: Tensor | None) -> Dim:
+    return byte_size(tensor.size, tensor.dtype) if tensor and tensor.dtype in BITS else 0
+
+
+def _at(size: Dim, sizes: Mapping[str, Dim]) -> int:
+    number = substitute(size, sizes)
+    return number if isinstance(number, int) else 0
+
+
 def tensor_bytes(value: Value | None, sizes: Mapping[str, Dim]) -> int:
     """0 where the size is not known."""
-    if value is None or value.tensor is None or value.tensor.dtype not in BITS:
-        return 0
-    size = substitute(byte_size(value.tensor.size, value.tensor.dtype), sizes)
-    return size if isinstance(size, int) else 0
+    return _at(_bytes(value.tensor if value else None), sizes)
 
 
-def run_bytes(ledger: Ledger, sizes: Mapping[str, Dim]) -> int:
+def run_bytes(ledger: Ledger) -> Callable[[Mapping[str, Dim]], int]:
     """The weights, and twice what the largest node makes, since its input is alive as well."""
-    weights = sum(tensor_bytes(value, sizes) for value in ledger.trace.stored)
-    made = {v.tensor: v for step in ledger.trace.steps for v in step.outputs}.values()
-    largest = max(
-        (tensor_bytes(v, sizes) for v in (*made, *ledger.trace.inputs.values())), default=0
-    )
-    return weights + 2 * largest
+    trace = ledger.trace
+    weights = sum(tensor_bytes(value, {}) for value in trace.stored)
+    made = (value for step in trace.steps for value in step.outputs)
+    tensors = {v.tensor._replace(value=None) for v in (*made, *trace.inputs.values()) if v.tensor}
+    distinct = set(map(_bytes, tensors))
+    return lambda sizes: weights + 2 * max((_at(size, sizes) for size in distinct), default=0)

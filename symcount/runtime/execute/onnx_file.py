@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +13,10 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from symcount.errors import SymcountError
-from symcount.graph.dtypes import byte_size, from_code
+from symcount.graph.dtypes import BITS, byte_size, from_code
 from symcount.readers.onnx.external import data_file
-from symcount.runtime.build.weights import Array, numbers
+from symcount.readers.onnx.wire import IN_PLACE, with_weights_in_place
+from symcount.runtime.build.weights import Array, numbers, numpy_type
 
 MAX_INLINE_BYTES = 2**31 - 1  # protobuf's limit on one message
 
@@ -23,6 +25,12 @@ class Span(NamedTuple):
     path: Path
     offset: int
     length: int
+
+    def read(self) -> Array:
+        """Its bytes, mapped into memory for as long as they are in use."""
+        if not self.length:
+            return np.empty(0, np.uint8)
+        return np.asarray(np.memmap(self.path, np.uint8, "r", self.offset, self.length))
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -39,7 +47,7 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorPro
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
         sparse = list(graph.sparse_initializer)
         for node in graph.node:
-            name = node.output[0] if node.op_type == "Constant" and node.output else ""
+            name = node.output[0] if node.output and not node.input else ""
             for attribute in node.attribute:
                 if attribute.HasField("t"):
                     yield name, attribute.t
@@ -70,14 +78,30 @@ def file_beside(model_path: Path, location: str) -> Path:
     )
 
 
-class Export:
-    """A private copy of the model, in which local functions are inlined."""
+def _place_in_file(tensor: onnx.TensorProto) -> tuple[int, int] | None:
+    """The offset and the length of raw data that was left in the model's file."""
+    places = (entry.value for entry in tensor.external_data if entry.key == IN_PLACE)
+    found = re.fullmatch(r"([0-9]{1,19}) ([0-9]{1,19})", next(places, ""))
+    return (int(found[1]), int(found[2])) if found else None
 
-    def __init__(self, source: onnx.ModelProto | Path) -> None:
+
+def _wrong_size(name: str) -> SymcountError:
+    return SymcountError(
+        f"tensor {name!r} does not hold the elements that its shape needs; export it again"
+    )
+
+
+class OnnxFile:
+    """A private copy of the model, in which local functions are inlined.
+
+    With `in_place`, large weights stay in the file, which then serves as their external data.
+    """
+
+    def __init__(self, source: onnx.ModelProto | Path, *, in_place: bool = True) -> None:
         self.path = source if isinstance(source, Path) else None
         self.proto = onnx.ModelProto()
         if isinstance(source, Path):
-            self._parse(source)
+            self._parse(source, in_place and str(source.resolve()).isprintable())
         else:
             self.proto.CopyFrom(source)
         self.is_inlined = bool(self.proto.functions)
@@ -91,25 +115,31 @@ class Export:
         self.external = [
             (name, tensor, self._span(tensor))
             for name, tensor in stored_tensors(self.proto)
-            if tensor.data_location == onnx.TensorProto.EXTERNAL
+            if tensor.data_location == onnx.TensorProto.EXTERNAL or _place_in_file(tensor)
         ]
         self._spans: Mapping[str, Span | None] = {name: span for name, _, span in self.external}
         self.absent = {name for name, _, span in self.external if span is None}
 
-    def _parse(self, path: Path) -> None:
+    def _parse(self, path: Path, in_place: bool) -> None:
         try:
             if path.stat().st_size > MAX_INLINE_BYTES:
                 raise SymcountError(
                     "the file is too large for ONNX Runtime, which reads 2 GiB at most; "
                     "export it with external data"
                 )
-            self.proto.ParseFromString(path.read_bytes())
+            with path.open("rb") as stream:
+                read = with_weights_in_place(stream) if in_place else stream.read()
+            self.proto.ParseFromString(read)
         except OSError as error:
             raise SymcountError(f"{error.strerror}; check the path") from None
         except DecodeError:
             raise SymcountError("the file is damaged; export or download it again") from None
 
     def _span(self, tensor: onnx.TensorProto) -> Span | None:
+        if self.path and (place := _place_in_file(tensor)):
+            if place[1] != payload_bytes(tensor) or sum(place) > self.path.stat().st_size:
+                raise _wrong_size(tensor.name)
+            return Span(self.path.resolve(), *place)
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, offset = entries.get("location", ""), entries.get("offset", "0")
         if location not in self._files:
@@ -134,17 +164,17 @@ class Export:
         tensor = self.tensors[name]
         try:
             if span := self._spans.get(name):
-                raw = np.fromfile(span.path, np.uint8, span.length, offset=span.offset).tobytes()
+                raw = span.read()
+                if BITS[dtype := from_code(tensor.data_type)] >= 8:
+                    return raw.view(numpy_type(dtype)).reshape(tensor.dims)
                 tensor = onnx.TensorProto(
-                    dims=tensor.dims, data_type=tensor.data_type, raw_data=raw
+                    dims=tensor.dims, data_type=tensor.data_type, raw_data=raw.tobytes()
                 )
             return numpy_helper.to_array(tensor)
         except OSError as error:
             raise SymcountError(f"cannot read tensor {name!r}: {error.strerror}") from None
         except (ValueError, TypeError):
-            raise SymcountError(
-                f"tensor {name!r} does not hold the elements that its shape needs; export it again"
-            ) from None
+            raise _wrong_size(name) from None
 
     def link_data(self, scratch: Path) -> Path:
         """Point external tensors at their real files, and missing ones at zeros that take no room.

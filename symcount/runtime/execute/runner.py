@@ -8,12 +8,15 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from symcount.errors import SymcountError
+from symcount.runtime.results import FindingKind
 
 _NODE = re.compile(r"Name:'([^']*)'|Node:? ?\(([^)]*)\)|node name: ([^)]*)\)|with name '([^']*)'")
+_RANGE = re.compile(r"out of|exceed|max_sequence_length|cos_cache|not supported")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned while running "
     r"|(?:[A-Z]:)?[\w/\\.+-]*\.(?:cc|h|cu):\d+ "
@@ -30,9 +33,10 @@ def plain_message(raw: str) -> str:
 class RuntimeFailure(Exception):
     """`kind` is "runtime" for an error that it reported, or else "crash" or "hang"."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: Literal["runtime", "crash", "hang"], message: str) -> None:
         super().__init__(plain_message(message))
-        self.kind = kind
+        self.kind: FindingKind = kind
+        self.is_out_of_range = kind == "runtime" and bool(_RANGE.search(message))
         names = [name for groups in _NODE.findall(message) for name in groups if name]
         self.node = names[-1] if names else ""
 
@@ -50,18 +54,28 @@ class Runner:
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
         self._ended: RuntimeFailure | None = None
-        self.loaded: object = None  # the caller's mark for the model that is open
+        self._keys = count()
 
     def close(self) -> None:
         self._process.kill()
         with suppress(OSError):
             self._process.communicate()
 
-    def load(self, model: bytes, folder: Path, seconds: float) -> None:
-        self._ask(("load", model, str(folder), self._provider), seconds)
+    def load(self, model: bytes, folder: Path, seconds: float) -> int:
+        """Open a session, and give its key."""
+        key = next(self._keys)
+        self._ask(("load", key, model, str(folder), self._provider), seconds)
+        return key
 
-    def run(self, names: Sequence[str], feeds: Mapping[str, Any], seconds: float) -> dict[str, Any]:
-        return dict(zip(names, self._ask(("run", list(names), dict(feeds)), seconds), strict=True))
+    def run(
+        self, key: int, names: Sequence[str], feeds: Mapping[str, Any], seconds: float
+    ) -> dict[str, Any]:
+        outputs = self._ask(("run", key, list(names), dict(feeds)), seconds)
+        return dict(zip(names, outputs, strict=True))
+
+    def unload(self, key: int, seconds: float) -> None:
+        with suppress(RuntimeFailure):  # whatever ended the process has been reported
+            self._ask(("unload", key), seconds)
 
     def _ask(self, request: tuple[Any, ...], seconds: float) -> Any:
         if self._ended:

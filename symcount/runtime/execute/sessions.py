@@ -1,5 +1,6 @@
-"""Opening an ONNX Runtime session on stated terms."""
+"""Opening an ONNX Runtime session on stated settings."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ LEVELS = {
 CPU = "CPUExecutionProvider"
 
 
-class Terms(NamedTuple):
+class SessionSettings(NamedTuple):
     folder: str  # of the external data
     provider: str = CPU
     optimization: str = "none"
@@ -42,17 +43,17 @@ def provider_named(name: str) -> str:
     return str(known[short(name)])
 
 
-def session_options(terms: Terms) -> Any:
-    if terms.optimization not in LEVELS:
-        raise unknown_name("optimization level", terms.optimization, LEVELS)
+def session_options(settings: SessionSettings) -> Any:
+    if settings.optimization not in LEVELS:
+        raise unknown_name("optimization level", settings.optimization, LEVELS)
     options = ort.SessionOptions()
     options.graph_optimization_level = getattr(
-        ort.GraphOptimizationLevel, LEVELS[terms.optimization]
+        ort.GraphOptimizationLevel, LEVELS[settings.optimization]
     )
-    options.intra_op_num_threads = terms.threads
+    options.intra_op_num_threads = settings.threads
     options.log_severity_level = 4  # its errors also arrive as exceptions
-    folder = {"session.model_external_initializers_file_folder_path": terms.folder}
-    for key, value in {**folder, **terms.entries}.items():
+    folder = {"session.model_external_initializers_file_folder_path": os.fsencode(settings.folder)}
+    for key, value in {**folder, **settings.entries}.items():
         options.add_session_config_entry(key, value)
     return options
 

@@ -10,21 +10,29 @@ from typing import Any
 import onnxruntime as ort
 
 from symcount.errors import SymcountError
-from symcount.runtime.execute.sessions import Terms, open_session, provider_named, session_options
+from symcount.runtime.execute.sessions import (
+    SessionSettings,
+    open_session,
+    provider_named,
+    session_options,
+)
 
 
 class _Server:
-    session: Any = None
+    def __init__(self) -> None:
+        self._sessions: dict[int, Any] = {}
 
-    def load(self, model: bytes, folder: str, provider: str) -> None:
-        self.session = None
+    def load(self, key: int, model: bytes, folder: str, provider: str) -> None:
         entries = {"session.disable_prepacking": "1", "session.intra_op.allow_spinning": "0"}
-        options = session_options(Terms(folder, entries=entries))
+        options = session_options(SessionSettings(folder, entries=entries))
         options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # Shape nodes run at once
-        self.session = open_session(model, options, provider_named(provider))
+        self._sessions[key] = open_session(model, options, provider_named(provider))
 
-    def run(self, names: list[str], feeds: dict[str, Any]) -> Any:
-        return self.session.run(names, feeds)
+    def run(self, key: int, names: list[str], feeds: dict[str, Any]) -> Any:
+        return self._sessions[key].run(names, feeds)
+
+    def unload(self, key: int) -> None:
+        del self._sessions[key]
 
 
 def serve() -> None:

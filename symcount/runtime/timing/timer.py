@@ -19,17 +19,18 @@ from symcount.graph.binding import apply
 from symcount.metrics.traffic import bytes_moved
 from symcount.metrics.workload import Flow
 from symcount.runtime.execute.feeds import feeds, shapes_at
+from symcount.runtime.execute.interface import Interface
 from symcount.runtime.execute.memory_limit import require_memory, run_bytes
 from symcount.runtime.execute.runner import plain_message
 from symcount.runtime.execute.sessions import (
     CPU,
-    Terms,
+    SessionSettings,
     open_session,
     provider_named,
     session_options,
 )
 from symcount.runtime.ledgers import ledger_of
-from symcount.runtime.model_under_test import subject_of
+from symcount.runtime.model_under_test import model_under_test
 from symcount.runtime.results import Conditions, Measurement, Profile, Timing
 from symcount.runtime.timing.attribution import Kernel, attribute, by_kernel, kernels, mark
 from symcount.runtime.timing.fit import FEWEST_SIZES, fit_latency
@@ -61,7 +62,7 @@ def conditions(provider: str, threads: int | None, optimization: str) -> Conditi
         threads = min(cores, len(allowed) or cores)
     if threads > (most := _MOST_THREADS_A_CPU * (psutil.cpu_count() or 1)):
         raise SymcountError(f"{threads:,} threads would swamp this machine; use {most} at most")
-    session_options(Terms("", optimization=optimization))
+    session_options(SessionSettings("", optimization=optimization))
     return Conditions(provider_named(provider), threads, optimization, ort.__version__)
 
 
@@ -81,29 +82,31 @@ class _Timer:
     def __init__(self, model: Analysis, plan: Plan, scratch: Path) -> None:
         counted = model.ledger()
         shapes_at(counted.trace.inputs, {})  # an open size is refused before anything is built
-        require_memory(2 * run_bytes(counted, {}))  # the runtime repacks the weights
+        require_memory(2 * run_bytes(counted)({}))  # the runtime repacks the weights
         plan.progress("loading")
-        self.subject = subject = subject_of(model, scratch)
-        settings = subject.settings
-        if subject.builder:
+        self.tested = tested = model_under_test(model, scratch, in_place=False)
+        settings = tested.settings
+        if tested.builder:
             settings = settings._replace(inputs=shapes_at(counted.trace.inputs, {}))
-        network = apply(subject.network, settings, fill=True).network
-        self.ledger = ledger_of(network, subject.overrides)
+        network = apply(tested.network, settings, fill=True).network
+        self.ledger = ledger_of(network, tested.overrides)
         self.notes = list(counted.notes)
         self._plan, self._scratch = plan, scratch
-        self._feeds = feeds(self.ledger.trace.inputs, {})
+        self._feeds = feeds(Interface(self.ledger.trace), {})
         provider, threads, optimization, _ = plan.conditions
-        self._terms = Terms(str(subject.export.link_data(scratch)), provider, optimization, threads)
+        self._settings = SessionSettings(
+            str(tested.file.link_data(scratch)), provider, optimization, threads
+        )
 
     def _open(self, options: Any) -> Any:
-        model = self.subject.export.proto.SerializeToString()
-        return open_session(model, options, self._terms.provider)
+        model = self.tested.file.proto.SerializeToString()
+        return open_session(model, options, self._settings.provider)
 
     def measurement(self, sizes: Mapping[str, Dim]) -> Measurement:
         _, runs, warmup, seconds, progress = self._plan
         fed, ledger = self._feeds, self.ledger
         with _runtime_errors():
-            session = self._open(session_options(self._terms))
+            session = self._open(session_options(self._settings))
             latency = measure(
                 lambda: session.run(None, fed),
                 runs=runs,
@@ -122,7 +125,7 @@ class _Timer:
     def profile(self, runs: int) -> Profile:
         """In a session of its own, because profiling slows every run."""
         self._plan.progress("profiling")
-        former, saved = mark(self.subject.export.proto), self._scratch / "optimized.onnx"
+        former, saved = mark(self.tested.file.proto), self._scratch / "optimized.onnx"
         runs = max(1, min(runs, _PROFILED_RUNS, _PROFILED_EVENTS // (len(former) + 1)))
         try:
             timed = self._kernel_times(runs, saved)
@@ -138,7 +141,7 @@ class _Timer:
 
     def _kernel_times(self, runs: int, optimized: Path | None) -> dict[str, Kernel]:
         beside = {"session.optimized_model_external_initializers_file_name": "optimized.data"}
-        options = session_options(self._terms._replace(entries=beside))
+        options = session_options(self._settings._replace(entries=beside))
         options.optimized_model_filepath = str(optimized or "")
         options.enable_profiling, options.profile_file_prefix = True, str(self._scratch / "run")
         with _runtime_errors():
@@ -175,7 +178,7 @@ def time_model(
         with TemporaryDirectory() as folder, model.naming_errors():
             timer = _Timer(sized, own, Path(folder))
             measurements.append(timer.measurement(point))
-            if timer.subject.export.absent:
+            if timer.tested.file.absent:
                 notes.append("The weights file is missing, so zeros stood in for it.")
             if index == len(points) and (layers or plan.conditions.provider != CPU):
                 profile = timer.profile(measurements[-1].latency.runs)

@@ -1,164 +1,216 @@
-"""The order of the checks, and which of them a model allows."""
+"""The order of the checks, for one file and for a folder.
 
-from __future__ import annotations
+Each file has one session, in which all but two checks run. Only those of float16's range and of the
+values inside a model need a changed graph.
+"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, get_args
 
-from symcount.errors import SymcountError
-from symcount.graph.binding import Settings, apply
-from symcount.runtime.build.builder import Builder
+from symcount.analysis import Analysis
+from symcount.errors import SymcountError, unknown_name
 from symcount.runtime.build.weights import Array
 from symcount.runtime.execute.runner import Runner, RuntimeFailure
-from symcount.runtime.ledgers import ledger_of, unsized
-from symcount.runtime.model_under_test import blueprint_of, parts_of, subject_of
-from symcount.runtime.results import Verdict
-from symcount.runtime.verify.architecture import check_architecture
-from symcount.runtime.verify.checkpoint import read_checkpoint
+from symcount.runtime.ledgers import ledger_of
+from symcount.runtime.model_under_test import folder_of, is_resized, parts_of
+from symcount.runtime.results import FindingKind, Verdict
+from symcount.runtime.verify.behaviour.batch import check_batch
+from symcount.runtime.verify.behaviour.decoding import (
+    can_continue,
+    check_cache,
+    check_causality,
+    measure_causality,
+)
+from symcount.runtime.verify.behaviour.experiments import Experiments
+from symcount.runtime.verify.behaviour.inputs import check_effects, check_unread_inputs
+from symcount.runtime.verify.behaviour.overflow import check_overflow
+from symcount.runtime.verify.behaviour.padding import check_padding
+from symcount.runtime.verify.behaviour.randomness import check_training_mode
+from symcount.runtime.verify.closeness import Tolerance
+from symcount.runtime.verify.compare.comparisons import Comparisons
+from symcount.runtime.verify.compare.parts import DECODER, ENCODER
+from symcount.runtime.verify.compare.reference import check_reference, fits, read_reference
+from symcount.runtime.verify.compare.references import Reference, beside, references
 from symcount.runtime.verify.dynamic_axes import check_baked_axes
 from symcount.runtime.verify.finite import check_finite_outputs
 from symcount.runtime.verify.formula import check_lifted, check_totals
-from symcount.runtime.verify.inventory import Inventory, inventory
-from symcount.runtime.verify.layerwise_diff import check_twin
+from symcount.runtime.verify.harness import Harness, Workspace, harness_for
 from symcount.runtime.verify.messages import listed
-from symcount.runtime.verify.reference import check_reference, read_reference
-from symcount.runtime.verify.shapes import Run, check_shapes, report_failure
-from symcount.runtime.verify.trial import Bench, Trial
-from symcount.runtime.verify.weights import Scan, check_weights
-
-if TYPE_CHECKING:
-    from symcount.analysis import Analysis
-
-Progress = Callable[[str], None]
+from symcount.runtime.verify.samples import Samples
+from symcount.runtime.verify.shapes import check_shapes, report_failure
+from symcount.runtime.verify.weights import WeightScan, check_weights
 
 
-def _other_inventory(other: Analysis | Path, first_input: Sequence[tuple[int, ...]]) -> Inventory:
-    """A spec takes the model's input size where it can, since its weights may depend on that."""
-    if isinstance(other, Path):
-        return read_checkpoint(other)
-    with other.naming_errors():
-        if other.network.is_export:
-            return inventory(ledger_of(unsized(other.network), other.overrides), other.network.name)
-        plan = blueprint_of(other)
-        given = dict(zip(plan.network.graph.inputs, first_input, strict=False))
-        try:
-            fitted = apply(plan.network, Settings({}, given), fill=False).values
-        except SymcountError:
-            fitted = {}
-        values = {**fitted, **plan.values}
-        return inventory(Builder(plan._replace(values=values)).ledger, other.network.name)
+class Request(NamedTuple):
+    against: Sequence[object] = ()  # each an `Analysis`, a checkpoint, or what `read` takes
+    reference: Path | None = None
+    tolerance: float | None = None
+    timeout: float | None = None
+    allow: Collection[str] = ()
+    strict: bool = False
+    rebuild: bool = False
+    progress: Callable[[str], None] = print
 
 
-def _check_against(
-    verdict: Verdict,
-    trial: Trial,
-    other: Analysis | Path,
-    scan: Scan,
-    runs: Sequence[Run],
-    tolerance: float | None,
-) -> None:
-    inputs = trial.input_shapes(runs[0].sizes) if runs else {}
-    theirs = _other_inventory(other, list(inputs.values())[:1])
-    unknown = [*trial.ledger.uncounted, *(theirs.ledger.uncounted if theirs.ledger else ())]
-    if trial.rejection or unknown:
-        cause = trial.rejection or f"no rule counts {unknown[0].node} ({unknown[0].op})"
-        message = f"it cannot be compared with {theirs.name}: {cause}"
-        verdict.add("error", "architecture", "", message, "add a rule for it with symcount.rule")
-        return
-    is_same = check_architecture(
-        verdict, inventory(trial.ledger, verdict.model), theirs, scan, inputs
-    )
-    if isinstance(other, Path) or not other.network.is_export or not (is_same and runs):
-        return
-    with other.naming_errors():
-        twin = Trial(subject_of(other, Path(mkdtemp(dir=trial.bench.scratch))), trial.bench)
-        has_weights = trial.has_real_weights and twin.has_real_weights
-        if has_weights and scan.shares_weights(Scan(twin)):
-            check_twin(verdict, trial, twin, runs[0], tolerance)
+@contextmanager
+def _unless_refused(verdict: Verdict, check: str) -> Iterator[None]:
+    """A model that runs need not take every input that is made up for it."""
+    try:
+        yield
+    except RuntimeFailure as failure:
+        if failure.kind != "runtime":
+            raise
+        verdict.skipped.append(f"{check}: the model refused the input for it ({failure})")
+
+
+class _Verification:
+    def __init__(self, request: Request, workspace: Workspace) -> None:
+        self._request, self._workspace = request, workspace
+        self._tolerance = None if request.tolerance is None else Tolerance(request.tolerance)
+        self._arrays: Mapping[str, Array] = {}
+        if request.reference:
+            self._arrays = read_reference(request.reference)
+        self._prompters: list[Experiments] = []  # the files so far that take a decoder's prompt
+        self.left_out: dict[str, set[str]] = {}  # for each reference, what no file so far has
+
+    def _check_cache(self, verdict: Verdict, experiments: Experiments) -> None:
+        """A file that takes only later tokens goes on from another file's prompt."""
+        prompters, harness = [experiments, *self._prompters], experiments.harness
+        if prompt := next((one for one in prompters if can_continue(one, harness)), None):
+            check_cache(verdict, prompt, harness)
         else:
-            verdict.skipped.append(f"values against {theirs.name}: it has other weights, or none")
+            verdict.skipped.append("the cache: there is no whole pass to compare it with")
+
+    def _check_behaviour(self, verdict: Verdict, samples: Samples) -> bool | None:
+        """Returns whether the model is causal, if that shows."""
+        harness, is_causal = samples.harness, None
+        interface, experiments = harness.interface, Experiments(samples)
+        with _unless_refused(verdict, "float16's range"):
+            check_overflow(verdict, harness, samples.runs[0])
+        with _unless_refused(verdict, "the rows of a batch"):
+            check_batch(verdict, experiments)
+        with _unless_refused(verdict, "the effect of each input"):
+            check_effects(verdict, experiments)
+        with _unless_refused(verdict, "causality"):
+            is_causal = measure_causality(experiments)
+            check_causality(verdict, experiments, is_causal)
+        for stream in interface.streams:
+            with _unless_refused(verdict, "padding"):
+                decodes = stream == interface.main and is_causal is not False
+                check_padding(verdict, experiments, stream, decodes)
+        if interface.has_cache and is_causal is not False:
+            with _unless_refused(verdict, "the cache"):
+                self._check_cache(verdict, experiments)
+        elif is_causal:
+            self._prompters.append(experiments)
+        return is_causal
+
+    def _check_alone(
+        self, verdict: Verdict, harness: Harness, scan: WeightScan
+    ) -> tuple[Samples, bool | None]:
+        builder, file = harness.tested.builder, harness.file
+        check_unread_inputs(verdict, harness)
+        samples = Samples(harness, [] if builder else check_baked_axes(verdict, harness))
+        check_shapes(verdict, samples)
+        verdict.skipped += (f"other sizes: {note}" for note in (builder.notes if builder else ()))
+        is_repeatable = check_training_mode(verdict, harness)
+        if file.absent:
+            verdict.skipped.append(
+                f"the values of {len(file.absent):,} weights and of the outputs: "
+                f"{listed(sorted(file.missing_files))} is missing, so zeros stood in"
+            )
+        elif samples.runs and not scan.corrupted:
+            check_finite_outputs(verdict, harness, samples.runs)
+            if (
+                is_repeatable
+                and all(run.is_finite for run in samples.runs)
+                and not samples.failures
+            ):
+                self._request.progress("running it against itself")
+                return samples, self._check_behaviour(verdict, samples)
+        return samples, None
+
+    def _check_formulas(self, verdict: Verdict, samples: Samples, model: Analysis) -> None:
+        harness, run = samples.harness, samples.runs[0]
+        if builder := harness.tested.builder:
+            check_totals(verdict, harness, ledger_of(builder.rolled), {}, run)
+        elif self._request.rebuild:
+            self._request.progress("confirming the formulas")
+            try:
+                check_lifted(verdict, harness, model.lifted(), run)
+            except SymcountError as error:
+                verdict.skipped.append(f"the lifted formula: {error}")
+
+    def check(self, model: Analysis, against: Sequence[Reference], is_referenced: bool) -> Verdict:
+        request = self._request
+        verdict = Verdict(model.network.name, request.allow, request.strict)
+        with model.naming_errors():
+            request.progress("analysing")
+            harness = harness_for(model, self._workspace)
+            verdict.is_seeded = harness.tested.builder is not None
+            try:
+                request.progress("reading the weights")
+                scan = WeightScan(harness) if verdict.is_seeded else check_weights(verdict, harness)
+                request.progress("running")
+                samples, is_causal = self._check_alone(verdict, harness, scan)
+                if is_referenced:
+                    name = str(request.reference)
+                    check_reference(verdict, samples, name, self._arrays, self._tolerance)
+                for reference in against:
+                    request.progress(f"comparing with {reference.name}")
+                    comparisons = Comparisons(verdict, samples, scan, is_causal, self._tolerance)
+                    left_out = set(comparisons.against(model, reference))
+                    self.left_out[reference.name] = left_out & self.left_out.get(
+                        reference.name, left_out
+                    )
+                if samples.runs and not verdict.errors:
+                    self._check_formulas(verdict, samples, model)
+            except RuntimeFailure as failure:
+                report_failure(verdict, harness, failure, "it again", "error")
+            harness.close()
+        return verdict
+
+    def check_folder(self, model: Analysis, folder: Path, against: Sequence[Reference]) -> Verdict:
+        """Each file, also against the config and the checkpoint beside it unless told otherwise."""
+        request = self._request
+        verdict = Verdict(model.network.name, request.allow, request.strict)
+        parts = {Path(part.network.name): part for part in parts_of(model)}
+        referenced = [file for file, part in parts.items() if fits(part.network, self._arrays)]
+        own: dict[Path, list[Reference]] = {}
+        for file, part in parts.items():
+            home = file.parent if (file.parent / "config.json").exists() else folder
+            if home not in own:
+                own[home] = (
+                    []
+                    if request.against or is_resized(part)
+                    else list(beside(home, verdict.skipped))
+                )
+            is_referenced = bool(request.reference) and file in (referenced or list(parts)[:1])
+            checked = self.check(part, [*against, *own[home]], is_referenced)
+            if len(parts) == 1:
+                checked.skipped += verdict.skipped
+                return checked
+            verdict.add_part(str(file.relative_to(folder)), checked)
+        for name, missing in self.left_out.items():
+            for half in missing & {ENCODER, DECODER}:
+                message = f"no file holds {half} of {name}"
+                verdict.add("error", "architecture", "", message, "export the whole model")
+        return verdict
 
 
-def _check_formulas(verdict: Verdict, trial: Trial, model: Analysis, run: Run) -> None:
-    if builder := trial.subject.builder:
-        check_totals(verdict, trial, ledger_of(builder.rolled), {}, run)
-    elif not trial.rejection and not trial.ledger.uncounted:
-        try:
-            check_lifted(verdict, trial, model.lifted(), run)
-        except SymcountError as error:
-            verdict.skipped.append(f"the lifted formula: {error}")
-
-
-def _check_model(verdict: Verdict, trial: Trial, progress: Progress) -> tuple[Scan, Sequence[Run]]:
-    builder, export = trial.subject.builder, trial.export
-    progress("reading the weights")
-    scan = Scan(trial) if builder else check_weights(verdict, trial)
-    progress("running")
-    baked = [] if builder else check_baked_axes(verdict, trial)
-    runs = check_shapes(verdict, trial, baked)
-    if export.absent:
-        files = listed(sorted(export.missing_files))
-        verdict.skipped.append(
-            f"the values of {len(export.absent):,} weights and of the outputs: {files} is missing, "
-            "so zeros stood in"
-        )
-    elif runs and not scan.spoiled:
-        check_finite_outputs(verdict, trial, runs)
-    verdict.skipped += (f"other sizes: {note}" for note in (builder.notes if builder else ()))
-    return scan, runs
-
-
-def _check_reference(
-    verdict: Verdict, trial: Trial, path: Path, arrays: Mapping[str, Array], tolerance: float | None
-) -> None:
-    if trial.has_real_weights:
-        check_reference(verdict, trial, str(path), arrays, tolerance)
-        return
-    why = "its weights file is missing" if trial.export.absent else "it has no trained weights"
-    raise SymcountError(f"{why}, so it cannot equal {path}; verify the whole exported model")
-
-
-def verify(model: Analysis, runner: Runner, **options: Any) -> Verdict:
-    """Each file of a folder in turn."""
-    whole = Verdict(model.network.name)
-    for part in parts_of(model):
-        verdict = _verify_file(part, runner, **options)
-        whole.findings += verdict.findings
-        whole.checked += verdict.checked
-        whole.skipped += verdict.skipped
-        whole.runs += verdict.runs
-        whole.reconciliation = verdict.reconciliation
-    return whole
-
-
-def _verify_file(
-    model: Analysis,
-    runner: Runner,
-    *,
-    against: Analysis | Path | None,
-    reference: Path | None,
-    tolerance: float | None,
-    timeout: float | None,
-    progress: Progress,
-) -> Verdict:
-    verdict = Verdict(model.network.name)
-    arrays = read_reference(reference) if reference else {}
-    with TemporaryDirectory() as folder, model.naming_errors():
-        progress("analysing")
-        trial = Trial(subject_of(model, Path(folder)), Bench(runner, Path(folder), timeout))
-        try:
-            scan, runs = _check_model(verdict, trial, progress)
-            if reference:
-                _check_reference(verdict, trial, reference, arrays, tolerance)
-            if against is not None:
-                progress("comparing")
-                _check_against(verdict, trial, against, scan, runs, tolerance)
-            if runs and verdict.ok:
-                progress("confirming the formulas")
-                _check_formulas(verdict, trial, model, runs[0])
-        except RuntimeFailure as failure:
-            report_failure(verdict, trial, failure, "it again", "error")
-    verdict.findings.sort(key=lambda finding: finding.severity)
+def verify(model: Analysis, runner: Runner, request: Request) -> Verdict:
+    for kind in set(request.allow) - set(get_args(FindingKind)):
+        raise unknown_name("kind of finding", kind, get_args(FindingKind))
+    skipped: list[str] = []
+    against = [one for source in request.against for one in references(source, skipped)]
+    with TemporaryDirectory() as scratch:
+        verification = _Verification(request, Workspace(runner, Path(scratch), request.timeout))
+        if folder := folder_of(model):
+            verdict = verification.check_folder(model, folder, against)
+        else:
+            verdict = verification.check(model, against, request.reference is not None)
+    verdict.skipped += skipped
     return verdict

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from symcount.dims import Dim, symbol_name
 from symcount.dims.parse import parse
 from symcount.errors import SymcountError
-from symcount.runtime.verify.trial import Trial
+from symcount.runtime.verify.harness import Harness
 
 
 class Declared(NamedTuple):
@@ -16,14 +16,14 @@ class Declared(NamedTuple):
     shown: str
 
 
-def _input_labels(trial: Trial) -> dict[str, Dim]:
+def _input_labels(harness: Harness) -> dict[str, Dim]:
     sizes = (
-        size for v in trial.ledger.trace.inputs.values() if v.tensor for size in v.tensor.shape
+        size for v in harness.ledger.trace.inputs.values() if v.tensor for size in v.tensor.shape
     )
     labels = {}
     for size in sizes:
-        if (name := symbol_name(size)) in trial.axes:
-            labels[name if trial.subject.builder else trial.axes[name].alias] = size
+        if (name := symbol_name(size)) in harness.axes:
+            labels[name if harness.tested.builder else harness.axes[name].alias] = size
     labels.pop("", None)
     return labels
 
@@ -37,9 +37,9 @@ def _size(label: str, labels: dict[str, Dim]) -> Dim | None:
         return None
 
 
-def declared_outputs(trial: Trial) -> Iterator[Declared]:
-    labels = _input_labels(trial)
-    for info in trial.export.proto.graph.output:
+def declared_outputs(harness: Harness) -> Iterator[Declared]:
+    labels = _input_labels(harness)
+    for info in harness.file.proto.graph.output:
         if info.type.tensor_type.HasField("shape"):
             dims = info.type.tensor_type.shape.dim
             shape = tuple(

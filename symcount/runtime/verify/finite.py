@@ -7,33 +7,33 @@ import numpy as np
 from symcount.infer.trace import Value
 from symcount.runtime.results import Severity, Verdict, show_inputs
 from symcount.runtime.verify.closeness import is_real
+from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.messages import describe_non_finite, producer_name
-from symcount.runtime.verify.shapes import Run
-from symcount.runtime.verify.trial import Trial
+from symcount.runtime.verify.samples import SampleRun
 
 
-def _first_non_finite(trial: Trial, run: Run) -> Value | None:
+def _first_non_finite(harness: Harness, run: SampleRun) -> Value | None:
     """The first NaN; failing that the first infinity, which a mask may hold on purpose."""
-    values = trial.record(run.fed, run.sizes)
+    values = harness.record(run.fed, run.sizes)
     for is_bad in (np.isnan, np.isinf):
-        for value in trial.activations:
+        for value in harness.activations:
             if is_bad(values[value.name]).any():
                 return value
     return None
 
 
-def check_finite_outputs(verdict: Verdict, trial: Trial, runs: Sequence[Run]) -> None:
+def check_finite_outputs(verdict: Verdict, harness: Harness, runs: Sequence[SampleRun]) -> None:
     for run in runs:
         for name, output in run.seen.outputs.items():
             if is_real(output) and not np.isfinite(output).all():
-                source = _first_non_finite(trial, run)
-                inputs = show_inputs(trial.input_shapes(run.sizes))
+                source = _first_non_finite(harness, run)
+                inputs = show_inputs(harness.input_shapes(run.sizes))
                 message = f"at {inputs}, output {name} has {describe_non_finite(output)}"
                 message += f"; the first are in {source.name}" if source else ""
                 fix = (
                     "look there for a bad weight, a division by zero, or a type that is too narrow"
                 )
-                severity: Severity = "error" if trial.has_real_weights else "warning"
+                severity: Severity = "error" if harness.has_real_weights else "warning"
                 verdict.add(severity, "non-finite", producer_name(source), message, fix)
                 return
     verdict.checked.append("the outputs are finite")

@@ -12,11 +12,12 @@ from symcount.infer.interpreter import trace
 from symcount.ledger.ledger import Ledger
 from symcount.readers.onnx import read_proto
 from symcount.runtime.build.builder import Builder
-from symcount.runtime.ledgers import ledger_of, unsized
-from symcount.runtime.model_under_test import blueprint, built_subject
+from symcount.runtime.ledgers import ledger_of, unbound
+from symcount.runtime.model_under_test import blueprint, built_for_test
 from symcount.runtime.results import Verdict
-from symcount.runtime.verify.shapes import Run, check_shapes
-from symcount.runtime.verify.trial import Trial
+from symcount.runtime.verify.harness import Harness
+from symcount.runtime.verify.samples import SampleRun, Samples
+from symcount.runtime.verify.shapes import check_shapes
 
 _FACTORS = tuple(map(Fraction, ("1/8", "1/6", "1/4", "1/3", "1/2", "2/3", "3/4", "3/2", "2", "1")))
 _NARROWEST = 8
@@ -24,13 +25,13 @@ _MOST_PARAMS = 100_000_000  # of a resized model
 
 
 def check_totals(
-    verdict: Verdict, trial: Trial, closed: Ledger, sizes: Mapping[str, Dim], run: Run
+    verdict: Verdict, harness: Harness, closed: Ledger, sizes: Mapping[str, Dim], run: SampleRun
 ) -> None:
     """Compare the closed forms, at `sizes`, with a count of the file that ran."""
-    shapes = Settings({}, trial.input_shapes(run.sizes))
-    read = apply(read_proto(trial.export.proto), shapes, fill=True).network
+    shapes = Settings({}, harness.input_shapes(run.sizes))
+    read = apply(read_proto(harness.file.proto), shapes, fill=True).network
     # A file does not say what is learned, and with one head, say, a bias looks like a mask.
-    roles = {value.name: use.role for value, use in trial.ledger.uses.items()}
+    roles = {value.name: use.role for value, use in harness.ledger.uses.items()}
     stored = {name: one._replace(role=roles.get(name)) for name, one in read.graph.stored.items()}
     counted = Ledger(read, trace(read.graph._replace(stored=stored)))
     if counted.uncounted or closed.uncounted:
@@ -84,10 +85,10 @@ def _is_valid(ledger: Ledger, sizes: Mapping[str, Dim]) -> bool:
     return is_small and not ledger.conditions.broken(sizes)
 
 
-def check_lifted(verdict: Verdict, trial: Trial, general: Network, run: Run) -> None:
+def check_lifted(verdict: Verdict, harness: Harness, general: Network, run: SampleRun) -> None:
     """A fault found here is one of the formula, so it does not fail the export."""
-    overrides, inner = trial.subject.overrides, Verdict(verdict.model)
-    network = unsized(general)
+    overrides, inner = harness.tested.overrides, Verdict(verdict.model)
+    network = unbound(general)
     closed = ledger_of(network, overrides)
     if not any(info.role in ("width", "depth") for info in network.symbols.values()):
         return
@@ -99,11 +100,12 @@ def check_lifted(verdict: Verdict, trial: Trial, general: Network, run: Run) -> 
     label = ", ".join(f"{name} = {size}" for name, size in resized.items())
     try:
         start = {name: size for name, size in run.sizes.items() if name in general.symbols}
-        plan = blueprint(general, Settings(resized, {}), trial.axes, overrides, trial.export)
+        plan = blueprint(general, Settings(resized, {}), harness.axes, overrides, harness.file)
         builder = Builder(plan._replace(values={**plan.values, **start}))
-        path = trial.bench.scratch / "resized.onnx"
-        small = Trial(built_subject(builder, path, overrides), trial.bench)
-        if runs := check_shapes(inner, small):
+        path = harness.workspace.scratch / "resized.onnx"
+        small = Harness(built_for_test(builder, path, overrides), harness.workspace)
+        check_shapes(inner, samples := Samples(small))
+        if runs := samples.runs:
             check_totals(inner, small, closed, {**plan.values, **start}, runs[0])
     except SymcountError as error:
         inner.skipped.insert(0, str(error))

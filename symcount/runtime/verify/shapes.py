@@ -1,67 +1,36 @@
 """Running a model at several sizes, and comparing every shape with what was promised."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from symcount.dims import Condition, Constraints, Dim, substitute, symbol, symbols_of
-from symcount.errors import SizeError
+from symcount.dims import Condition, Constraints, Dim, substitute, symbols_of
 from symcount.graph import Shape, show_shape
-from symcount.runtime.build.weights import Array
-from symcount.runtime.execute.input_sizes import RUNS, Point, customs, find_point, targets
+from symcount.runtime.execute.input_sizes import Point
 from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Severity, Verdict, show_inputs
 from symcount.runtime.verify.declared import Declared, declared_outputs
+from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.messages import (
     counted,
     producer_name,
 )
-from symcount.runtime.verify.trial import Observation, Trial
+from symcount.runtime.verify.samples import SampleRun, Samples
 
 _FIXES = {
-    "runtime": "mend that node in the model's code, or give sizes that it accepts with --input",
+    "runtime": "fix that node in the model's code, or give sizes that it accepts with --input",
     "crash": "try another version of ONNX Runtime, and report the file to its makers",
     "hang": "look for a loop that never ends, or raise --timeout",
 }
 
 
-class Run(NamedTuple):
-    sizes: Point
-    fed: Mapping[str, Array]
-    seen: Observation
-
-
-def choose_points(trial: Trial, baked: Sequence[Condition]) -> list[Point]:
-    """Sizes that meet the model's conditions, with what the user chose in every one."""
-    needed = trial.ledger.conditions.plus(baked)
-    fixed = {name: size for name, size in trial.chosen.items() if isinstance(size, int)}
-    tied = [Condition(symbol(n), "=", size) for n, size in trial.chosen.items() if n not in fixed]
-    usual = customs(trial.ledger, trial.axes)
-    choices = [(needed.plus([*tied, *usual]), fixed), (needed.plus(tied), fixed)]
-    if baked or not trial.chosen:  # at last any sizes, to hear what the runtime says
-        choices += [(needed, {}), (Constraints(), {})]
-    for conditions, given in choices:
-        points: list[Point] = []
-        for run in range(RUNS):
-            point = find_point(targets(trial.axes, run), conditions, given)
-            if point is None:
-                break
-            if point not in points:
-                points.append(point)
-        if points:
-            return points
-    broken = [c for c in needed if not c.symbols.isdisjoint(trial.chosen) and not c.holds(fixed)]
-    raise SizeError(f"these sizes do not fit; this model needs {' and '.join(map(str, broken))}")
-
-
 def report_failure(
-    verdict: Verdict, trial: Trial, failure: RuntimeFailure, inputs: str, severity: Severity
+    verdict: Verdict, harness: Harness, failure: RuntimeFailure, inputs: str, severity: Severity
 ) -> None:
-    doing = "load the model" if trial.cannot_load else f"run {inputs}"
+    doing = "load the model" if harness.cannot_load else f"run {inputs}"
     fix = _FIXES[failure.kind]
-    if trial.cannot_load and failure.kind == "runtime":
+    if harness.cannot_load and failure.kind == "runtime":
         fix = "export it again, with operators, types and an opset that this runtime has"
     verdict.add(
         severity, failure.kind, failure.node, f"ONNX Runtime cannot {doing}: {failure}", fix
@@ -74,17 +43,17 @@ def _differs(promised: Sequence[Dim | None], actual: Sequence[int]) -> bool:
     return any(isinstance(a, int) and a != b for a, b in zip(promised, actual, strict=True))
 
 
-def _compare_predictions(verdict: Verdict, trial: Trial, runs: Sequence[Run]) -> None:
+def _compare_predictions(verdict: Verdict, harness: Harness, runs: Sequence[SampleRun]) -> None:
     """Only the first tensor that differs is named, since the rest follow from it."""
     for run in runs:
         at = cache(lambda size, sizes=run.sizes: substitute(size, sizes))
-        for value in trial.predicted:
+        for value in harness.predicted:
             assert value.tensor and value.producer
             predicted: Shape = tuple(map(at, value.tensor.shape))
             if _differs(predicted, actual := run.seen.shapes[value.name]):
                 node = value.producer.node
                 message = (
-                    f"at {show_inputs(trial.input_shapes(run.sizes))}, {value.name} is "
+                    f"at {show_inputs(harness.input_shapes(run.sizes))}, {value.name} is "
                     f"{show_shape(actual)} in ONNX Runtime, but {show_shape(predicted)} by the "
                     f"rule for {node.op}"
                 )
@@ -92,13 +61,13 @@ def _compare_predictions(verdict: Verdict, trial: Trial, runs: Sequence[Run]) ->
                 verdict.add("error", "shape", node.name, message, fix)
                 return
     verdict.checked.append(
-        f"{counted(len(trial.predicted), 'tensor')}: every shape is as predicted"
+        f"{counted(len(harness.predicted), 'tensor')}: every shape is as predicted"
     )
 
 
-def _holds_regularly(trial: Trial, declared: Declared, actual: Sequence[int], at: Point) -> str:
+def _holds_regularly(harness: Harness, declared: Declared, actual: Sequence[int], at: Point) -> str:
     """A condition such as "4 divides H" under which the declaration would be right."""
-    predicted = trial.ledger.outputs.get(declared.output) or ()
+    predicted = harness.ledger.outputs.get(declared.output) or ()
     if not len(predicted) == len(actual) == len(declared.shape):
         return ""
     wrong = [
@@ -111,71 +80,90 @@ def _holds_regularly(trial: Trial, declared: Declared, actual: Sequence[int], at
     return " and ".join(map(str, plain)) if is_regular else ""
 
 
+def _is_misnamed(declared: Declared, runs: Sequence[SampleRun]) -> bool:
+    """Whether only the name of a dynamic axis is wrong, as tracing often leaves it.
+
+    It is worse if the axis stays at one size while the input that it is named after does not.
+    """
+    shapes = [np.shape(run.seen.outputs[declared.output]) for run in runs]
+    if any(len(shape) != len(declared.shape) for shape in shapes):
+        return False
+    for size, actual in zip(declared.shape, zip(*shapes, strict=True), strict=True):
+        promised = tuple(size and substitute(size, run.sizes) for run in runs)
+        is_stuck = len(set(actual)) == 1 < len(set(promised))
+        if _differs(promised, actual) and (isinstance(size, int) or is_stuck):
+            return False
+    return True
+
+
 def _compare_declaration(
-    verdict: Verdict, trial: Trial, declared: Declared, runs: Sequence[Run]
+    verdict: Verdict, harness: Harness, declared: Declared, runs: Sequence[SampleRun]
 ) -> bool:
     for sizes, _, seen in runs:
         output = seen.outputs[declared.output]
         promised = [size and substitute(size, sizes) for size in declared.shape]
-        if isinstance(output, np.ndarray) and _differs(promised, output.shape):
+        if not isinstance(output, np.ndarray) or (harness.interface.switch and not output.size):
+            continue  # a merged decoder gives empty placeholders for what it has cached
+        if _differs(promised, output.shape):
             message = (
                 f"output {declared.output} is declared {declared.shown}, but is "
-                f"{show_shape(output.shape)} at {show_inputs(trial.input_shapes(sizes))}"
+                f"{show_shape(output.shape)} at {show_inputs(harness.input_shapes(sizes))}"
             )
-            if condition := _holds_regularly(trial, declared, output.shape, sizes):
+            if condition := _holds_regularly(harness, declared, output.shape, sizes):
                 message += f"; the declaration holds only where {condition}"
-            node = producer_name(trial.ledger.trace.outputs.get(declared.output))
+            node = producer_name(harness.ledger.trace.outputs.get(declared.output))
             fix = "correct the declared shape, or the export's dynamic axes"
-            verdict.add("warning" if condition else "error", "shape", node, message, fix)
+            is_harmless = condition or _is_misnamed(declared, runs)
+            verdict.add("warning" if is_harmless else "error", "shape", node, message, fix)
             return False
     return True
 
 
 def _report_failures(
-    verdict: Verdict, trial: Trial, failures: Sequence[tuple[Point, RuntimeFailure]], ran: bool
+    verdict: Verdict, harness: Harness, failures: Sequence[tuple[Point, RuntimeFailure]], ran: bool
 ) -> None:
     sizes, failure = failures[0] if failures[-1][1].kind == "runtime" else failures[-1]
-    inputs = show_inputs(trial.input_shapes(sizes))
-    if trial.rejection and not ran:
-        place = str(trial.rejection).partition(" (")[0]
+    inputs = show_inputs(harness.input_shapes(sizes))
+    if harness.rejection and not ran:
+        place = str(harness.rejection).partition(" (")[0]
         fix = "export the model again; its layers do not fit each other at any size"
-        verdict.add("error", "shape", place, f"{trial.rejection}. ONNX Runtime fails too", fix)
-    elif trial.lacks_constants and not ran and not trial.cannot_load:
+        verdict.add("error", "shape", place, f"{harness.rejection}. ONNX Runtime fails too", fix)
+    elif harness.lacks_constants and not ran and not harness.cannot_load:
         verdict.skipped.append(
             f"running: the missing data holds constants that it needs ({failure})"
         )
     else:
-        is_a_limit = ran and failure.kind == "runtime" and "out of" in str(failure)
-        report_failure(verdict, trial, failure, inputs, "warning" if is_a_limit else "error")
+        is_a_limit = ran and failure.is_out_of_range
+        report_failure(verdict, harness, failure, inputs, "warning" if is_a_limit else "error")
 
 
-def check_shapes(verdict: Verdict, trial: Trial, baked: Sequence[Condition] = ()) -> list[Run]:
-    runs, failures = [], []
-    for sizes in choose_points(trial, baked):
-        fed = trial.feeds(sizes)
-        try:
-            runs.append(Run(sizes, fed, trial.observe(fed, sizes)))
-            verdict.runs.append(trial.input_shapes(sizes))
-        except RuntimeFailure as failure:
-            failures.append((sizes, failure))
-            if failure.kind != "runtime":
-                break
-    if failures:
-        _report_failures(verdict, trial, failures, bool(runs))
+def check_shapes(verdict: Verdict, samples: Samples) -> None:
+    harness, runs = samples.harness, samples.runs
+    verdict.runs += (harness.input_shapes(run.sizes) for run in runs)
+    if samples.failures:
+        _report_failures(verdict, harness, samples.failures, bool(runs))
+    if samples.limit:
+        sizes, failure = samples.limit
+        inputs = show_inputs(harness.input_shapes(sizes))
+        if failure.is_out_of_range:  # its table of positions ends
+            verdict.checked.append(f"it takes no input as long as {inputs}")
+        else:
+            report_failure(verdict, harness, failure, inputs, "warning")
     if not runs:
         verdict.skipped.append("shapes and outputs: the model did not run")
-        return runs
-    if trial.rejection:
-        message = f"the model runs, but its shapes cannot be predicted: {trial.rejection}"
+        return
+    if harness.rejection:
+        message = f"the model runs, but its shapes cannot be predicted: {harness.rejection}"
         verdict.add("warning", "prediction", "", message, "report the file to symcount's makers")
     else:
-        _compare_predictions(verdict, trial, runs)
-    declarations = [_compare_declaration(verdict, trial, d, runs) for d in declared_outputs(trial)]
+        _compare_predictions(verdict, harness, runs)
+    declarations = [
+        _compare_declaration(verdict, harness, d, runs) for d in declared_outputs(harness)
+    ]
     if declarations and all(declarations):
         verdict.checked.append("the outputs have the shapes that the file declares")
-    if unknown := trial.ledger.uncounted:
+    if unknown := harness.ledger.uncounted:
         ops = ", ".join(sorted({entry.op for entry in unknown}))
         verdict.skipped.append(
             f"shapes from {unknown[0].node} on, where no rule gives them ({ops})"
         )
-    return runs

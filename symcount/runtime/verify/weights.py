@@ -6,31 +6,32 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from symcount.graph.dtypes import is_float
+from symcount.graph.roles import Role
 from symcount.infer.trace import Value
 from symcount.runtime.build.weights import Array
 from symcount.runtime.execute.memory_limit import tensor_bytes
 from symcount.runtime.results import Verdict
+from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.messages import (
     MOST_NAMED,
     counted,
     describe_non_finite,
     listed,
 )
-from symcount.runtime.verify.trial import Trial
 from symcount.structure.parameters import PARAMETER_ROLES
 
-_MAY_BE_INFINITE = ("mask", "constant", "unused", "excluded by request")
+_MAY_BE_INFINITE = (Role.MASK, Role.CONSTANT, Role.UNUSED, Role.EXCLUDED)
 
 
-def _owner(trial: Trial, value: Value) -> str:
-    use = trial.ledger.uses.get(value)
+def _owner(harness: Harness, value: Value) -> str:
+    use = harness.ledger.uses.get(value)
     return use.step.node.name if use and use.step else ""
 
 
-def _arrays(trial: Trial) -> Iterator[tuple[Value, str, Array]]:
+def _arrays(harness: Harness) -> Iterator[tuple[Value, str, Array]]:
     """One at a time, so that external weights need not fit in memory."""
-    for value, use in trial.ledger.uses.items():
-        array = None if use.role in _MAY_BE_INFINITE else trial.export.array(value.name)
+    for value, use in harness.ledger.uses.items():
+        array = None if use.role in _MAY_BE_INFINITE else harness.file.array(value.name)
         if array is not None:
             yield value, use.role, array
 
@@ -47,41 +48,36 @@ def _likeness(matrix: Array) -> Hashable:
     return matrix.dtype.name, tuple(sorted(matrix.shape)), hashlib.sha256(corners).digest()
 
 
-class Scan:
+class WeightScan:
     """One pass over the stored tensors."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, harness: Harness) -> None:
         self.count = 0
-        self.spoiled: list[tuple[Value, str]] = []
+        self.corrupted: list[tuple[Value, str]] = []
         self.copies: dict[Value, tuple[Value, bool]] = {}  # its original, and whether transposed
         self.matrices: dict[Hashable, list[Value]] = {}
-        self._trial = trial
-        for value, role, array in _arrays(trial):
+        self._trial = harness
+        for value, role, array in _arrays(harness):
             self.count += 1
             if value.tensor and is_float(value.tensor.dtype) and not np.isfinite(array).all():
-                self.spoiled.append((value, describe_non_finite(array)))
+                self.corrupted.append((value, describe_non_finite(array)))
             if role in PARAMETER_ROLES and (matrix := _varied_matrix(array)) is not None:
                 self._file(value, matrix)
 
     def _file(self, value: Value, matrix: Array) -> None:
         alike = self.matrices.setdefault(_likeness(matrix), [])
         for earlier in alike:
-            other = np.squeeze(np.asarray(self._trial.export.array(earlier.name)))
+            other = np.squeeze(np.asarray(self._trial.file.array(earlier.name)))
             for transposed, view in ((False, other), (True, other.T)):
                 if np.array_equal(view, matrix):
                     self.copies[value] = (earlier, transposed)
                     return
         alike.append(value)
 
-    def shares_weights(self, other: "Scan") -> bool:
-        """Whether most matrices of the model that has fewer are in the other one as well."""
-        shared = len(self.matrices.keys() & other.matrices.keys())
-        return shared > 0 and 2 * shared >= min(len(self.matrices), len(other.matrices))
 
-
-def _check_unused(verdict: Verdict, trial: Trial) -> None:
+def _check_unused(verdict: Verdict, harness: Harness) -> None:
     """A tensor is unused if no path leads from it to an output, outside any nested graph."""
-    trace = trial.ledger.trace
+    trace = harness.ledger.trace
     alive = set(trace.outputs.values())
     for step in reversed(trace.steps):
         if step.region is not None or not alive.isdisjoint(step.outputs):
@@ -92,7 +88,8 @@ def _check_unused(verdict: Verdict, trial: Trial) -> None:
         value
         for value in trace.stored
         if value not in alive and value.region is None and not (has_nested and value.consumers)
-        if value.tensor and value.tensor.size != 1
+        if value.tensor and value.tensor.size != 1 and value.name in harness.file.tensors
+        if value.stored and value.stored.role != Role.DERIVED
         if is_float(value.tensor.dtype) or value.tensor.value is None
     ]
     if unused:
@@ -103,22 +100,22 @@ def _check_unused(verdict: Verdict, trial: Trial) -> None:
         verdict.add("warning", "unused-weight", "", message, fix)
 
 
-def check_weights(verdict: Verdict, trial: Trial) -> Scan:
-    scan = Scan(trial)
-    if not trial.rejection:
-        _check_unused(verdict, trial)
-    for value, what in scan.spoiled[:MOST_NAMED]:
+def check_weights(verdict: Verdict, harness: Harness) -> WeightScan:
+    scan = WeightScan(harness)
+    if not harness.rejection:
+        _check_unused(verdict, harness)
+    for value, what in scan.corrupted[:MOST_NAMED]:
         message = f"{value.name} has {what}"
-        if others := len(scan.spoiled) - 1:
+        if others := len(scan.corrupted) - 1:
             message += f"; {others:,} more tensors have some"
         fix = "export from a checkpoint saved before training diverged, in a type wide enough"
-        verdict.add("error", "non-finite", _owner(trial, value), message, fix)
+        verdict.add("error", "non-finite", _owner(harness, value), message, fix)
     for copy, (original, transposed) in scan.copies.items():
         kind, how = ("transposed copy", " through a Transpose") if transposed else ("copy", "")
         wasted = tensor_bytes(copy, {})
         message = f"{copy.name} is a {kind} of {original.name}, which wastes {wasted:,} bytes"
         fix = f"store it once, and read it{how} in both places"
-        verdict.add("warning", "duplicate-weight", _owner(trial, copy), message, fix)
-    if scan.count and not scan.spoiled:
+        verdict.add("warning", "duplicate-weight", _owner(harness, copy), message, fix)
+    if scan.count and not scan.corrupted:
         verdict.checked.append(f"{counted(scan.count, 'stored tensor')}: all finite")
     return scan

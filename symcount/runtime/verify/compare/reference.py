@@ -6,19 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from symcount.dims import Dim
 from symcount.errors import SymcountError, unknown_name
-from symcount.graph.binding import Settings, apply
+from symcount.graph import Network
 from symcount.runtime.build.weights import Array, numpy_type
-from symcount.runtime.execute.memory_limit import require_memory, run_bytes
+from symcount.runtime.execute.memory_limit import require_memory
 from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.results import Verdict
-from symcount.runtime.verify.closeness import difference, errors_of, is_real, tolerance_for
-from symcount.runtime.verify.messages import (
-    producer_name,
-)
+from symcount.runtime.verify.closeness import Tolerance, is_real, tolerance_for
+from symcount.runtime.verify.compare.outputs import OutputComparison
+from symcount.runtime.verify.harness import Harness
+from symcount.runtime.verify.samples import SampleRun, Samples
 from symcount.runtime.verify.shapes import report_failure
-from symcount.runtime.verify.trial import Trial
 
 
 def read_reference(path: Path) -> dict[str, Array]:
@@ -35,8 +33,14 @@ def read_reference(path: Path) -> dict[str, Array]:
         ) from None
 
 
-def _reference_inputs(trial: Trial, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    inputs, outputs = trial.ledger.trace.inputs, trial.subject.network.graph.outputs
+def fits(network: Network, arrays: Mapping[str, Array]) -> bool:
+    """Whether the arrays are meant for this one of a folder's files."""
+    graph = network.graph
+    return graph.inputs.keys() <= arrays.keys() <= {*graph.inputs, *graph.outputs}
+
+
+def _reference_inputs(harness: Harness, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    inputs, outputs = harness.ledger.trace.inputs, harness.tested.network.graph.outputs
     for name, array in arrays.items():
         if name not in inputs and name not in outputs:
             raise unknown_name("input or output", name, [*inputs, *outputs])
@@ -58,38 +62,32 @@ def _reference_inputs(trial: Trial, arrays: Mapping[str, Array]) -> dict[str, Ar
     return fed
 
 
-def sizes_of(trial: Trial, fed: Mapping[str, Array]) -> Mapping[str, Dim]:
-    shapes = {name: array.shape for name, array in fed.items()}
-    sizes = apply(trial.ledger.network, Settings({}, shapes), fill=False).values
-    require_memory(run_bytes(trial.ledger, sizes))
-    return sizes
-
-
 def check_reference(
-    verdict: Verdict, trial: Trial, name: str, arrays: Mapping[str, Array], tolerance: float | None
+    verdict: Verdict,
+    samples: Samples,
+    name: str,
+    arrays: Mapping[str, Array],
+    tolerance: Tolerance | None,
 ) -> None:
+    harness = samples.harness
+    if not harness.has_real_weights:
+        why = "its weights file is missing" if harness.file.absent else "it has no trained weights"
+        raise SymcountError(f"{why}, so it cannot equal {name}; verify the whole exported model")
     try:
-        fed = _reference_inputs(trial, arrays)
-        sizes = sizes_of(trial, fed)
+        fed = _reference_inputs(harness, arrays)
+        sizes = harness.sizes_of(fed)
     except SymcountError as error:
         raise error.at(name) from None
     try:
-        outputs = trial.observe(fed, sizes).outputs
+        seen = harness.observe(fed, sizes)
     except RuntimeFailure as failure:
-        report_failure(verdict, trial, failure, f"the inputs of {name}", "error")
+        report_failure(verdict, harness, failure, f"the inputs of {name}", "error")
         return
-    tolerance = tolerance_for(trial) if tolerance is None else tolerance
-    for output in (output for output in outputs if output in arrays):
-        actual, wanted = np.asarray(outputs[output]), arrays[output]
-        if is_real(actual) and wanted.dtype.kind not in "fiub":
-            raise SymcountError(f"{name}: {output} is {wanted.dtype}; save it as {actual.dtype}")
-        if how := difference(actual, wanted, tolerance):
-            kind = "numerical" if actual.shape == wanted.shape else "shape"
-            fix = "check the weights and evaluation mode; --against a good export names the layer"
-            node = producer_name(trial.ledger.trace.outputs.get(output))
-            verdict.add("error", kind, node, f"against {name}, output {output} {how}", fix)
-        else:
-            worst = errors_of(actual, wanted).max(initial=0)
-            verdict.checked.append(
-                f"output {output} equals {name}: error {worst:.2g}, tolerance {tolerance:g}"
-            )
+    wanted = {output: arrays[output] for output in seen.outputs if output in arrays}
+    for output, array in wanted.items():
+        if is_real(actual := seen.outputs[output]) and array.dtype.kind not in "fiub":
+            raise SymcountError(f"{name}: {output} is {array.dtype}; save it as {actual.dtype}")
+    comparison = OutputComparison(samples, name, tolerance or tolerance_for(harness))
+    comparison.add(SampleRun({}, fed, seen), wanted)
+    fix = "check the weights and evaluation mode; --against a good export names the layer"
+    comparison.report(verdict, fix=fix)

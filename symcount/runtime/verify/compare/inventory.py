@@ -2,30 +2,44 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 from symcount.graph.dtypes import is_float
-from symcount.infer.queries import reads_elements
+from symcount.infer.queries import function_of, is_product, regions_around
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.rows import layer_name
+from symcount.ops.traits import Norm
+from symcount.structure.dataflow import steps_after
 from symcount.structure.parameters import Origin
 
 _BLOCK = re.compile(r"(.*?[._/]\d+)(?=[./]|$)")
-_MOST_FOLLOWED = 10_000  # views of one stored tensor
 
 
-class Entry(NamedTuple):
+class WeightUse(NamedTuple):
     """One use of one learned tensor."""
 
     name: str  # of its layer
     shape: tuple[int, ...]  # without axes of size one
     role: str = "weight"
-    op: str = ""
+    step: Step | None = None  # a checkpoint has no graph
     again: bool = False  # a further use of a tensor that is counted already
     value: Value | None = None
-    node: str = ""
+    is_batch_norm: bool = False
+
+    @property
+    def node(self) -> str:
+        return self.step.node.name if self.step else ""
+
+    @property
+    def is_multiplied(self) -> bool:
+        return self.step is not None and is_product(self.step)
+
+    @property
+    def is_added(self) -> bool:
+        return function_of(self.step) == "add"
 
     @property
     def size(self) -> int:
@@ -34,10 +48,6 @@ class Entry(NamedTuple):
     @property
     def is_matrix(self) -> bool:
         return len(self.shape) > 1
-
-    @property
-    def is_batch_norm(self) -> bool:
-        return self.op == "BatchNormalization"
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -53,30 +63,31 @@ class Entry(NamedTuple):
 
 class Inventory(NamedTuple):
     name: str
-    entries: Sequence[Entry]
+    uses: Sequence[WeightUse]
     ledger: Ledger | None = None  # a checkpoint has no graph
 
     @property
     def params(self) -> int:
-        return sum(entry.size for entry in self.entries if not entry.again)
+        return sum(use.size for use in self.uses if not use.again)
 
 
 def squeezed(shape: Sequence[object]) -> tuple[int, ...]:
     return tuple(size for size in shape if isinstance(size, int) and size != 1)
 
 
-def _consumers(ledger: Ledger, stored: Value) -> Iterator[Step]:
+def _consumers(ledger: Ledger, stored: Value) -> list[Step]:
     """The nodes at which a stored tensor, or what is computed from it, meets the data."""
-    pending = [stored]
-    seen: set[Step] = set()
-    while pending and len(seen) < _MOST_FOLLOWED:
-        for step in pending.pop().consumers:
-            if step not in seen and reads_elements(step):
-                seen.add(step)
-                if any(ledger.roles.origin(made) != Origin.FIXED for made in step.outputs):
-                    yield step
-                else:
-                    pending += step.outputs
+
+    def is_fixed(step: Step) -> bool:
+        return all(ledger.roles.origin(made) == Origin.FIXED for made in step.outputs)
+
+    return [step for step in steps_after([stored], is_fixed) if step.rule and not is_fixed(step)]
+
+
+def _are_alternatives(first: Step, second: Step) -> bool:
+    """Whether they are in two branches of one If, as the two decoders of a merged file are."""
+    pairs = product(regions_around(first.region), regions_around(second.region))
+    return any(one.node is other.node and one is not other for one, other in pairs)
 
 
 def _logical_shape(ledger: Ledger, value: Value, step: Step) -> tuple[int, ...]:
@@ -85,7 +96,7 @@ def _logical_shape(ledger: Ledger, value: Value, step: Step) -> tuple[int, ...]:
     count, shape = ledger.elements(value), squeezed(value.tensor.shape)
     if not isinstance(count, int) or step.outcome is None or is_float(value.tensor.dtype):
         return shape
-    is_packed = count != math.prod(shape) or step.node.op == "MatMulNBits"
+    is_packed = count != math.prod(shape) or bool(step.outcome.unpacked)
     side = step.outcome.summed if step.outcome.macs != 0 else shape[0] if shape else 1
     if is_packed and isinstance(side, int) and count % side == 0:
         return squeezed((side, count // side))
@@ -96,13 +107,17 @@ def inventory(ledger: Ledger, name: str) -> Inventory:
     """For an unrolled ledger."""
     layers = {layer.step: layer for layer in ledger.layers}
     position = {step: index for index, step in enumerate(layers)}
-    found: list[tuple[int, Entry]] = []
+    found: list[tuple[int, WeightUse]] = []
     for owner in ledger.layers:
         for value in owner.parameters:
             shape, role = _logical_shape(ledger, value, owner.step), ledger.uses[value].role
-            later = sorted(_consumers(ledger, value), key=position.__getitem__)[1:]
+            first, *later = sorted(_consumers(ledger, value), key=position.__getitem__) or [
+                owner.step
+            ]
+            later = [step for step in later if not _are_alternatives(first, step)]
             for count, step in enumerate((owner.step, *later)):
-                label, node = layer_name(layers[step]), step.node
-                entry = Entry(label, shape, role, node.op, count > 0, value, node.name)
-                found.append((position[step], entry))
-    return Inventory(name, [entry for _, entry in sorted(found, key=lambda pair: pair[0])], ledger)
+                is_batch_norm = isinstance(step.trait, Norm) and step.trait.kind == "batch"
+                label = layer_name(layers[step])
+                use = WeightUse(label, shape, role, step, count > 0, value, is_batch_norm)
+                found.append((position[step], use))
+    return Inventory(name, [use for _, use in sorted(found, key=lambda pair: pair[0])], ledger)

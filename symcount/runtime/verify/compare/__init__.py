@@ -1,0 +1,1 @@
+"""A model against a config, a checkpoint, another export, a module or saved outputs."""
