@@ -1,5 +1,6 @@
 """The entry point. A subcommand is a module with `configure` and `run`, imported when used."""
 
+import atexit
 import gc
 import io
 import os
@@ -79,6 +80,7 @@ def _run(name: str, words: Sequence[str]) -> int:
 
 def _prepare_process() -> None:
     gc.disable()  # a run is short and frees little; collections would take a third of it
+    atexit.register(gc.freeze)  # and Python makes some more as it exits
     # A cancelled job or a closed terminal must unwind, to remove files that are half written.
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
