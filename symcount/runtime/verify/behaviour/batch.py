@@ -37,13 +37,17 @@ def check_batch(verdict: Verdict, experiments: Experiments) -> None:
     rows = list(map(experiments.row, (1, 2, 3, 4)))
     a, b, c, d = (rows[0] | {name: row[name] for name in experiments.batch_axes} for row in rows)
     if experiments.harness.scales_by_batch:  # the same rows in other numbers keep its scales
-        c, d = b, a
-    first, second = experiments.run_batch([a, b, c]), experiments.run_batch([b, d, a])
+        first, second = experiments.run_batch([a, b, b]), experiments.run_batch([b, a, a])
+        again = second[0]
+    else:  # one row alone shows a maximum that the other happens to set
+        first, second = experiments.run_batch([a, b, c]), experiments.run_batch([d, c, a])
+        (again,) = experiments.run_batch([b])
     # An output that is padded to a size which depends on data may have two shapes.
     names = (name for name in experiments.outputs if name in first[0])
     compared = [name for name in names if first[0][name].shape == second[0][name].shape]
     for name in compared:
-        error = max(relative_error(second[j][name], first[i][name]) for i, j in ((0, 2), (1, 0)))
+        pairs = [(second[2][name], first[0][name]), (again[name], first[1][name])]
+        error = max(relative_error(*pair) for pair in pairs if pair[0].shape == pair[1].shape)
         if error <= experiments.noise:
             continue
         experiments.can_batch = False
