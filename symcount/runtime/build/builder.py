@@ -9,19 +9,25 @@ from typing import BinaryIO, NamedTuple
 import onnx
 from onnx import numpy_helper
 
-from symcount.ledger.ledger import Overrides
-from symcount.graph.binding import Settings, apply
 from symcount.dims import Dim, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.files import new_file, require_free
 from symcount.graph import Network, Stored
-from symcount.runtime.execute.onnx_file import MAX_INLINE_BYTES, OnnxFile, aligned, payload_bytes, point_at
-from symcount.runtime.ledgers import ledger_of
-from symcount.runtime.results import Built
+from symcount.graph.binding import Settings, apply
+from symcount.ledger.ledger import Overrides
 from symcount.runtime.build.size_nodes import rigid_symbols, with_size_nodes
 from symcount.runtime.build.unroll import unroll
 from symcount.runtime.build.weights import Weights, numbers
 from symcount.runtime.build.writer import literal, opsets, write_model
+from symcount.runtime.execute.onnx_file import (
+    MAX_INLINE_BYTES,
+    OnnxFile,
+    aligned,
+    payload_bytes,
+    point_at,
+)
+from symcount.runtime.ledgers import ledger_of
+from symcount.runtime.results import Built
 
 _LARGEST_INLINE = 1024  # bytes of one tensor, beside external data; shape inference reads these
 _ROOM_FOR_NODES = 2**26  # bytes

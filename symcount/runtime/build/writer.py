@@ -8,13 +8,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from symcount.version import __version__
 from symcount.dims.names import unused_name
 from symcount.dims.notation import to_json
 from symcount.errors import SymcountError
 from symcount.graph import OPSET, Graph, Network, Node, Stored, Tensor, subgraphs
 from symcount.graph.dtypes import NAMES
 from symcount.runtime.build.weights import numbers, numpy_type
+from symcount.version import __version__
 
 # Puts a stored tensor's elements, or where to find them, into its message.
 Fill = Callable[[onnx.TensorProto, Stored], None]
