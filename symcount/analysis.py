@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from symcount.dims import Dim, substitute, symbols_of
 from symcount.errors import SizeError, SymcountError, UnknownNameError
-from symcount.graph import INPUT_ROLES, Network, SymbolInfo
+from symcount.graph import INPUT_ROLES, Graph, Network, SymbolInfo
 from symcount.graph.binding import (
     Setting,
     Settings,
@@ -168,8 +168,11 @@ class Analysis:
         with self.naming_errors():
             is_enough = self.network.symbols.keys() >= set(names) and self.fits_as_read()
             network = self.network if is_enough else self.with_new_symbols()
-            # The own value of a symbol that is to vary need not meet the conditions.
-            point = self._apply(network._replace(conditions=()), fill=True).values
+            # The own value of a symbol that is to vary need not fit the conditions or the nodes.
+            bare = network._replace(conditions=())
+            if symbol_names(network).issuperset(self.settings.sizes):  # else some come from data
+                bare = bare._replace(graph=Graph((), network.graph.inputs, ()))
+            point = self._apply(bare, fill=True).values
             network, settings = leaving_open(network, self.settings, point, names)
             opened = self._with(settings)
             return opened._ledger(opened._apply(network, fill=False))

@@ -150,6 +150,8 @@ def test_a_parameter_of_one_element_is_moved_like_any_other():
 def test_a_swept_symbols_own_value_need_not_fit():
     short = spec("gpt2").at(P=32)  # S is 1,024
     assert short.sweep("S=8").metrics["macs"][0] == short.count(S=8).macs
+    narrow = spec("llama3_8b").at(d=32, kv=1)  # less than one head of 128
+    assert narrow.sweep("dh=8").metrics["macs"][0] == narrow.count(dh=8).macs
 
 
 def test_a_static_export_is_sized_as_it_is_and_lifted_for_its_largest_batch():
