@@ -80,3 +80,13 @@ def test_a_name_that_is_not_utf8(line, command):
     assert (done.status, done.err) == (0, "")
     if "json" in line:
         assert json.loads(done.out)["model"].encode().startswith(b"caf")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs names that are bytes")
+def test_external_data_and_a_name_that_is_not_utf8(command):
+    name = os.fsdecode(b"caf\xe9")
+    done = command("build", "mlp", "--external", "-o", f"{name}.onnx")
+    assert (done.status, "UTF-8" in done.err) == (2, True)
+    Path(name).mkdir()
+    assert command("build", "mlp", "--external", "-o", f"{name}/model.onnx").status == 0
+    assert command("verify", f"{name}/model.onnx").status == 0
