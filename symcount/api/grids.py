@@ -13,7 +13,7 @@ from symcount.errors import SymcountError
 from symcount.graph.binding import symbol_named
 
 if TYPE_CHECKING:
-    from symcount.planning.ranges import Axis, Values
+    from symcount.planning.ranges import ValueRange, Values
 
 
 def _values(name: str, given: object) -> Values | None:
@@ -44,7 +44,7 @@ def grid_of(given: Grid) -> dict[str, Values]:
     return {name: values for name, values in grid.items() if values is not None}
 
 
-def axes_of(model: Analysis, given: Mapping[str, Values | None]) -> dict[str, Axis | None]:
+def axes_of(model: Analysis, given: Mapping[str, Values | None]) -> dict[str, ValueRange | None]:
     """The values of each symbol that is to vary, under its own name."""
     from symcount.planning.ranges import read_axis
 

@@ -8,7 +8,7 @@ from symcount.graph.nodes import Node, names_read
 
 def running_order(nodes: Sequence[Node]) -> tuple[Node, ...]:
     """The given order, except that a node comes after those whose outputs it reads."""
-    makers = {name: position for position, node in enumerate(nodes) for name in node.outputs}
+    producers = {name: position for position, node in enumerate(nodes) for name in node.outputs}
     ordered: list[Node] = []
     placed: dict[int, bool] = {}  # False while a node waits for its inputs
     for start in range(len(nodes)):
@@ -17,14 +17,14 @@ def running_order(nodes: Sequence[Node]) -> tuple[Node, ...]:
             position, unchecked = waiting[-1]
             placed[position] = False
             for name in unchecked:
-                maker = makers.get(name)
-                if maker is not None and not placed.get(maker):
-                    if maker in placed:
+                producer = producers.get(name)
+                if producer is not None and not placed.get(producer):
+                    if producer in placed:
                         raise SymcountError(
-                            f"node {nodes[maker].name!r} depends on its own output {name!r}; "
+                            f"node {nodes[producer].name!r} depends on its own output {name!r}; "
                             "a graph must have no cycle"
                         )
-                    waiting.append((maker, iter(names_read(nodes[maker]))))
+                    waiting.append((producer, iter(names_read(nodes[producer]))))
                     break
             else:
                 waiting.pop()

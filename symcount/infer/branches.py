@@ -16,7 +16,7 @@ from symcount.dims import (
 from symcount.dims.conditions import is_rising
 from symcount.errors import SizeError
 from symcount.graph import Tensor
-from symcount.infer.predicates import Test, tests_of
+from symcount.infer.predicates import Predicate, predicates_of
 from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value, indices_of, over_runs
 from symcount.ops import Outcome
@@ -42,7 +42,7 @@ def _interpret(state: State, step: Step, scope: Scope, name: str, *, may_run: bo
     return _Branch(region, results, macs, errors[0] if errors else None)
 
 
-def _truth(test: Test, region: Region | None) -> Dim:
+def _truth(test: Predicate, region: Region | None) -> Dim:
     """1 or 0 as a formula. An open size is taken to differ from the one that is asked about."""
     if test.holds == "positive":
         return step_function(test.margin)
@@ -93,7 +93,7 @@ def _count_the_more_expensive(state: State, step: Step, then: _Branch, otherwise
 
 
 def if_(state: State, step: Step, scope: Scope) -> list[Value]:
-    tests = tests_of(step.inputs[0])
+    tests = predicates_of(step.inputs[0])
     deciding = symbols_of(*(test.margin for test in tests or ())) & state.facts.data_sizes.keys()
     state.deciding |= deciding
     truth = prod(_truth(test, scope.region) for test in tests) if tests and not deciding else None

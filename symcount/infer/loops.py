@@ -14,7 +14,7 @@ from symcount.dims import (
 from symcount.dims.substitution import coefficients
 from symcount.graph import Tensor
 from symcount.infer.loop_body import Iteration
-from symcount.infer.predicates import Test, scalar, tests_of
+from symcount.infer.predicates import Predicate, predicates_of, scalar
 from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value
 from symcount.ops.common.scalars import HUGE
@@ -22,7 +22,7 @@ from symcount.ops.common.scalars import HUGE
 _TRUE = Tensor((), "bool", (1,))
 
 
-def _runs_allowed(test: Test, index: str) -> Dim | None:
+def _runs_allowed(test: Predicate, index: str) -> Dim | None:
     """How many runs there are up to the first that fails a test; `HUGE` if none ever does."""
     line = coefficients(test.margin, index)
     if line is None or not set(line) <= {0, 1} or test.holds == "zero":
@@ -39,10 +39,10 @@ def _runs_allowed(test: Test, index: str) -> Dim | None:
 
 def _trip_count(iteration: Iteration, most: Dim | None, again: Value) -> Dim:
     step = iteration.step
-    starts = tests_of(step.inputs[1]) if step.inputs[1] else []
+    starts = predicates_of(step.inputs[1]) if step.inputs[1] else []
     if starts and any(proves_at_least(0, t.margin) for t in starts if t.holds == "positive"):
         return 0
-    tests = tests_of(again)
+    tests = predicates_of(again)
     limits = [_runs_allowed(test, iteration.index) for test in tests or ()]
     known = [limit for limit in (most, *limits) if limit is not None and limit != HUGE]
     if starts is None or tests is None or None in limits or not known:

@@ -9,16 +9,16 @@ from symcount.ops.common.scalars import as_dim
 from symcount.ops.traits import Convert, View
 
 
-class Test(NamedTuple):
+class Predicate(NamedTuple):
     """True where `margin` is positive, is zero, or is not zero."""
 
     margin: Dim
     holds: Literal["positive", "zero", "nonzero"] = "positive"
 
-    def negated(self) -> "Test":
+    def negated(self) -> "Predicate":
         if self.holds == "positive":
-            return Test(1 - self.margin)
-        return Test(self.margin, "nonzero" if self.holds == "zero" else "zero")
+            return Predicate(1 - self.margin)
+        return Predicate(self.margin, "nonzero" if self.holds == "zero" else "zero")
 
 
 def scalar(value: Value | None) -> Dim | None:
@@ -29,34 +29,34 @@ def scalar(value: Value | None) -> Dim | None:
     return as_dim(elements[0]) if elements[0] == elements[0] else None
 
 
-def tests_of(condition: Value | None, depth: int = 16) -> list[Test] | None:
-    """Tests that all hold exactly when the condition does; `None` if there are no such."""
+def predicates_of(condition: Value | None, depth: int = 16) -> list[Predicate] | None:
+    """Predicates that all hold exactly when the condition does; `None` if there are no such."""
     known, producer = scalar(condition), condition.producer if condition else None
     is_open = depth > 0 and not isinstance(known, int)
-    if is_open and producer and producer.rule and (tests := _tests_at(producer, depth)):
+    if is_open and producer and producer.rule and (tests := _predicates_at(producer, depth)):
         return tests
-    return None if known is None else [Test(known)]
+    return None if known is None else [Predicate(known)]
 
 
-def _tests_at(producer: Step, depth: int) -> list[Test] | None:
+def _predicates_at(producer: Step, depth: int) -> list[Predicate] | None:
     op, first = function_of(producer), producer.inputs[0] if producer.inputs else None
     match producer.trait:
         case View("identity" | "reshape") | Convert("cast"):
-            return tests_of(first, depth - 1)
+            return predicates_of(first, depth - 1)
     if op == "not":
-        inner = tests_of(first, depth - 1)
+        inner = predicates_of(first, depth - 1)
         return [inner[0].negated()] if inner and len(inner) == 1 else None
     if op == "and":
-        left, right = (tests_of(value, depth // 2) for value in producer.inputs)
+        left, right = (predicates_of(value, depth // 2) for value in producer.inputs)
         return left + right if left and right else None
     sides = [side for side in map(scalar, producer.inputs) if side is not None]
     if len(sides) != 2 or not is_whole(lead := sides[0] - sides[1]):
         return None
     comparisons = {
-        "greater": Test(lead),
-        "greaterorequal": Test(lead + 1),
-        "less": Test(-lead),
-        "lessorequal": Test(1 - lead),
-        "equal": Test(lead, "zero"),
+        "greater": Predicate(lead),
+        "greaterorequal": Predicate(lead + 1),
+        "less": Predicate(-lead),
+        "lessorequal": Predicate(1 - lead),
+        "equal": Predicate(lead, "zero"),
     }
     return [comparisons[op]] if op in comparisons else None

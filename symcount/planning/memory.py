@@ -164,6 +164,7 @@ def memory(
         device,
         whole <= device.memory if device and isinstance(whole, int) else None,
         _largest_sizes(flow, needed, device.memory, sizes) if device else {},
+        {name: info.role for name, info in meter.ledger.symbols.items()},
         list(_rooflines(meter, plan, training, device, bound)) if device and not reason else [],
         list(_notes(meter, plan, training, assumed)),
         {"activations" if training else "kv_cache": reason} if reason else {},

@@ -18,7 +18,7 @@ FINE_STEP = Fraction(1, 100)  # of a multiplier, which need not be whole
 LARGEST = 2**53
 
 
-class Axis(NamedTuple):
+class ValueRange(NamedTuple):
     numerators: Sequence[int]  # a `range` stays one, however long
     denominator: int = 1
 
@@ -29,7 +29,7 @@ class Axis(NamedTuple):
             chosen = integers(self.numerators)[positions]
         return Exact.of(chosen, self.denominator)
 
-    def ascending(self) -> "Axis":
+    def ascending(self) -> "ValueRange":
         is_range = isinstance(self.numerators, range)
         return self if is_range else self._replace(numerators=sorted(self.numerators))
 
@@ -37,26 +37,28 @@ class Axis(NamedTuple):
         return Fraction(self.numerators[position], self.denominator)
 
 
-def stepped(start: Number, stop: Number, step: Number) -> Axis:
+def stepped(start: Number, stop: Number, step: Number) -> ValueRange:
     """`stop` is included."""
     scale = math.lcm(start.denominator, step.denominator)
-    return Axis(range(int(start * scale), math.floor(stop * scale) + 1, int(step * scale)), scale)
+    return ValueRange(
+        range(int(start * scale), math.floor(stop * scale) + 1, int(step * scale)), scale
+    )
 
 
-def _listed(values: Iterable[Number]) -> Axis:
+def _listed(values: Iterable[Number]) -> ValueRange:
     distinct = list(dict.fromkeys(values))
     scale = math.lcm(*(value.denominator for value in distinct))
-    return Axis([int(value * scale) for value in distinct], scale)
+    return ValueRange([int(value * scale) for value in distinct], scale)
 
 
-def _geometric(start: Number, stop: Number, factor: Number, whole: bool) -> Axis:
+def _geometric(start: Number, stop: Number, factor: Number, whole: bool) -> ValueRange:
     count = math.floor(math.log(stop / start) / math.log(factor) + 1e-9) + 1
     values = (float(start) * float(factor) ** n for n in range(count))
     unit = 1 if whole else FINE_STEP
     return _listed(round(value / unit) * unit for value in values)
 
 
-def read_axis(name: str, given: Values, symbols: Mapping[str, SymbolInfo]) -> Axis:
+def read_axis(name: str, given: Values, symbols: Mapping[str, SymbolInfo]) -> ValueRange:
     """From 2,4,8 or START:STOP, START:STOP:STEP or START:STOP:xFACTOR; or from any iterable."""
     info = symbols[name]
     malformed = SymcountError(

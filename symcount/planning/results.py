@@ -79,14 +79,14 @@ class LossLaw(NamedTuple):
     source: str
 
 
-class Run(NamedTuple):
+class TrainingRun(NamedTuple):
     params: float
     tokens: float
     loss: float
 
 
 class Runs(NamedTuple):
-    finished: Mapping[str, Run]  # by the run's place in its table
+    finished: Mapping[str, TrainingRun]  # by the run's place in its table
     diverged: Sequence[str]
 
 
@@ -158,6 +158,7 @@ class Memory(NamedTuple):
     device: Device | None
     fits: bool | None  # None without a device, or while a size is open
     largest: Mapping[str, int]  # of the batch and the context, each with the other as it is
+    roles: Mapping[str, str]  # of those symbols, which a static file's own ledger lacks
     rooflines: Sequence[Roofline]
     notes: Sequence[str]
     unknown: Mapping[str, str]  # why, for each part of which `bytes` has only what was found

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from symcount.dims import Condition, Dim, prod, symbol, total
 from symcount.dims.expr import Atom, Call, Symbol, atoms_of, call, from_atom, scale, terms_of
 from symcount.planning.integer_arrays import Arrays, Floats, Integers
-from symcount.planning.ranges import Axis
+from symcount.planning.ranges import ValueRange
 
 MAX_BOXES = 40_000
 
@@ -58,7 +58,7 @@ class Search:
 
     def __init__(
         self,
-        axes: Mapping[str, Axis],
+        axes: Mapping[str, ValueRange],
         centre: Sequence[float],
         gap: Dim,
         limits: Sequence[Limit],

@@ -20,7 +20,7 @@ from symcount.metrics.registry import METRICS, Meter
 from symcount.planning.integer_arrays import Arrays, Exact, as_plain
 from symcount.planning.loss_law import flops_for_a_token, trained
 from symcount.planning.operating_point import TYPICAL
-from symcount.planning.ranges import FINE_STEP, LARGEST, Axis, stepped
+from symcount.planning.ranges import FINE_STEP, LARGEST, ValueRange, stepped
 from symcount.planning.results import Optimum, Solution, Solved
 from symcount.planning.search import Found, Limit, Search
 from symcount.planning.sweep import require_values
@@ -54,7 +54,7 @@ def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> Itera
 
 class _Problem:
     def __init__(
-        self, meter: Meter, ranges: Mapping[str, Axis | None], targets: Sequence[Target]
+        self, meter: Meter, ranges: Mapping[str, ValueRange | None], targets: Sequence[Target]
     ) -> None:
         ledger = meter.ledger
         self.ranges = {name: axis and axis.ascending() for name, axis in ranges.items()}
@@ -90,7 +90,7 @@ class _Problem:
         best = np.lexsort((abs(np.log(_SCALES)), gaps, broken))[0]
         return [float(value.floats()[best]) for value in values.values()]
 
-    def axes(self, spread: int) -> dict[str, Axis]:
+    def axes(self, spread: int) -> dict[str, ValueRange]:
         axes = {}
         for (name, given), middle in zip(self.ranges.items(), self.centre, strict=True):
             step = self.steps[name]
@@ -98,11 +98,13 @@ class _Problem:
             axes[name] = given or stepped(first * step, max(int(last), first) * step, step)
         return axes
 
-    def search(self, axes: Mapping[str, Axis], targets: Sequence[Target], count: int) -> Found:
+    def search(
+        self, axes: Mapping[str, ValueRange], targets: Sequence[Target], count: int
+    ) -> Found:
         gap, limits = targets[0].margin, list(_limits(targets, self.conditions))
         return Search(axes, self.centre, gap, limits, self.checked, self.costs).best(count)
 
-    def in_proportion(self, axes: Mapping[str, Axis], count: int) -> Found:
+    def in_proportion(self, axes: Mapping[str, ValueRange], count: int) -> Found:
         """Of the points near the first target, those nearest to the model's own proportions."""
         aim = self.targets[0]
         slack = aim.amount * from_number(_SLACK)
@@ -110,7 +112,7 @@ class _Problem:
         limits = [*near, *_limits(self.targets, self.conditions)]
         return Search(axes, self.centre, 0, limits, self.checked, self.costs).best(count)
 
-    def best(self, count: int, is_rung: bool) -> tuple[dict[str, Axis], Found]:
+    def best(self, count: int, is_rung: bool) -> tuple[dict[str, ValueRange], Found]:
         for axes in self.widening():
             found = self.in_proportion(axes, count) if is_rung else Found([], True)
             found = found if found.positions else self.search(axes, self.targets, count)
@@ -118,11 +120,11 @@ class _Problem:
                 break
         return axes, found
 
-    def widening(self) -> Iterator[dict[str, Axis]]:
+    def widening(self) -> Iterator[dict[str, ValueRange]]:
         are_all_given = all(self.ranges.values())
         return map(self.axes, _SPREADS[:1] if are_all_given else _SPREADS)
 
-    def why_none(self, axes: Mapping[str, Axis]) -> str:
+    def why_none(self, axes: Mapping[str, ValueRange]) -> str:
         for target in self.targets:
             if not self.search(axes, [target], 1).positions:
                 nearest = self.search(axes, [target._replace(relation="≈")], 1).positions
@@ -136,7 +138,7 @@ class _Problem:
         return f"nothing meets {' and '.join(map(str, self.targets))} at once; loosen one"
 
 
-def _point(axes: Mapping[str, Axis], positions: Sequence[int]) -> dict[str, Fraction]:
+def _point(axes: Mapping[str, ValueRange], positions: Sequence[int]) -> dict[str, Fraction]:
     return {name: axis.value(at) for (name, axis), at in zip(axes.items(), positions, strict=True)}
 
 
@@ -169,7 +171,7 @@ def _ordered(targets: Sequence[Target], unknowns: Sequence[str]) -> list[Target]
 
 def solve(
     meter: Meter,
-    ranges: Mapping[str, Axis | None],
+    ranges: Mapping[str, ValueRange | None],
     budgets: Sequence[str],
     optima: Sequence[Optimum],
     metrics: Sequence[str],

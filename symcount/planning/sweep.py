@@ -11,7 +11,7 @@ from symcount.dims import Dim, symbols_of
 from symcount.errors import SymcountError
 from symcount.metrics.registry import Meter
 from symcount.planning.integer_arrays import Arrays, Exact
-from symcount.planning.ranges import Axis
+from symcount.planning.ranges import ValueRange
 from symcount.planning.results import Sweep
 
 MAX_POINTS = 20_000_000
@@ -22,7 +22,7 @@ def require_values(sizes: Iterable[Dim], known: Iterable[str]) -> None:
         raise SymcountError(f"{missing[0]} has no value; give it one with --set {missing[0]}=…")
 
 
-def sweep(meter: Meter, axes: Mapping[str, Axis], metrics: Sequence[str]) -> Sweep:
+def sweep(meter: Meter, axes: Mapping[str, ValueRange], metrics: Sequence[str]) -> Sweep:
     shape = [len(axis.numerators) for axis in axes.values()]
     if math.prod(shape) > MAX_POINTS:
         raise SymcountError(

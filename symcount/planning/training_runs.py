@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 from symcount.errors import SymcountError
 from symcount.planning.quantities import Unit, quantity
-from symcount.planning.results import Run, Runs
+from symcount.planning.results import Runs, TrainingRun
 
 MAX_BYTES = 16 * 2**20
 _COLUMNS = {
@@ -198,7 +198,7 @@ def _parsed(text: str, place: Callable[[int], str]) -> Runs:
         elif not (is_near_end and _summarizes(row, numbers, list(table.values()))):
             table[name] = numbers
     finished = {
-        name: Run(params, amount if "tokens" in columns else amount / (6 * params), loss)
+        name: TrainingRun(params, amount if "tokens" in columns else amount / (6 * params), loss)
         for name, (params, amount, loss) in table.items()
     }
     return Runs(finished, diverged)

@@ -12,10 +12,9 @@ from typing import Any
 
 from symcount.dims import as_number, from_number
 from symcount.dims.expr import Number
-from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.names import is_identifier
 from symcount.errors import SymcountError, unknown_name
-from symcount.graph import Graph, Network, SymbolInfo
+from symcount.graph import INPUT_ROLES, Graph, Network, SymbolInfo
 from symcount.graph.binding import Settings, apply, as_shape
 from symcount.readers import read
 from symcount.readers.torch import is_module

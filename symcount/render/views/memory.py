@@ -44,7 +44,7 @@ class MemoryView(View):
     def _limits(self) -> Iterator[Text]:
         memory = self.memory
         for name, most in memory.largest.items():
-            what = "batch" if memory.ledger.symbols[name].role == "batch" else "context"
+            what = "batch" if memory.roles[name] == "batch" else "context"
             others = common.settings({n: size for n, size in memory.sizes.items() if n != name})
             found = f"{name} = {most:,}" if most else "none fits"
             yield f"Largest {what}: {found}", others and (", at ", others), "."
