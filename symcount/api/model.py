@@ -343,8 +343,9 @@ class Model:
             if in_file == growing or not model.fits_as_read():
                 return results.Memory(measured(growing))
             # A static axis is lifted only to find how far it could grow.
-            largest = measured(growing).largest if device else {}
-            return results.Memory(measured(in_file)._replace(largest=largest))
+            found = measured(in_file)
+            grown = measured(growing) if device else found
+            return results.Memory(found._replace(largest=grown.largest, roles=grown.roles))
 
     def diff(self, other: object, metrics: Names = (), **given: Keyword) -> results.Difference:
         """What changes from this model to the other: a `Model`, or anything that `load` takes.

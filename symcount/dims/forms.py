@@ -15,8 +15,6 @@ from symcount.dims.expr import (
     terms_of,
 )
 
-INPUT_ROLES = frozenset({"batch", "resolution", "sequence", "data"})
-
 
 class Term(NamedTuple):
     coefficient: Number

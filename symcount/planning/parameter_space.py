@@ -10,8 +10,8 @@ from symcount.dims.asymptotics import smooth
 from symcount.dims.conditions import wholeness
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number, terms_of
-from symcount.dims.forms import INPUT_ROLES
 from symcount.dims.substitution import coefficients
+from symcount.graph import INPUT_ROLES
 from symcount.graph.binding import symbol_named
 from symcount.ledger.ledger import Ledger
 from symcount.planning.operating_point import TYPICAL

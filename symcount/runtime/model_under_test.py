@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from symcount.analysis import Analysis
 from symcount.dims import symbols_of
-from symcount.dims.forms import INPUT_ROLES
 from symcount.errors import SymcountError, UnknownNameError
-from symcount.graph import Network
+from symcount.graph import INPUT_ROLES, Network
 from symcount.graph.binding import Settings, StaticAxisError, apply
 from symcount.ledger.ledger import Overrides
 from symcount.readers import locate
