@@ -46,3 +46,11 @@ def test_a_float32_scale_that_misses_a_whole_product_is_a_condition(command, sav
     model = net.model(net.Resize(net.input("x", 1, 1, "H", "W"), "", [1.0, 1.0, 1.3, 0.7]))
     assert list(runtime_shapes(model, x=(1, 1, 90, 90)).values()) == [(1, 1, 116, 63)]
     assert formula(command, saved, model)[1] == ["10 does not divide H"]
+
+
+def test_the_report_takes_example_sizes_that_fit_each_other(command, saved, tmp_path):
+    net = Builder()
+    joined = net.Concat(net.input("x", 1, "seq", 4), net.input("y", 1, "past", 4), axis=1)
+    masked = net.Add(joined, net.input("mask", 1, "total", 4))
+    path = saved(net.model(net.MatMul(masked, net.weight(4, 4))))
+    assert command("report", path, "-o", tmp_path / "report.html").status == 0

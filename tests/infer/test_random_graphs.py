@@ -16,6 +16,11 @@ import pytest
 from tests.infer.random_graphs import RandomGraph
 
 GRAPHS = int(os.environ.get("RANDOM_GRAPHS", "150"))
+# Later seeds that once showed a fault: of dynamic graphs, then of static ones.
+_ONCE_WRONG = (
+    (715, 1343, 2378, 3281, 4190, 5435),
+    (202, 513, 541, 605, 672, 815, 984, 1291, 1497, 1651, 1998, 2560, 2887),
+)
 _FUNCTIONS = {
     "floor": lambda x: Fraction(math.floor(x)),
     "ceiling": lambda x: Fraction(math.ceil(x)),
@@ -124,7 +129,7 @@ def faults(graph, command, path):
 @pytest.mark.parametrize("static", [False, True], ids=["dynamic", "static"])
 def test_a_formula_is_right_wherever_its_conditions_hold(command, saved, static):
     wrong, compared = {}, 0
-    for seed in range(GRAPHS):
+    for seed in (*range(GRAPHS), *_ONCE_WRONG[static]):
         graph = RandomGraph(seed, static=static)
         found = list(faults(graph, command, saved(graph.model())))
         compared += found.count(None)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import islice
 from typing import TypeVar
 
 from symcount.dims import (
@@ -47,18 +48,19 @@ class Recomputer:
         self.solver = solver
         self._facts = _Unbinding()
         self._checked = 0  # of its conditions
+        self._limits: list[Condition] = []  # under which the lifted shapes that it read are right
         self._steps = folded_steps
         self._tensors: dict[Value, Tensor | None] = {}
 
     @property
     def conditions(self) -> list[Condition]:
-        """What the arithmetic had to assume about the input's size, such as a sign."""
+        """What the arithmetic had to assume of the input's size, and of the shapes that it read."""
         solver = self.solver
         return [
             condition
-            for condition in self._facts.conditions
-            if condition.holds(solver.numbers)
-            and self._follows_input(condition.left - condition.right)
+            for condition in (*self._facts.conditions, *self._limits)
+            if self._follows_input(condition.margin, SizeKind.FACTOR)
+            and condition.holds(solver.numbers)
         ]
 
     def _follows_input(self, size: Dim, *also: SizeKind) -> bool:
@@ -91,7 +93,7 @@ class Recomputer:
         for value, tensor in zip(step.outputs, self._outputs(step, step.tensors), strict=False):
             for pair in zip(tensor.shape, tensor_of(value).shape, strict=False):
                 general, decided = map(resolve, pair)
-                if _has_limit(general - decided):
+                if general != decided and self._follows_input(general - decided):
                     self._facts.assume(Condition(general, "=", decided))
 
     def keep_as_exported(self, name: str, scope: Scope) -> None:
@@ -139,7 +141,10 @@ class Recomputer:
         if elements and new.value and len(elements) == len(new.value):
             elements = tuple(map(self._chosen, elements, new.value))
         result = old._replace(shape=tuple(map(self._chosen, old.shape, new.shape)), value=elements)
-        return None if result == old else result
+        if result == old:
+            return None
+        self._limits += islice(self.solver.limits, len(self._limits), None)
+        return result
 
     def _evaluate(self, wanted: Value, scope: Scope) -> Tensor | None:
         known, pending = self._tensors, [wanted]

@@ -7,6 +7,7 @@ from operator import mul
 from typing import NamedTuple
 
 from symcount.dims import (
+    Condition,
     Dim,
     Expr,
     Facts,
@@ -63,6 +64,7 @@ class Solver(Facts):
         self.defaults: list[tuple[Dim, Dim]] = []  # equations to apply if nothing else does
         self.windows: set[str] = set()  # factors that were split off an input's size
         self.guards_batch = False
+        self.limits: dict[Condition, None] = {}  # that rules have stated, in the unknowns
         self._inputs: list[str] = []
         self._serials: dict[str, int] = {}
         self._exported: dict[Dim, Dim] = {}
@@ -165,6 +167,8 @@ class Solver(Facts):
 
     def at_least(self, larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
         super().at_least(self.exported(larger), self.exported(smaller), problem)
+        if symbols_of(larger):
+            self.limits[Condition(larger, "≥", smaller)] = None
 
     def divide(self, dividend: Dim, divisor: Dim, what: str) -> Dim:
         dividend, divisor = self.resolve(dividend), self.resolve(divisor)
