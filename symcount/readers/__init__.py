@@ -37,7 +37,7 @@ def _from_python(source: Any, inputs: Any, arguments: Mapping[str, Any]) -> "Con
         if _is_python(source):
             source = find(name := os.fspath(source))
         is_built = is_module(source) or not callable(source)
-        return Constructor((lambda: source) if is_built else source, name, inputs, arguments)
+        return Constructor((lambda: source) if is_built else source, name, inputs, arguments, read)
     except SymcountError as error:
         raise error.at(name) from error.__cause__
 

@@ -16,7 +16,6 @@ from symcount.dims.names import is_identifier
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph import INPUT_ROLES, Graph, Network, SymbolInfo
 from symcount.graph.binding import Settings, apply, as_shape
-from symcount.readers import read
 from symcount.readers.torch import is_module
 from symcount.readers.user_code import UserCodeError
 
@@ -71,7 +70,9 @@ class Constructor:
         name: str,
         inputs: Any = None,
         given: Mapping[str, Any] | None = None,
+        read: Callable[[Any], "Network | Constructor"] | None = None,  # any result but a module
     ) -> None:
+        self._read = read
         self.function = function
         self.name = name
         self.inputs = inputs  # of a module that comes without any
@@ -224,12 +225,12 @@ class Constructor:
                 sizes = {(n, a): size for n, own in shapes for a, size in enumerate(own)} | sizes
             with redirect_stdout(sys.stderr):
                 return read_module(model, inputs, sizes)
-        if model is None or callable(model):
+        if model is None or callable(model) or self._read is None:
             raise SymcountError(
                 f"it returns a {type(model).__name__}; return a PyTorch module, a module and its "
                 "inputs, or an ONNX model"
             )
-        network = read(model)
+        network = self._read(model)
         return network if isinstance(network, Network) else network.first()
 
     def _with_symbols(self, network: Network, values: Values) -> Network:
