@@ -120,15 +120,15 @@ def _with_stored_tensors(module: Any, tracer: Tracer) -> Tracer:
     return tracer
 
 
-def _tensors_in(item: Any, name: str) -> Iterator[tuple[str, Any]]:
+def tensors_in(item: Any, name: str) -> Iterator[tuple[str, Any]]:
     if torch.is_tensor(item):
         yield name, item
     elif isinstance(item, Mapping) or hasattr(item, "__dataclass_fields__"):
         for key, inner in (item if isinstance(item, Mapping) else vars(item)).items():
-            yield from _tensors_in(inner, str(key) if name == "output" else f"{name}.{key}")
+            yield from tensors_in(inner, str(key) if name == "output" else f"{name}.{key}")
     elif isinstance(item, list | tuple):
         for position, inner in enumerate(item):
-            yield from _tensors_in(inner, name if len(item) == 1 else f"{name}.{position}")
+            yield from tensors_in(inner, name if len(item) == 1 else f"{name}.{position}")
 
 
 def argument_names(module: Any, count: int) -> list[str]:
@@ -145,7 +145,7 @@ def _forward(module: Any, inputs: Inputs, sizes: Sizes, *, at_random: bool = Fal
     named = dict(zip(argument_names(module, len(inputs.args)), inputs.args, strict=True))
     values: dict[int, Value] = {}
     for argument, given in (named | inputs.kwargs).items():
-        for name, tensor in _tensors_in(given, argument):
+        for name, tensor in tensors_in(given, argument):
             if id(tensor) not in values:
                 name = tracer.graph.unique(name)
                 shape = tuple(
@@ -159,7 +159,7 @@ def _forward(module: Any, inputs: Inputs, sizes: Sizes, *, at_random: bool = Fal
         args, kwargs = inputs.changed(lambda tensor: tracer.wrap(values[id(tensor)]))
         with tracer:
             result = module(*args, **kwargs)
-        outputs = {name: tracer.value(t) for name, t in _tensors_in(result, "output")}
+        outputs = {name: tracer.value(t) for name, t in tensors_in(result, "output")}
     return _Pass(tracer, list(values.values()), outputs)
 
 

@@ -13,9 +13,10 @@ from symcount.runtime.verify.closeness import Tolerance
 from symcount.runtime.verify.compare.architecture import Alignment, check_architecture
 from symcount.runtime.verify.compare.checkpoint import Checkpoint
 from symcount.runtime.verify.compare.inventory import Inventory, inventory
+from symcount.runtime.verify.compare.module import compare_with_module
 from symcount.runtime.verify.compare.other_export import compare_exports
 from symcount.runtime.verify.compare.parts import DECODER, optional_parts
-from symcount.runtime.verify.compare.references import Description, Exports, Reference
+from symcount.runtime.verify.compare.references import Description, Exports, Module, Reference
 from symcount.runtime.verify.compare.settings import check_causal_as_stated, check_settings
 from symcount.runtime.verify.compare.weight_values import WeightValues
 from symcount.runtime.verify.harness import harness_for
@@ -58,6 +59,8 @@ class Comparisons:
                 return self._against_description(reference)
             case Checkpoint():
                 return self._against_checkpoint(reference)
+            case Module():
+                return self._against_module(reference)
             case Exports():
                 return self._against_export(model, reference)
 
@@ -111,6 +114,13 @@ class Comparisons:
             verdict.note_compared(checkpoint.name, "architecture")
             values.report(verdict, True)
         return values.left_out
+
+    def _against_module(self, module: Module) -> Collection[str]:
+        """If no run agrees, its weights may tell which layers differ."""
+        name, runnable = module
+        if not compare_with_module(self._verdict, self._samples, name, runnable, self._tolerance):
+            self._against_checkpoint(Checkpoint(name, *runnable.weights()))
+        return ()
 
     def _against_export(self, model: Analysis, exports: Exports) -> Collection[str]:
         try:

@@ -73,6 +73,7 @@ class OutputComparison:
         self.worst: dict[str, Agreement] = {}
         self.mismatch: Mismatch | None = None
         self.compared: list[SampleRun] = []
+        self.differing: set[int] = set()  # the numbers of the compared runs that do
 
     def add(self, run: SampleRun, wanted: Mapping[str, Any]) -> None:
         """`wanted` has our names. Outputs that are empty on both sides compare nothing."""
@@ -90,8 +91,9 @@ class OutputComparison:
             if is_alike and is_real(actual) and expected.dtype.kind not in "OSU":
                 found = agreement(self.reference, name, actual, expected)
                 self.worst[name] = min(self.worst.get(name, found), found, key=lambda a: a.snr)
-            if not self.mismatch and (how := difference(actual, expected, self._tolerance(name))):
-                self.mismatch = Mismatch(run, name, how, not is_alike)
+            if how := difference(actual, expected, self._tolerance(name)):
+                self.mismatch = self.mismatch or Mismatch(run, name, how, not is_alike)
+                self.differing.add(len(self.compared))
 
     def _tolerance(self, output: str) -> Tolerance:
         """A cache holds inner results, which quantization disturbs more than the outputs."""

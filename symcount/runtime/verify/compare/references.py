@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from symcount.analysis import Analysis
 from symcount.constructor_analysis import ConstructorAnalysis
@@ -14,8 +14,12 @@ from symcount.readers.config.stated import Stated, stated_settings
 from symcount.readers.folder import forms_by_part
 from symcount.readers.json_file import read_json
 from symcount.readers.safetensors import checkpoint_in, is_checkpoint
+from symcount.readers.torch import is_module
 from symcount.runtime.model_under_test import parts_of
 from symcount.runtime.verify.compare.checkpoint import Checkpoint, open_checkpoint
+
+if TYPE_CHECKING:
+    from symcount.readers.torch.run import RunnableModule
 
 
 class Description(NamedTuple):
@@ -53,7 +57,14 @@ class Exports(NamedTuple):
         raise SymcountError(f"no file in {self.name} takes the same inputs")
 
 
-Reference: TypeAlias = Description | Exports | Checkpoint
+class Module(NamedTuple):
+    """A PyTorch module, with its weights."""
+
+    name: str
+    runnable: "RunnableModule"
+
+
+Reference: TypeAlias = Description | Exports | Checkpoint | Module
 
 
 def _load(source: object) -> Analysis:
@@ -71,7 +82,21 @@ def _stated(source: object) -> Stated:
     return stated_settings(source) if isinstance(source, Mapping) else Stated()
 
 
+def _of_constructor(model: ConstructorAnalysis) -> Reference:
+    with model.naming_errors():
+        values = model.values() if model.settings.sizes else {}
+        built, example = model.constructor.call(values, with_weights=True)
+        if not is_module(built):
+            return _of_model(_load(built))
+        from symcount.readers.torch.run import RunnableModule
+
+        example = model.constructor.inputs if example is None else example
+        return Module(model.name, RunnableModule(built, example))
+
+
 def _of_model(model: Analysis) -> Reference:
+    if isinstance(model, ConstructorAnalysis):
+        return _of_constructor(model)
     if model.network.is_export:
         return Exports(model.network.name, parts_of(model))
     return Description(model, _stated(model.source))
