@@ -12,7 +12,7 @@ import numpy as np
 import symcount
 from symcount.planning.loss_fit import fit_loss
 from symcount.planning.loss_law import FITS, loss, optimum_under, optimum_with_intervals
-from symcount.planning.results import Run, Runs
+from symcount.planning.results import Runs, TrainingRun
 
 LAW, BUDGET, STUDIES = FITS["epoch"], 1e23, 200
 DESIGNS = [  # parameters, tokens for a parameter, noise
@@ -24,7 +24,7 @@ DESIGNS = [  # parameters, tokens for a parameter, noise
 
 def drawn(random, sizes, ratios, noise):
     points = [(n, n * ratio) for n in sizes for ratio in ratios]
-    return [Run(n, d, loss(LAW, n, d) * (1 + noise * random.normal())) for n, d in points]
+    return [TrainingRun(n, d, loss(LAW, n, d) * (1 + noise * random.normal())) for n, d in points]
 
 
 def main():

@@ -24,7 +24,7 @@ const percent = (share) => (share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(
 // Several stages may have one name, such as features.*, and only their depths tell them apart.
 function repeatsOf({ name, repeats, formula }, size) {
   const count = sizeText(size, repeats);
-  const which = name.includes("*") && !count.includes(formula) && formula !== "L" ? ` (${formula})` : "";
+  const which = name.includes("*") && !count.includes(formula) && formula !== "L" ? ` = ${formula}` : "";
   return element("span", "quiet repeats", formula === "1" ? "" : `×${count}${which}`);
 }
 

@@ -21,6 +21,7 @@ const roughly = ([a, b]) => Number(a) / Number(b);
 const roundDown = (a, b) => (a - (((a % b) + b) % b)) / b;
 
 function raised([a, b], exponent) {
+  if (exponent === 1n) return [a, b];
   if (exponent < 0n) return raised(fraction(b, a), -exponent);
   if (exponent * BigInt((a * b).toString(2).length) > MOST_BITS) throw new RangeError("an exponent is too large");
   return [a ** exponent, b ** exponent];
@@ -62,9 +63,9 @@ function evaluator(program, values) {
     return atoms[position];
   }
 
-  function term([coefficient, ...factors]) {
-    let product = parseFraction(coefficient);
-    for (let n = 0; n < factors.length; n += 2) {
+  function term(factors) {
+    let product = (factors.coefficient ??= parseFraction(factors[0]));
+    for (let n = 1; n < factors.length; n += 2) {
       product = times(product, raised(atom(factors[n]), BigInt(factors[n + 1])));
     }
     return product;

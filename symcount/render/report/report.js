@@ -73,7 +73,7 @@ function showProblem(problem, edited) {
     const offer = element("button", "", written(value));
     offer.onclick = () => {
       edit(name, written(value, false));
-      isEditing = false;
+      endEdit();
       byId(`value-${name}`).focus();
     };
     return offer;
@@ -101,7 +101,9 @@ function update(edited, isDragged = false) {
   for (const button of document.querySelectorAll("[data-copy]")) button.disabled = Boolean(problem);
   showTotals(problem ? null : shown.size);
   if (problem) return showProblem(problem, edited);
-  for (const name of texts.keys()) if (!isDragged || name === edited || /[a-z]/i.test(texts.get(name))) showSlider(name, isDragged && name === edited);
+  // Until an edit ends, only the sliders that it moves are worked out again.
+  const moved = [...texts.keys()].filter((name) => !edited || name === edited || /[a-z]/i.test(texts.get(name)));
+  for (const name of moved) showSlider(name, isDragged && name === edited);
   showModel();
 }
 
@@ -130,6 +132,11 @@ function edit(name, text, isDragged) {
   update(name, isDragged);
 }
 
+function endEdit() {
+  isEditing = false;
+  if (byId("problem").hidden) for (const name of texts.keys()) showSlider(name, false);
+}
+
 // The LaTeX has @n@ where the value of size n goes.
 function withSizes(latex) {
   return latex.replace(/@(\d+)@/g, (mark, n) => (n < data.sizes.length ? written(shown.size(n)).replaceAll(",", "{,}") : mark));
@@ -154,10 +161,7 @@ for (const { name } of data.symbols) {
   const [slider, field] = [byId(`slider-${name}`), byId(`value-${name}`)];
   slider.oninput = () => edit(name, written(stops.get(name)[slider.value], false), true);
   field.oninput = () => edit(name, field.value);
-  slider.onchange = field.onchange = () => {
-    isEditing = false;
-    if (byId("problem").hidden) for (const other of texts.keys()) showSlider(other, false);
-  };
+  slider.onchange = field.onchange = endEdit;
 }
 for (const button of document.querySelectorAll("[data-copy]")) button.onclick = () => copy(button);
 byId("against")?.addEventListener("change", showGrowth);
