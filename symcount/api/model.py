@@ -34,7 +34,17 @@ _CHOICES = (groups.ModelOptions, groups.LiftingOptions)
 _METRICS = (groups.MetricOptions, groups.RunOptions)
 _MEMORY = (groups.DeviceOptions, groups.TrainingOptions, groups.RunOptions)
 _SESSION = (groups.ProviderOptions, groups.ThreadOptions)
-_OF_TRAINING = {"optimizer", "master_weights", "zero", "recompute", "dropout"}
+_OF_TRAINING = {
+    "optimizer",
+    "master_weights",
+    "zero",
+    "recompute",
+    "dropout",
+    "gradient_dtype",
+    "lora",
+    "lora_targets",
+    "adapter",
+}
 
 
 def load(source: object, /, *, inputs: object = None, **arguments: object) -> Model:

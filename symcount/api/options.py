@@ -102,7 +102,7 @@ class RunOptions(TypedDict, total=False):
         str,
         Flag("TYPE", "of weights and activations: fp32, bf16, fp16, fp8 (default: the model's)"),
     ]
-    weight_dtype: Annotated[str, Flag("TYPE", "of the weights alone: int8, int4…")]
+    weight_dtype: Annotated[str, Flag("TYPE", "of the weights alone: fp8, int8, int4, nf4, mxfp4…")]
     cache_dtype: Annotated[str, Flag("TYPE", "of the key-value cache alone")]
     attention: Annotated[
         str, Flag("KIND", "eager keeps every score in memory", choices=("fused", "eager"))
@@ -116,6 +116,12 @@ class RunOptions(TypedDict, total=False):
         ),
     ]
     dropout: Annotated[bool, Flag("", "train a transformer with dropout")]
+    lora: Annotated[int, Flag("RANK", "train only LoRA adapters of this rank")]
+    lora_targets: Annotated[
+        Names,
+        Flag("LAYERS", "that get one: q_proj,v_proj (default: all-linear)", "--lora-target"),
+    ]
+    adapter: Annotated[File, Flag("FILE", "take the rank and the targets from adapter_config.json")]
     convention: Annotated[
         str, Flag("PAPER", "count as kaplan, chinchilla, chinchilla-table or megatron does")
     ]
@@ -250,8 +256,12 @@ class DeviceOptions(TypedDict, total=False):
 
 
 class TrainingOptions(TypedDict, total=False):
-    """training and parallelism"""
+    """serving, training and parallelism"""
 
+    prefill_chunk: Annotated[
+        int, Flag("N", "tokens prefilled at once (default 8192; 0: one pass, with all logits)")
+    ]
+    gradient_dtype: Annotated[str, Flag("TYPE", "fp32 where Megatron trains in bf16")]
     optimizer: Annotated[str, Flag("NAME", "adam (default), adamw, adam8bit, momentum, lion, sgd")]
     master_weights: Annotated[
         bool, Flag("", "keep no float32 copy of 16-bit weights", "--no-master-weights")

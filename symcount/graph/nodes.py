@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from symcount.dims import Condition, Dim
+from symcount.graph.quantization import Quantization
 from symcount.graph.tensor import Shape, Stored, Tensor
 
 OPSET = 23  # of the nodes that specs lower to
@@ -76,6 +77,7 @@ class Network(NamedTuple):
     notes: tuple[str, ...] = ()  # what the reader took for granted
     is_export: bool = False  # its widths and depths are baked in, for lifting to find
     dtype: str = ""  # of its checkpoint, where the graph has float32 in its place
+    quantization: Quantization | None = None  # of its checkpoint, likewise
     description: str = ""  # its author's
     unlifted: tuple[str, ...] = ()  # the assumptions that say what lifting left as numbers
 

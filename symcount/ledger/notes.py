@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from symcount.dims import Dim, symbols_of
+from symcount.dims import Dim, proves_at_least, symbols_of
 from symcount.graph.roles import Role
 from symcount.infer.queries import operands_of, trait_of
 from symcount.infer.trace import Step, Trace, Value
-from symcount.ops.traits import Contraction, Convolution, Source
+from symcount.ops.traits import Attention, Contraction, Convolution, Source
 from symcount.structure.parameters import Use
 
 
@@ -56,3 +56,6 @@ def caveats(trace: Trace) -> Iterator[str]:
             "ONNX Runtime padded this file's channels to whole blocks, and the totals include "
             "that padding. For the model's own, count it as saved below ORT_ENABLE_ALL."
         )
+    windows = ((own.window, own.keys) for step in trace.steps if (own := trait_of(step, Attention)))
+    if any(window and not proves_at_least(window, keys) for window, keys in windows):
+        yield "MACs cover attention's full square; --metric masked_macs counts only its windows."

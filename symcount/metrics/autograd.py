@@ -11,6 +11,7 @@ from symcount.dims import Dim, minimum, total
 from symcount.graph.dtypes import byte_size
 from symcount.infer.queries import given, input_at, is_view, operands_of, tensor_of, trait_of
 from symcount.infer.trace import Step, Value
+from symcount.metrics.adapters import Adapter
 from symcount.metrics.training_flops import needing_gradients, require_blocks
 from symcount.metrics.workload import Flow, Share, Work
 from symcount.ops.traits import (
@@ -89,6 +90,8 @@ class _Autograd:
         for operation in operations:
             if not self.needing.isdisjoint(operation.step.outputs):
                 self._visit(operation)
+        for adapter in flow.adapters:
+            self._adapter(adapter)
         for work in flow.work:
             if not self.needing.isdisjoint(work.outputs):
                 if work.attention:
@@ -160,6 +163,20 @@ class _Autograd:
         self.kept[object() if norm.is_inside else source] = Kept(step, size, source in self.stream)
         if any(value in self.needing and not self.flow.is_data(value) for value in norm.inputs):
             self.add(step, self.flow.bytes(norm.result), whole=norm.result in self.stream)
+
+    def _adapter(self, adapter: Adapter) -> None:
+        """peft computes in float32, so each adapter keeps a copy of a narrower input."""
+        step, rows, inputs = adapter.step, adapter.rows, adapter.inputs
+        drops = bool(self.flow.lora and self.flow.lora.dropout)
+        if inputs == 0:
+            return
+        self.add(step, byte_size(rows * adapter.rank, "float32"), whole=True)
+        if drops or self.flow.real_type != "float32":
+            self.add(step, byte_size(rows * inputs, "float32"), whole=True)
+        else:
+            self.keep(step, *operands_of(step))
+        if drops and not self.needing.isdisjoint(operands_of(step)):
+            self.add(step, rows * inputs, whole=True)
 
     def _joins_a_branch(self, work: Work) -> bool:
         """Whether this adds a learned branch, or positions, to a transformer's residual stream."""

@@ -6,16 +6,24 @@ That is the keys and values of attention, and the state of recurrent layers.
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from symcount.dims import Dim, minimum, ratio, symbols_of
+from symcount.dims import Dim, minimum, proves_at_least, ratio, symbols_of
 from symcount.graph.dtypes import byte_size
 from symcount.graph.roles import Role
-from symcount.infer.queries import given, is_product, is_view, tensor_of, trait_of
+from symcount.infer.queries import given, is_product, is_view, only_moves, tensor_of, trait_of
 from symcount.infer.trace import Step, Value, over_runs
 from symcount.metrics.traffic import weights_read
 from symcount.metrics.workload import Flow, Share, Work, unknown_at
-from symcount.ops.traits import Convolution, Copy, LinearAttention, Lookup, Recurrent
+from symcount.ops.traits import (
+    Attention,
+    Contraction,
+    Convolution,
+    Copy,
+    LinearAttention,
+    Lookup,
+    Recurrent,
+)
 from symcount.structure.attention import AttentionBlock
-from symcount.structure.dataflow import producers, source_of, upstream
+from symcount.structure.dataflow import producers, source_of, steps_before, upstream
 
 
 class Cache(NamedTuple):
@@ -23,6 +31,7 @@ class Cache(NamedTuple):
 
     share: Share  # in bytes
     heads: Dim | None  # the most devices that can split it, if there is a limit
+    read: Dim  # the bytes that a new token reads: a window, though the buffer may be longer
 
 
 class _Stateful(NamedTuple):
@@ -86,12 +95,16 @@ def caches(flow: Flow) -> Iterator[Cache]:
         if (sources, trait.window) not in counted:  # layers may share their keys and values
             counted.add((sources, trait.window))
             dtype = trait.cache_dtype or flow.setup.cache_dtype or tensor_of(block.output).dtype
-            positions = trait.capacity or trait.batch * _positions(block)
-            size = over_runs(byte_size(trait.cached * positions, dtype), sources[-1].region)
-            yield Cache(Share(flow.layers[step], size), 1 if trait.latent else trait.kv_heads)
+            seen = trait.batch * _positions(block)
+            size, read = (
+                over_runs(byte_size(trait.cached * positions, dtype), sources[-1].region)
+                for positions in (trait.capacity or seen, seen)
+            )
+            yield Cache(Share(flow.layers[step], size), 1 if trait.latent else trait.kv_heads, read)
     for step, state, _, own_dtype in _stateful(flow):
         dtype = own_dtype or flow.setup.dtype or tensor_of(step.outputs[0]).dtype
-        yield Cache(flow.share(step, byte_size(state, dtype)), None)
+        share = flow.share(step, byte_size(state, dtype))
+        yield Cache(share, None, share.size)
 
 
 def kv_cache(flow: Flow) -> Iterator[Share]:
@@ -120,17 +133,48 @@ def cache_tensors(flow: Flow) -> set[Value]:
     return {flow.base(value) for value in found}
 
 
+class Decoder(NamedTuple):
+    inputs: list[Value]  # the model's inputs that its first layer is computed from
+    tensors: set[Value]  # all that depends on them
+    length: Dim  # tokens of one sequence
+
+
+def find_decoder(flow: Flow) -> Decoder | None:
+    if attention := flow.first_causal:
+        first, length = attention.operands[0], attention.trait.queries
+    elif layer := next(_stateful(flow), None):
+        first, length = given(layer.step.inputs)[0], layer.tokens
+    else:
+        return None
+    sources = set(upstream([first]))
+    inputs = [value for value in flow.ledger.trace.inputs.values() if value in sources]
+    return Decoder(inputs, flow.links.downstream(inputs), length)
+
+
 def _for_each_token(flow: Flow) -> Iterator[tuple[Work, Dim]]:
     """The work that a new token causes, with the number of tokens that the graph does it for."""
-    if attention := flow.first_causal:
-        first, tokens = attention.operands[0], attention.trait.queries
-    elif layer := next(_stateful(flow), None):
-        first, tokens = given(layer.step.inputs)[0], layer.tokens
-    else:
-        return
-    inputs = set(flow.ledger.trace.inputs.values())
-    decoding = flow.links.downstream(inputs.intersection(upstream([first])))
-    yield from ((work, tokens) for work in flow.work if not decoding.isdisjoint(work.inputs))
+    if decoder := find_decoder(flow):
+        yield from (
+            (w, decoder.length) for w in flow.work if not decoder.tensors.isdisjoint(w.inputs)
+        )
+
+
+def _absorbed(block: AttentionBlock) -> Attention:
+    """Attention to a latent cache itself, as servers decode.
+
+    The projection that would expand the latent is applied to the query and to the result instead,
+    at the cost of expanding one token. Only the rotated part of a key is cached beside it.
+    """
+    trait = block.trait
+    steps = steps_before(block.operands[-1:], only_moves) if trait.latent and not trait.past else ()
+    for step in steps:
+        if isinstance(step.trait, Contraction) and step.outcome and trait.latent:
+            rank = step.outcome.summed
+            if proves_at_least(trait.latent, rank):
+                expanded = ratio(step.trait.columns or 0, trait.heads) - trait.value_head
+                head = minimum(trait.latent, rank + trait.head - expanded)
+                return trait._replace(head=head, value_head=rank)
+    return trait
 
 
 def _for_one(macs: Dim, tokens: Dim) -> Dim:
@@ -143,7 +187,7 @@ def _for_one(macs: Dim, tokens: Dim) -> Dim:
 def decode_macs(flow: Flow) -> Iterator[Share]:
     for work, tokens in _for_each_token(flow):
         if attention := work.attention:
-            one_token = attention.trait._replace(queries=1, keys=_positions(attention))
+            one_token = _absorbed(attention)._replace(queries=1, keys=_positions(attention))
             yield flow.share(work.step, one_token.macs)
         if is_product(work.step) and work.step.outcome:
             macs = work.step.outcome.macs
@@ -160,4 +204,4 @@ def decode_bytes(flow: Flow) -> Iterator[Share]:
         learns = learns or (is_product(work.step) and not work.attention)
         if learns and not trait_of(work.step, Lookup):
             yield flow.share(work.step, weights_read(flow, work.step, tokens))
-    yield from kv_cache(flow)
+    yield from (Share(cache.share.layer, cache.read) for cache in caches(flow))

@@ -1,14 +1,15 @@
 """The most activation memory in use at once, when a tensor is freed after its last reader."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from symcount.dims import Dim, Expr, maximum, minimum, prod, substitute, symbols_of, total
+from symcount.dims import Dim, Expr, maximum, minimum, prod, ratio, substitute, symbols_of, total
 from symcount.dims.expr import terms_of
+from symcount.graph.dtypes import is_integer
 from symcount.infer.queries import regions_around, tensor_of
 from symcount.infer.trace import Region, Value
-from symcount.metrics.kv_cache import cache_tensors
+from symcount.metrics.kv_cache import cache_tensors, find_decoder
 from symcount.metrics.workload import Flow, Share, Work
-from symcount.structure.dataflow import ever_runs
+from symcount.structure.dataflow import downstream, ever_runs
 
 
 def _covers(larger: Dim, smaller: Dim) -> bool:
@@ -98,20 +99,20 @@ def _scores(flow: Flow, work: Work) -> Dim:
     return work.attention.trait.scores * (own + 2 * 4 if own < 4 else 2 * own)
 
 
-def _in_use(flow: Flow) -> Iterator[tuple[Region | None, Dim]]:
+def _in_use(flow: Flow, part_of: Callable[[Value], Dim]) -> Iterator[tuple[Region | None, Dim]]:
     timeline = _Timeline(flow)
     cache = cache_tensors(flow)
     changes: dict[int, list[Dim]] = {}
     for value, freed in timeline.freed.items():
         if value not in cache and freed >= timeline.made[value]:
-            size = flow.bytes(value)
+            size = flow.bytes(value) * part_of(value)
             changes.setdefault(timeline.made[value], []).append(size)
             changes.setdefault(freed + 1, []).append(-size)
     live: Dim = 0
     for position, work in enumerate(flow.work):
         live = total((live, *changes.get(position, ())))
         if ever_runs(work.step.region):
-            yield work.step.region, live + _scores(flow, work)
+            yield work.step.region, live + _scores(flow, work) * part_of(work.outputs[0])
 
 
 def _runs(region: Region | None) -> Dim:
@@ -120,24 +121,52 @@ def _runs(region: Region | None) -> Dim:
     return prod(minimum(maximum(around.times - around.phase, 0), 1) for around in blocks)
 
 
+def _peak(flow: Flow, part_of: Callable[[Value], Dim]) -> Dim:
+    by_region: dict[Region | None, dict[Dim, None]] = {}
+    for region, size in _in_use(flow, part_of):
+        by_region.setdefault(region, {})[size] = None
+    by_runs: dict[Dim, list[Dim]] = {1: []}
+    for region, sizes in by_region.items():
+        ends = (end for size in _undominated(sizes) for end in in_extreme_blocks(size, region))
+        by_runs.setdefault(_runs(region), []).extend(ends)
+    always = _undominated(by_runs.pop(1))
+    sometimes = (
+        runs * size
+        for runs, sizes in by_runs.items()
+        for size in _undominated(sizes)
+        if not any(_covers(sure, size) for sure in always)
+    )
+    return maximum(*always, *sometimes)
+
+
 def peak(flow: Flow) -> Dim:
     if flow.peak is None:
-        by_region: dict[Region | None, dict[Dim, None]] = {}
-        for region, size in _in_use(flow):
-            by_region.setdefault(region, {})[size] = None
-        by_runs: dict[Dim, list[Dim]] = {1: []}
-        for region, sizes in by_region.items():
-            ends = (end for size in _undominated(sizes) for end in in_extreme_blocks(size, region))
-            by_runs.setdefault(_runs(region), []).extend(ends)
-        always = _undominated(by_runs.pop(1))
-        sometimes = (
-            runs * size
-            for runs, sizes in by_runs.items()
-            for size in _undominated(sizes)
-            if not any(_covers(sure, size) for sure in always)
-        )
-        flow.peak = maximum(*always, *sometimes)
+        flow.peak = _peak(flow, lambda value: 1)
     return flow.peak
+
+
+def prefills_in_chunks(flow: Flow) -> bool:
+    """Whether it is a decoder that takes tokens."""
+    decoder = find_decoder(flow)
+    return bool(decoder and decoder.inputs and is_integer(tensor_of(decoder.inputs[0]).dtype))
+
+
+def peak_in_chunks(flow: Flow, chunk: int) -> Dim:
+    """For a server that prefills `chunk` tokens at a time, and keeps each last token's logits."""
+    decoder = find_decoder(flow)
+    assert decoder is not None
+    tokens = tensor_of(decoder.inputs[0]).size
+    in_chunk = ratio(minimum(tokens, chunk), tokens)
+    logits = set(downstream(flow.head.outputs)) if flow.head else set()
+
+    def part_of(value: Value) -> Dim:
+        if value in logits:
+            return ratio(
+                prod(tensor_of(decoder.inputs[0]).shape[:1]), prod(tensor_of(value).shape[:-1])
+            )
+        return in_chunk if value in decoder.tensors else 1
+
+    return _peak(flow, part_of)
 
 
 def peak_activations(flow: Flow) -> Iterator[Share]:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from symcount.infer.queries import given, input_at, is_product, tensor_of
-from symcount.infer.trace import Step
+from symcount.infer.queries import input_at, is_product, tensor_of
 from symcount.ledger.ledger import Layer
 from symcount.metrics.compute import SOFTMAX
 from symcount.metrics.training_flops import training_flops
@@ -19,24 +18,9 @@ class Convention(NamedTuple):
     counters: Mapping[str, Counter]  # by metric; the others are counted as usual
 
 
-def _head(flow: Flow) -> Step | None:
-    """The product that makes the logits: the last one, if it is outside the blocks."""
-    last = next((step for step in reversed(flow.steps) if is_product(step)), None)
-    if last is None or last.region is not None:
-        return None
-    reached = flow.links.downstream(last.outputs)
-    outputs = (v for v in flow.ledger.trace.outputs.values() if v in reached)
-    rows = tensor_of(last.outputs[0]).shape[-1:]
-    if not any(tensor_of(value).shape[-1:] == rows for value in outputs):
-        return None
-    producers = (value.producer for value in reached if value.producer)
-    joins_a_stream = any(len(flow.data(given(producer.inputs))) > 1 for producer in producers)
-    return None if joins_a_stream else last
-
-
 def _matrices(flow: Flow) -> Iterator[Layer]:
     """The learned products, less the head."""
-    head = _head(flow)
+    head = flow.head
     for layer in flow.ledger.layers:
         if is_product(layer.step) and layer.step is not head and layer.step not in flow.attending:
             yield layer
@@ -67,7 +51,7 @@ def _chinchilla_blocks(flow: Flow) -> Iterator[Share]:
 
 def _chinchilla_flops(flow: Flow) -> Iterator[Share]:
     yield from _chinchilla_blocks(flow)
-    if (head := _head(flow)) and head.outcome:
+    if (head := flow.head) and head.outcome:
         yield flow.share(head, 2 * head.outcome.macs)
     inputs = flow.ledger.trace.inputs.values()
     tokens = flow.links.downstream(list(inputs)[:1])

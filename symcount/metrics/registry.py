@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from symcount.dims import Dim, ratio, total
+from symcount.dims import Dim, prod, ratio, total
 from symcount.dims.expr import terms_of
 from symcount.dims.forms import Form, Term
 from symcount.errors import unknown_name
+from symcount.graph.dtypes import is_integer
+from symcount.infer.queries import first_of, tensor_of
 from symcount.ledger.arranger import Part
 from symcount.ledger.formulas import Formula, Formulas, part_of
 from symcount.ledger.ledger import Ledger
@@ -17,6 +20,7 @@ from symcount.metrics import (
     footprint,
     kv_cache,
     liveness,
+    masked,
     receptive_field,
     traffic,
     training_flops,
@@ -44,6 +48,21 @@ def _sum(shares: Iterable[Share]) -> Dim:
     return total(share.size for share in shares)
 
 
+def tokens_of(flow: Flow) -> Dim:
+    """Those of a decoder's or the first input, else of the first attention, else the batch."""
+    decoder = kv_cache.find_decoder(flow)
+    first = (
+        tensor_of(decoder.inputs[0])
+        if decoder and decoder.inputs
+        else first_of(flow.ledger.trace.inputs)
+    )
+    if is_integer(first.dtype) and first.rank <= 2:
+        return first.size
+    if shown := [block.trait for block in flow.attention if block.shows_heads]:
+        return shown[0].batch * shown[0].queries
+    return prod(first.shape[: -1 if decoder else 1])
+
+
 def _intensity(flow: Flow) -> Iterator[Share]:
     moved = _sum(traffic.bytes_moved(flow))
     yield Share(None, ratio(2 * flow.ledger.totals.macs, moved) if moved != 0 else 0)
@@ -63,11 +82,19 @@ METRICS = {
     for metric in (
         Metric("params", "params", "count", _from_cost("params")),
         Metric("weights", "weights", "count", _from_cost("weights")),
-        Metric("trainable", "trainable params", "count", _from_cost("trainable")),
+        Metric("trainable", "trainable params", "count", training_flops.trainable),
         Metric("active_params", "active params", "count", _from_cost("active")),
         Metric("macs", "MACs", "count", _from_cost("macs")),
         Metric("flops", "FLOPs", "count", _from_cost("macs", 2)),
         Metric("training_flops", "training FLOPs", "count", training_flops.training_flops),
+        Metric("attention_scores", "attention scores", "count", masked.attention_scores),
+        Metric("masked_macs", "masked MACs", "count", masked.masked_macs),
+        Metric(
+            "masked_training_flops",
+            "masked training FLOPs",
+            "count",
+            partial(training_flops.training_flops, masked=True),
+        ),
         Metric("elementwise", "elementwise ops", "count", compute.elementwise),
         Metric("activations", "activations", "count", compute.activations),
         Metric("weight_bytes", "weight bytes", "bytes", traffic.weight_bytes),
@@ -86,6 +113,22 @@ METRICS = {
         Metric("stride", "stride", "ratio", receptive_field.stride, False),
     )
 }
+_PER_TOKEN = {
+    f"{name}_per_token": METRICS[name]
+    for name in ("macs", "masked_macs", "training_flops", "masked_training_flops", "kv_cache")
+}
+METRICS |= {
+    name: Metric(name, f"{whole.title} per token", "ratio", whole.shares, False)
+    for name, whole in _PER_TOKEN.items()
+}
+_WITH_WEIGHTS = (
+    "weight_bytes",
+    "bytes_moved",
+    "intensity",
+    "peak_memory",
+    "training_memory",
+    "decode_bytes",
+)
 _WITH_CACHE = ("kv_cache", "decode_macs", "decode_bytes", "peak_memory")
 # Shapes alone give these, so that without a rule for some node they are still lower limits.
 _FROM_SHAPES = (
@@ -115,7 +158,8 @@ class Meter:
         self.ledger = ledger
         setup = setup or Setup()
         self._own_dtype = "" if setup.dtype else ledger.network.dtype
-        self.flow = Flow(ledger, setup._replace(dtype=setup.dtype or self._own_dtype or None))
+        dtype, quantization = setup.dtype or self._own_dtype or None, ledger.network.quantization
+        self.flow = Flow(ledger, setup._replace(dtype=dtype, quantization=quantization))
         self._shares: dict[str, list[Share]] = {}
         self.unknowns: dict[str, str] = {}  # why, for each metric that was asked for in vain
 
@@ -125,6 +169,12 @@ class Meter:
         notes = [PAPERS[convention].leaves_out] if convention else []
         if self._own_dtype and any(METRICS[name].unit == "bytes" for name in self._shares):
             notes.append(f"Memory is for the config's {self._own_dtype}; --dtype changes it.")
+        scheme = self.flow.setup.quantization
+        if scheme and scheme.bits and not self._shares.keys().isdisjoint(_WITH_WEIGHTS):
+            notes.append(
+                f"Weight matrices are {scheme.title}, counted with their scales. Embeddings and a "
+                "language model's head are not quantized."
+            )
         for reason in dict.fromkeys(self.unknowns.values()):
             names = [name for name, own in self.unknowns.items() if own == reason]
             notes.append(f"{_unknown(names, reason)}.")
@@ -133,20 +183,45 @@ class Meter:
 
     def shares(self, name: str) -> list[Share]:
         """The parts that are not zero. A layer may have several."""
-        metric, convention = metric_named(name), self.flow.setup.convention
+        metric = metric_named(name)
         if metric.name not in self._shares:
-            count = PAPERS[convention].counters.get(metric.name) if convention else None
             try:
-                if metric.name in _WITH_CACHE:
-                    kv_cache.require_known_caches(self.flow)
-                elif count or metric.name not in _FROM_SHAPES:
-                    self.flow.require_traits()
-                shares = list((count or metric.shares)(self.flow))
+                self._shares[metric.name] = [
+                    share for share in self._count(metric) if share.size != 0
+                ]
             except UnknownMetricError as reason:
                 self.unknowns[metric.name] = str(reason)
                 raise UnknownMetricError(_unknown([metric.name], str(reason))) from None
-            self._shares[metric.name] = [share for share in shares if share.size != 0]
         return self._shares[metric.name]
+
+    def _count(self, metric: Metric) -> Iterable[Share]:
+        flow = self.flow
+        if whole := _PER_TOKEN.get(metric.name):
+            return [
+                Share(
+                    None,
+                    ratio(
+                        _sum(self._shares.get(whole.name) or self._count(whole)),
+                        tokens_of(flow) or 1,
+                    ),
+                )
+            ]
+        convention = flow.setup.convention
+        count = PAPERS[convention].counters.get(metric.name) if convention else None
+        if metric.name in _WITH_WEIGHTS:
+            flow.require_known_weights()
+        if metric.name in _WITH_CACHE:
+            kv_cache.require_known_caches(flow)
+        elif count or metric.name not in _FROM_SHAPES:
+            flow.require_traits()
+        return (count or metric.shares)(flow)
+
+    def as_computed(self, name: str) -> str:
+        """The metric that counts "macs" or "training_flops" as attention's kernel computes them."""
+        setup = self.flow.setup
+        is_masked = any(block.trait.causal or block.trait.window for block in self.flow.attention)
+        is_skipped = is_masked and setup.attention != "eager" and not setup.convention
+        return f"masked_{name}" if is_skipped and not self.ledger.uncounted else name
 
     def unknown(self, name: str) -> str:
         """Why this metric cannot be determined, or ""."""

@@ -3,31 +3,25 @@
 from collections.abc import Iterator
 
 from symcount.dims import Dim, ceil_div, minimum, ratio, total
-from symcount.graph.dtypes import byte_size, is_float
+from symcount.graph.dtypes import byte_size
 from symcount.graph.roles import PARAMETER_ROLES
 from symcount.infer.queries import given, input_at, is_view, tensor_of
 from symcount.infer.trace import Step, Value, over_copies
 from symcount.metrics.workload import Flow, Share, Work
-from symcount.ops.traits import Experts, Lookup
+from symcount.ops.traits import Experts, Lookup, View
+from symcount.structure.dataflow import source_of
 from symcount.structure.experts import routed_weights
 
 _SCORE_PASSES = 4  # eager attention writes and reads the scores, then the probabilities
 
 
 def weight_bytes(flow: Flow) -> Iterator[Share]:
-    dtype = flow.setup.weight_dtype
     for layer in flow.ledger.layers:
-        if dtype:
-            yield Share(layer, byte_size(layer.cost.params, dtype))
-        else:
-            sizes = (over_copies(_stored_bytes(flow, v), v.region) for v in layer.parameters)
-            yield Share(layer, total(sizes))
-
-
-def _stored_bytes(flow: Flow, value: Value, elements: Dim | None = None) -> Dim:
-    tensor = tensor_of(value)
-    dtype = flow.setup.weight_dtype if is_float(tensor.dtype) else None
-    return byte_size(tensor.size if elements is None else elements, dtype or tensor.dtype)
+        sizes = (over_copies(flow.weights.bytes(value), value.region) for value in layer.parameters)
+        yield Share(layer, total(sizes))
+    for adapter in flow.adapters:  # peft keeps adapters in float32
+        size = byte_size(adapter.params, "float32" if adapter.rank else flow.real_type)
+        yield Share(flow.layers[adapter.step], over_copies(size, adapter.step.region))
 
 
 def _elements_read(step: Step, value: Value, tokens: Dim) -> Dim:
@@ -48,14 +42,19 @@ def _elements_read(step: Step, value: Value, tokens: Dim) -> Dim:
     return size
 
 
+def _only_turns(step: Step) -> bool:
+    return isinstance(step.trait, View) and step.trait.kind == "transpose"
+
+
 def _read(flow: Flow, step: Step, value: Value, tokens: Dim = 1) -> Dim:
     tensor, elements = tensor_of(value), _elements_read(step, value, tokens)
     if flow.is_data(value):
         return flow.setup.bytes(tensor, elements)
+    stored = routed.stack if (routed := routed_weights(value)) else source_of(value, _only_turns)
     use = flow.ledger.uses.get(value)
     is_parameter = use is not None and use.role in PARAMETER_ROLES
     is_setting = not is_parameter and (tensor.size == 1 or tensor.dtype == "int64")
-    return 0 if is_setting else _stored_bytes(flow, value, elements)
+    return 0 if is_setting else flow.weights.bytes(stored, elements)
 
 
 def weights_read(flow: Flow, step: Step, tokens: Dim) -> Dim:

@@ -5,16 +5,26 @@ from collections.abc import Collection, Iterator
 from symcount.dims import Dim, minimum, substitute
 from symcount.errors import SymcountError
 from symcount.infer.queries import given, is_product, operands_of, regions_around
-from symcount.infer.trace import Step, Value
+from symcount.infer.trace import Step, Value, over_copies
+from symcount.metrics.masked import computed_macs
 from symcount.metrics.workload import Flow, Share
 from symcount.ops.traits import Attention, Contraction, Convolution, Experts, Recurrent
 from symcount.structure.dataflow import block_around, ever_runs
 
 
 def needing_gradients(flow: Flow, *, first_block: bool = False) -> set[Value]:
+    if flow.lora:
+        adapted = (v for adapter in flow.adapters for v in adapter.weights or adapter.step.outputs)
+        return flow.links.downstream(adapted, first_block=first_block)
     existing = (value for value in flow.parameters if ever_runs(value.region))
     trainable = (value for value in existing if value not in flow.ledger.frozen)
     return flow.links.downstream(trainable, first_block=first_block)
+
+
+def trainable(flow: Flow) -> Iterator[Share]:
+    if flow.lora is None:
+        return (Share(layer, layer.cost.trainable) for layer in flow.ledger.layers)
+    return (Share(flow.layers[a.step], over_copies(a.params, a.step.region)) for a in flow.adapters)
 
 
 def require_blocks(flow: Flow) -> None:
@@ -60,7 +70,7 @@ def _in_first_block(size: Dim, step: Step) -> Dim:
     return size
 
 
-def training_flops(flow: Flow) -> Iterator[Share]:
+def training_flops(flow: Flow, *, masked: bool = False) -> Iterator[Share]:
     require_blocks(flow)
     usual, at_first = needing_gradients(flow), needing_gradients(flow, first_block=True)
     for step in flow.ledger.trace.steps:
@@ -68,5 +78,11 @@ def training_flops(flow: Flow) -> Iterator[Share]:
             macs = _training_macs(flow, step, step.outcome.macs, usual)
             # Where nothing before a repeat is trained, its first block needs no input gradient.
             spared = macs - _training_macs(flow, step, step.outcome.macs, at_first)
+            if masked:
+                macs, spared = (computed_macs(flow, step, size) for size in (macs, spared))
             layer, size = flow.share(step, macs)
             yield Share(layer, 2 * (size - _in_first_block(spared, step)))
+    for adapter in flow.adapters:
+        yield flow.share(
+            adapter.step, 2 * (3 * adapter.macs + _recomputed(flow, adapter.step, adapter.macs))
+        )

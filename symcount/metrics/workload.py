@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 from symcount.dims import Dim
 from symcount.errors import SymcountError
+from symcount.graph.dtypes import is_float
 from symcount.graph.roles import PARAMETER_ROLES
 from symcount.infer.queries import given, is_view, reads_elements, tensor_of
 from symcount.infer.trace import Step, Value, over_runs
 from symcount.ledger.ledger import Layer, Ledger
+from symcount.ledger.matrices import output_head
+from symcount.metrics.adapters import find_adapters
 from symcount.metrics.options import Setup
+from symcount.metrics.weights import Weights
 from symcount.ops.traits import View
 from symcount.structure.attention import AttentionBlock, find_attention
 from symcount.structure.dataflow import Links
@@ -55,6 +59,8 @@ class Flow:
     def __init__(self, ledger: Ledger, setup: Setup | None = None) -> None:
         self.ledger = ledger
         self.setup = (setup or Setup()).checked()
+        self.lora = self.setup.adaptation()
+        self.adapters = find_adapters(ledger, self.lora) if self.lora else []
         self.peak: Dim | None = None  # of the activations, once it is known
         self._bytes: dict[Value, Dim] = {}
 
@@ -64,6 +70,12 @@ class Flow:
             raise unknown_at(step, f"is not counted ({step.problem})")
         if step := next((step for step in self.steps if step.rule and not step.trait), None):
             raise unknown_at(step, "has a rule that gives no trait")
+
+    def require_known_weights(self) -> None:
+        if (scheme := self.setup.quantization) and not scheme.bits:
+            raise UnknownMetricError(
+                f"the checkpoint's layout ({scheme.title}) is not modelled; give --weight-dtype"
+            )
 
     def is_data(self, value: Value) -> bool:
         """Whether it is an activation: neither stored nor computed from stored tensors alone."""
@@ -88,6 +100,20 @@ class Flow:
     @cached_property
     def layers(self) -> dict[Step, Layer]:
         return {layer.step: layer for layer in self.ledger.layers}
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Weights(self.ledger, self.setup)
+
+    @cached_property
+    def real_type(self) -> str:
+        """That of the activations, and so of gradients."""
+        types = (tensor_of(step.outputs[0]).dtype for step in reversed(self.steps))
+        return self.setup.dtype or next(filter(is_float, types), "float32")
+
+    @cached_property
+    def head(self) -> Step | None:
+        return output_head(self.ledger)
 
     @cached_property
     def links(self) -> Links:

@@ -35,6 +35,7 @@ def attention(
     kv_num_heads: Dim = 0,
     is_causal: int = 0,
     left_window_size: Dim = -1,
+    right_window_size: Dim = -1,
     latent_size: Dim | None = None,
 ) -> Result:
     """`latent_size` is not ONNX's. A spec gives it where keys and values come from a latent."""
@@ -65,11 +66,12 @@ def attention(
         keys,
         head,
         value_head,
-        causal=bool(is_causal),
+        causal=bool(is_causal) or right_window_size == 0,
         window=None if left_window_size == -1 else left_window_size + 1,
         mask=3 if mask else None,
         past=(4, 5) if past_key else (),
         latent=latent_size,
+        lookahead=None if right_window_size == -1 else right_window_size,
     )
     return Result(
         apart if q.rank == 4 else (batch, length, heads * value_head),

@@ -68,7 +68,9 @@ class Attention(NamedTuple):
     past: tuple[int, ...] = ()  # the inputs that hold a cache, if it is given one
     latent: Dim | None = None  # elements cached for a token, if not its keys and values
     cache_dtype: str | None = None  # if the cache is quantized
-    capacity: Dim | None = None  # positions of a cache that all sequences share
+    capacity: Dim | None = None  # positions that its cache has room for, over the batch
+    is_paged: bool = False  # its queries are of several sequences, and `keys` is the most of one
+    lookahead: Dim | None = None  # positions that a query sees after its own, if not causal
 
     @property
     def scores(self) -> Dim:

@@ -60,7 +60,7 @@ def flops_for_a_token(meter: Meter) -> Dim:
     """Counted from the graph for a model that takes tokens, and 6·N for any other."""
     first = first_of(meter.ledger.trace.inputs)
     if is_integer(first.dtype):
-        return ratio(meter.size("training_flops"), prod(first.shape))
+        return ratio(meter.size(meter.as_computed("training_flops")), prod(first.shape))
     return 6 * meter.size("active_params")
 
 

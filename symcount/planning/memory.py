@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from symcount.dims import (
     Dim,
     ceiling,
+    prod,
     ratio,
     substitute,
     symbol_name,
@@ -13,12 +14,13 @@ from symcount.dims import (
 )
 from symcount.dims.evaluator import Evaluator
 from symcount.errors import SymcountError
-from symcount.graph.dtypes import BITS
-from symcount.infer.queries import tensor_of
+from symcount.graph.dtypes import BITS, is_integer
+from symcount.infer.queries import first_of, tensor_of
 from symcount.metrics import footprint
 from symcount.metrics.footprint import Plan
 from symcount.metrics.kv_cache import cache_notes, cache_tensors
-from symcount.metrics.registry import Meter
+from symcount.metrics.registry import Meter, tokens_of
+from symcount.metrics.training_flops import trainable
 from symcount.metrics.workload import Flow
 from symcount.ops.traits import Convolution, Norm
 from symcount.planning.devices import Device, device_named
@@ -34,9 +36,11 @@ def _empty_past(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
     """For an export that is handed its cache: no past, and masks as long as the sequence."""
     caches = cache_tensors(flow).intersection(flow.ledger.trace.inputs.values())
     lengths = [name for value in caches if (name := symbol_name(tensor_of(value).shape[-2]))]
-    values: dict[str, Dim] = {name: 0 for name in lengths if name not in known}
+    least = {name: flow.ledger.conditions.allowed(name, known).start for name in lengths}
+    sliding = {name for name in lengths if least[name] > 1}  # a buffer at least a window long
+    values: dict[str, Dim] = {n: least[n] if n in sliding else 0 for n in lengths if n not in known}
     if caches and (attention := flow.first_causal):
-        past = known.get(lengths[0], 0) if lengths else 0
+        past = next((known.get(name, 0) for name in lengths if name not in sliding), 0)
         taken = {*known, *values, *symbols_of(attention.trait.queries)}
         for name, info in flow.ledger.symbols.items():
             if info.role == "sequence" and name not in taken:
@@ -61,7 +65,12 @@ def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, 
     if symbols_of(needed) != {name}:
         return None
     evaluate = Evaluator([needed], [name])
-    return flow.ledger.conditions.largest(name, sizes, lambda n: evaluate({name: n})[0] <= room)
+    limit = flow.ledger.symbols[name].limit
+
+    def fits(value: int) -> bool:
+        return value <= (limit or value) and evaluate({name: value})[0] <= room
+
+    return flow.ledger.conditions.largest(name, sizes, fits)
 
 
 def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim]) -> dict[str, int]:
@@ -73,40 +82,64 @@ def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim])
 def _rooflines(
     meter: Meter, plan: Plan, training: bool, device: Device, sizes: Mapping[str, Dim]
 ) -> Iterator[Roofline]:
-    peak = device.peak_flops(min(BITS[footprint.real_type(meter.flow)], 32))
+    flow, scheme = meter.flow, meter.flow.setup.quantization
+    peak = device.peak_flops((scheme and not training and scheme.product_dtype) or flow.real_type)
     if peak is None or device.bandwidth is None:
         return
 
     def each(metric: str) -> Dim:
         return ceiling(ratio(substitute(meter.size(metric), sizes), plan.tensor_parallel))
 
-    pieces = [("forward pass", each("flops"), each("bytes_moved"))]
+    takes_tokens = is_integer((first := first_of(flow.ledger.trace.inputs)).dtype)
+    tokens = tokens_of(flow) if takes_tokens else 0
+    pieces = [("forward pass", 2 * each(meter.as_computed("macs")), each("bytes_moved"), tokens)]
     if training:
-        flops = each("training_flops")
-        moved = ceiling(each("bytes_moved") * ratio(flops, each("flops") or 1))
-        pieces = [("training step", flops, moved)]
+        flops = each(meter.as_computed("training_flops"))
+        moved = ceiling(each("bytes_moved") * ratio(flops, pieces[0][1] or 1))
+        pieces = [("training step", flops, moved, tokens)]
     elif meter.size("decode_macs") != 0:
-        pieces.append(("one decoded token", 2 * each("decode_macs"), each("decode_bytes")))
-    for work, flops, moved in pieces:
+        batch = prod(first.shape[:1]) if takes_tokens else 0
+        pieces.append(("one decoded token", 2 * each("decode_macs"), each("decode_bytes"), batch))
+    for work, flops, moved, handled in pieces:
         if isinstance(flops, int) and isinstance(moved, int):
-            yield Roofline(work, flops, moved, peak, device.bandwidth)
+            count = substitute(handled, sizes)
+            own = count if isinstance(count, int) and count else None
+            yield Roofline(work, flops, moved, peak, device.bandwidth, own)
 
 
 def _choices(flow: Flow, plan: Plan, training: bool) -> Iterator[str]:
-    dtype = footprint.real_type(flow)
+    dtype = flow.real_type
     yield f"{dtype} activations"
     if flow.attention:
         yield f"{flow.setup.attention} attention"
     if training:
-        is_mixed = plan.master_weights and BITS[dtype] < 32
+        if flow.lora:
+            count = total(size for _, size in trainable(flow))
+            shown = f"{count:,}" if isinstance(count, int) else count
+            yield f"float32 LoRA adapters of rank {flow.lora.rank} ({shown} trainable parameters)"
+        if plan.gradient_dtype:
+            yield f"{plan.gradient_dtype} gradients"
+        is_mixed = plan.master_weights and BITS[dtype] < 32 and not flow.lora
         yield f"{plan.optimizer} with float32 master weights" if is_mixed else plan.optimizer
         recompute = flow.setup.recompute
         yield f"{'no' if recompute == 'none' else recompute} recomputation"
 
 
-def _notes(meter: Meter, plan: Plan, training: bool, assumed: Mapping[str, Dim]) -> Iterator[str]:
+def _notes(
+    meter: Meter, plan: Plan, training: bool, sizes: Mapping[str, Dim], assumed: Mapping[str, Dim]
+) -> Iterator[str]:
     flow = meter.flow
     yield f"With {', '.join(_choices(flow, plan, training))}."
+    if not training and footprint.is_chunked(flow, plan):
+        yield (
+            f"The prompt is prefilled {plan.prefill_chunk:,} tokens at a time, with logits for the "
+            "last token only; --prefill-chunk 0 takes one pass and keeps them all."
+        )
+    if training and flow.setup.quantization and not flow.lora:
+        yield "Quantized weights are seldom trained themselves; for QLoRA, add --lora RANK."
+    for name, info in flow.ledger.symbols.items():
+        if isinstance(size := sizes.get(name), int) and info.limit and size > info.limit:
+            yield f"{name} = {size:,} is past the {info.limit:,} positions of the model."
     kinds = {type(trait) for step in flow.steps for trait in step.traits}
     is_export = bool(meter.ledger.network.producer)
     if training and is_export and Convolution in kinds and Norm not in kinds:
@@ -140,7 +173,7 @@ def memory(
 ) -> Memory:
     """`meter` must be of a ledger that is symbolic in its batch and sequence; `sizes` sets them."""
     flow = meter.flow
-    footprint.require_even_heads(flow, plan)
+    footprint.require_runnable(flow, plan)
     assumed = _assumed(flow, sizes)
     parts = (footprint.training if training else footprint.serving)(flow, plan)
     device = device_named(device_name) if device_name else None
@@ -153,7 +186,10 @@ def memory(
     whole = amounts["total"] = total(amounts.values())
     is_split = plan.tensor_parallel * plan.pipeline_parallel > 1
     guessed = amounts.keys() if is_split else footprint.estimated_parts(flow, plan) | _ESTIMATES
-    reason = meter.unknown("saved_activations" if training else "kv_cache")
+    metrics = {"weights": "weight_bytes"} | (
+        {"activations": "saved_activations"} if training else {"kv_cache": "kv_cache"}
+    )
+    unknown = {part: why for part, metric in metrics.items() if (why := meter.unknown(metric))}
     bound = {**{name: substitute(value, sizes) for name, value in assumed.items()}, **sizes}
     return Memory(
         meter.ledger,
@@ -165,7 +201,7 @@ def memory(
         whole <= device.memory if device and isinstance(whole, int) else None,
         _largest_sizes(flow, needed, device.memory, sizes) if device else {},
         {name: info.role for name, info in meter.ledger.symbols.items()},
-        list(_rooflines(meter, plan, training, device, bound)) if device and not reason else [],
-        list(_notes(meter, plan, training, assumed)),
-        {"activations" if training else "kv_cache": reason} if reason else {},
+        list(_rooflines(meter, plan, training, device, bound)) if device and not unknown else [],
+        list(_notes(meter, plan, training, sizes, assumed)),
+        unknown,
     )

@@ -131,6 +131,11 @@ class Roofline(NamedTuple):
     bytes: int
     peak_flops: float  # in a second
     bandwidth: float
+    tokens: int | None = None  # that it handles, if the model takes tokens
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        return self.tokens / self.seconds if self.tokens and self.seconds else None
 
     @property
     def seconds(self) -> float:

@@ -86,8 +86,11 @@ def _rising_parts(
     """For each symbol, the part of the metric that grows fastest in it, and what to call that."""
     size, flow = smooth(meter.size(metric)), meter.flow
     attention: Dim = 0
-    if metric == "macs":
-        attention = smooth(total(flow.share(a.last, a.macs).size for a in flow.attention))
+    if metric in ("macs", "masked_macs"):
+        shares = meter.shares(metric)
+        attention = smooth(
+            total(own for layer, own in shares if layer and layer.step in flow.attending)
+        )
     # The size at which one stage or one side width outweighs all others tells nothing.
     widths = [name for name, role in roles.items() if role == "width"]
     depths = [name for name, role in roles.items() if role == "depth"]
@@ -104,6 +107,7 @@ def _rising_parts(
 
 def crossovers(meter: Meter, metric: str, point: Point) -> Iterator[Crossover]:
     roles = {name: info.role for name, info in meter.ledger.symbols.items()}
+    metric = meter.as_computed(metric) if metric == "macs" else metric
     size = smooth(meter.size(metric))
     for name, title, part in _rising_parts(meter, metric, roles):
         margin = 2 * part - size

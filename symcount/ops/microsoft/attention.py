@@ -226,8 +226,11 @@ def group_query_attention(
     cached_head = divide_exactly(head, 2, "4-bit heads") if kv_cache_bit_width == 4 else head
     for past in (past_key, past_value):
         require_shape(past, (batch, kv_num_heads, cached, cached_head), _CACHE)
-    keys = cached if sliding_window_cache else larger_of(cached, only(total_length))
-    present = Tensor((batch, kv_num_heads, keys, cached_head), (past_key or q).dtype)
+    keys = room = larger_of(cached, only(total_length))
+    if sliding_window_cache:  # it drops the oldest positions to make room
+        require_at_least(cached, local_window_size, lambda: "the cache is shorter than its window")
+        room = cached
+    present = Tensor((batch, kv_num_heads, room, cached_head), (past_key or q).dtype)
     trait = Attention(
         *(batch, num_heads, kv_num_heads, length, keys, head, head),
         causal=bool(causal),
@@ -236,6 +239,7 @@ def group_query_attention(
         mask=10 if score_bias else None,
         past=(3, 4) if past_key else (),
         cache_dtype=_cache_dtype(present.dtype, q.dtype, kv_cache_bit_width),
+        capacity=batch * room if past_key else None,
     )
     return Result(
         (batch, length, num_heads * head),

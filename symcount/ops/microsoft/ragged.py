@@ -134,6 +134,7 @@ def paged_attention(
         latent=None if value_pages else kv_num_heads * head,
         cache_dtype=None if key_pages.dtype == q.dtype else k_cache_dtype or key_pages.dtype,
         capacity=pages * page_size,
+        is_paged=True,
     )
     cache = Tensor(key_pages.shape, key_pages.dtype)
     output = (tokens, num_heads * trait.value_head)

@@ -11,6 +11,7 @@ from symcount.errors import SymcountError
 from symcount.graph import Network
 from symcount.readers.config import decoders, encoders, multimodal, state_space
 from symcount.readers.config.defaults import notes_on_defaults
+from symcount.readers.config.quantization import read_quantization
 from symcount.readers.config.table import (
     Config,
     Family,
@@ -178,8 +179,6 @@ def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
         yield "The layers for multi-token prediction, which inference does not run, are left out."
     if dtype := _own_dtype(keys):
         yield f"The checkpoint is {dtype}; `build` writes, and `count` lists as stored, float32."
-    if keys.get("quantization_config"):
-        yield "The checkpoint's quantization is not modelled; for memory, give --weight-dtype."
 
 
 def read_table(keys: Mapping[str, Any], name: str) -> Network:
@@ -203,7 +202,11 @@ def _through_transformers(keys: Mapping[str, Any], name: str, reason: str) -> "C
 
 
 def _annotated(network: Network, keys: Mapping[str, Any]) -> Network:
-    return network._replace(notes=(*network.notes, *_notes(keys)), dtype=_own_dtype(keys))
+    return network._replace(
+        notes=(*network.notes, *_notes(keys)),
+        dtype=_own_dtype(keys),
+        quantization=read_quantization(keys),
+    )
 
 
 def read_config(keys: Mapping[str, Any], name: str) -> "Network | Constructor":

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 
 from symcount.dims import Dim
 from symcount.errors import SymcountError
-from symcount.graph.dtypes import BITS
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.rows import node_title, typical
 from symcount.metrics.registry import Meter
@@ -44,11 +43,11 @@ def roof_of(device: Device, meter: Meter) -> Roof:
     """For the type that was asked for, or else the one that most stored bytes have."""
     stored = meter.ledger.stored_bytes
     own = max(stored, key=lambda dtype: typical(stored[dtype]), default="float32")
-    bits = BITS[meter.flow.setup.dtype or own]
-    peak = device.peak_flops(bits)
+    dtype = meter.flow.setup.dtype or own
+    peak = device.peak_flops(dtype)
     if not peak or not device.bandwidth:
-        raise SymcountError(f"the speed of {device.title} at {bits} bits is unknown; try another")
-    return Roof(f"{device.title}, {bits} bits", peak, device.bandwidth)
+        raise SymcountError(f"the speed of {device.title} in {dtype} is unknown; try another")
+    return Roof(f"{device.title}, {dtype}", peak, device.bandwidth)
 
 
 def measured(profile: Profile) -> list[Dot]:
@@ -65,9 +64,10 @@ def at_best(meter: Meter, roof: Roof) -> list[Dot]:
     for share in meter.shares("bytes_moved"):
         step = share.layer and share.layer.step
         moved[step] = moved.get(step, 0) + share.size
+    macs = {layer.step: size for layer, size in meter.shares(meter.as_computed("macs")) if layer}
     dots = []
     for layer in meter.ledger.layers:
-        flops, size, node = 2 * layer.cost.macs, moved.get(layer.step), layer.step.node
+        flops, size, node = 2 * macs.get(layer.step, 0), moved.get(layer.step), layer.step.node
         if isinstance(flops, int) and isinstance(size, int):
             seconds = max(flops / roof.flops, size / roof.bandwidth)
             dots.append(Dot(node_title(node), node.op, flops, size, seconds))

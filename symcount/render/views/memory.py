@@ -47,12 +47,13 @@ class MemoryView(View):
             what = "batch" if memory.roles[name] == "batch" else "context"
             others = common.settings({n: size for n, size in memory.sizes.items() if n != name})
             found = f"{name} = {most:,}" if most else "none fits"
+            found += " (the model's limit)" if most == memory.ledger.symbols[name].limit else ""
             yield f"Largest {what}: {found}", others and (", at ", others), "."
         for bound in memory.rooflines:
-            yield (
-                f"Roofline, {bound.work}: {text.duration(bound.seconds)}, bound by {bound.bound} "
-                f"({bound.intensity:,.1f} FLOPs a byte; the ridge is at {bound.ridge:.0f})."
-            )
+            speed = bound.tokens_per_second
+            rate = f", so at most {speed:,.0f} tokens a second" if speed else ""
+            time = text.duration(bound.seconds)
+            yield f"{text.capitalized(bound.work)}: at least {time}{rate}; bound by {bound.bound}."
 
     def document(self, paper: bool = False) -> Document:
         memory, whole = self.memory, self.memory.bytes["total"]
@@ -79,7 +80,10 @@ class MemoryView(View):
         return {**common.amount_records(self.memory.bytes), **dict.fromkeys(self.memory.unknown)}
 
     def record(self) -> Record:
-        memory, derived = self.memory, ("seconds", "intensity", "ridge", "bound")
+        memory, derived = (
+            self.memory,
+            ("seconds", "tokens_per_second", "intensity", "ridge", "bound"),
+        )
         return {
             "fits": memory.fits,
             "bytes": self._bytes(),

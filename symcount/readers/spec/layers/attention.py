@@ -28,6 +28,7 @@ def attend(
     attrs = {"q_num_heads": heads, "kv_num_heads": kv_heads or heads, "is_causal": int(causal)}
     if window is not None:
         attrs["left_window_size"] = window - 1
+        attrs["right_window_size"] = -1 if causal else window - 1
     if cache is not None:
         attrs["latent_size"] = cache
     return at.main("Attention", *inputs, *([score_bias] if score_bias else []), **attrs)

@@ -1,0 +1,69 @@
+"""A model's weight matrices, as quantizers and adapters see them, and its output head."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from symcount.dims import Dim, prod, ratio
+from symcount.graph.roles import Role
+from symcount.infer.queries import given, is_product, tensor_of
+from symcount.infer.trace import Step, Value
+from symcount.ledger.ledger import Ledger
+from symcount.ledger.module_names import words_of
+from symcount.ops.traits import Convolution, Experts, Recurrent
+from symcount.structure.dataflow import consumers, steps_before
+from symcount.structure.experts import routed_weights
+from symcount.structure.parameters import Origin
+
+
+class Matrix(NamedTuple):
+    value: Value
+    step: Step  # the product
+    inputs: Dim
+    outputs: Dim
+    stacked: Dim  # how many there are in the tensor: one for each expert
+    path: tuple[str, ...]  # the words of its name
+
+
+def path_of(step: Step, value: Value | None = None) -> tuple[str, ...]:
+    is_named = value is not None and "." in value.name
+    return words_of(
+        value.name if value and is_named else ".".join(step.node.scope) or step.node.name
+    )
+
+
+def _matrix(ledger: Ledger, step: Step, value: Value) -> Matrix | None:
+    tensor, use, path = tensor_of(value), ledger.uses[value], path_of(step, value)
+    if step.outputs and routed_weights(step.outputs[0]):
+        step = next(iter(consumers(step.outputs)), step)
+    if use.role != Role.WEIGHT or tensor.rank < 2 or not (step.outcome and is_product(step)):
+        return None
+    is_one = use.unpacked or isinstance(step.trait, Convolution)
+    stacked = 1 if is_one and not isinstance(step.trait, Experts) else prod(tensor.shape[:-2])
+    size = use.unpacked or tensor.size
+    inputs = step.outcome.summed
+    if isinstance(step.trait, Experts | Recurrent):  # each holds matrices of several shapes
+        inputs = ratio(size, stacked * tensor.shape[-2])
+    return Matrix(value, step, inputs, ratio(size, inputs * stacked), stacked, path)
+
+
+def weight_matrices(ledger: Ledger) -> Iterator[Matrix]:
+    """Those of products. A table is none, even if the head shares it."""
+    for layer in ledger.layers:
+        yield from filter(None, (_matrix(ledger, layer.step, value) for value in layer.parameters))
+
+
+def output_head(ledger: Ledger) -> Step | None:
+    """The product outside the blocks that makes an output, such as the logits, all by itself."""
+
+    def passes_on(step: Step) -> bool:
+        data = {value for value in given(step.inputs) if ledger.roles.origin(value) != Origin.FIXED}
+        return step.rule is not None and not is_product(step) and len(data) == 1
+
+    for output in ledger.trace.outputs.values():
+        for step in filter(is_product, steps_before([output], passes_on)):
+            is_last = all(value.region is None for value in step.outputs)
+            if is_last and tensor_of(step.outputs[0]).shape[-1:] == tensor_of(output).shape[-1:]:
+                return step
+        if tensor_of(output).rank > 2:  # a later output is a cache or a tower's
+            break
+    return None

@@ -1,0 +1,93 @@
+"""Finding layers by the names that transformers gives them, which a spec's need not be.
+
+A name may be a module's path, a wildcard pattern or a regular expression, from a config that is
+not trusted. It is never run as an expression: its words must occur in a layer's path, in order.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+_MOST_ALTERNATIVES = 4096
+_CONTAINERS = frozenset(
+    ("re", "base_model", "model", "language_model", "transformer", "layers", "layer", "blocks",
+     "block", "h", "weight")
+)  # fmt: skip
+# A spec's name, and what the families of transformers call the same module.
+_SYNONYMS = {
+    "attn": "self_attn self_attention attention linear_attn SelfAttention",
+    "mlp": "feed_forward ffn block_sparse_moe DenseReluDense",
+    "router": "gate",
+    "shared": "shared_expert shared_experts",
+    "shared_gate": "shared_expert_gate",
+    "vision": "visual vision_tower vision_model",
+    "projector": "multi_modal_projector",
+    "embed": "embed_tokens wte word_embeddings",
+    "lm_head": "embed_out",
+    "q_proj": "query q",
+    "k_proj": "key k",
+    "v_proj": "value v",
+    "qkv_proj": "c_attn query_key_value qkv Wqkv",
+    "o_proj": "out_proj o c_proj dense",
+    "gate_proj": "w1 wi_0",
+    "up_proj": "w3 wi_1",
+    "down_proj": "w2 wo",
+    "fc1": "c_fc dense_h_to_4h wi dense",
+    "fc2": "c_proj dense_4h_to_h wo dense",
+}
+# Matrices that some families store side by side, as one.
+FUSED = {"qkv_proj": ("q_proj", "k_proj", "v_proj"), "gate_up_proj": ("gate_proj", "up_proj")}
+
+
+def words_of(path: str) -> tuple[str, ...]:
+    """A path without its numbers, and without the modules that only hold others."""
+    plain = re.sub(r"\\[a-zA-Z]|\[[^\[\]]*\]", " ", path)
+    return tuple(word for word in re.findall(r"[^\W\d]\w*", plain) if word not in _CONTAINERS)
+
+
+def _means(word: str, own: str) -> bool:
+    return word == own or word in _SYNONYMS.get(own, "").split() or own in FUSED.get(word, ())
+
+
+class Pattern(NamedTuple):
+    words: tuple[str, ...]
+    is_text_only: bool  # it is within the language model
+
+    def covers(self, path: Sequence[str]) -> bool:
+        """Whether it names this module, or one around it."""
+        if self.is_text_only and any(_means(own, "vision") for own in path):
+            return False
+        rest = iter(path)
+        found = all(any(_means(word, own) for own in rest) for word in self.words)
+        return found and bool(self.words or self.is_text_only)
+
+    def names(self, path: Sequence[str]) -> bool:
+        """Whether it names this very module."""
+        return bool(self.words and path) and _means(self.words[-1], path[-1]) and self.covers(path)
+
+
+def _alternatives(name: str) -> Iterator[str]:
+    """With each (a|b) written out."""
+    pending = [name]
+    while pending:
+        text = pending.pop()
+        if group := re.search(r"\((?:\?:)?([^()]*)\)", text):
+            options = group[1].split("|")
+            pending += (text[: group.start()] + own + text[group.end() :] for own in options)
+        else:
+            yield from text.split("|")
+
+
+def read_patterns(names: Iterable[str]) -> dict[Pattern, int | None]:
+    """Each pattern, with the number of blocks that it is given for if it is not for all."""
+    blocks: dict[Pattern, set[str]] = {}
+    for name in names:
+        for text in islice(_alternatives(name[:1024]), _MOST_ALTERNATIVES):
+            pattern = Pattern(
+                words_of(text),
+                "language_model" in text or bool(re.search(r"(^|model\W+)layers\W", text)),
+            )
+            number = re.search(r"\.(\d+)\b", text)
+            blocks.setdefault(pattern, set()).add(number[1] if number else "")
+    return {pattern: None if "" in own else len(own) for pattern, own in blocks.items()}

@@ -1,0 +1,51 @@
+"""Attention as a fused kernel computes it: only the scores that its mask leaves."""
+
+from collections.abc import Iterator
+
+from symcount.dims import Dim, maximum, minimum, ratio
+from symcount.infer.queries import is_product
+from symcount.infer.trace import Step
+from symcount.metrics.workload import Flow, Share
+from symcount.ops.traits import Attention
+
+
+def _triangle(length: Dim, window: Dim | None) -> Dim:
+    """The scores among `length` positions if each sees itself and those before, up to `window`."""
+    seen = length if window is None else minimum(length, window)
+    return seen * length - ratio(seen * (seen - 1), 2)
+
+
+def visible_pairs(attention: Attention) -> Dim:
+    """For one head of one sequence. The queries are the last of the keys' positions."""
+    queries, keys, window = attention.queries, attention.keys, attention.window
+    if attention.is_paged:  # where each query stands is data
+        return queries * minimum(keys, window or keys)
+    if attention.causal:
+        return _triangle(keys, window) - _triangle(maximum(keys - queries, 0), window)
+    if window is None or queries != keys:
+        return queries * keys
+    ahead = None if attention.lookahead is None else attention.lookahead + 1
+    return _triangle(keys, window) + _triangle(keys, ahead) - keys
+
+
+def computed_macs(flow: Flow, step: Step, macs: Dim) -> Dim:
+    """What is left of a product's MACs, or of its gradients', if it is part of an attention."""
+    if (block := flow.attending.get(step)) is None or step.outcome is None:
+        return macs
+    own, square = block.trait, block.trait.queries * block.trait.keys
+    if square == 0 or (pairs := visible_pairs(own)) == square:
+        return macs
+    attending = own.macs if block.is_fused else step.outcome.macs
+    return macs - ratio(macs * attending, step.outcome.macs * square) * (square - pairs)
+
+
+def attention_scores(flow: Flow) -> Iterator[Share]:
+    for block in flow.attention:
+        own = block.trait
+        yield flow.share(block.last, own.batch * own.heads * visible_pairs(own))
+
+
+def masked_macs(flow: Flow) -> Iterator[Share]:
+    for step in flow.ledger.trace.steps:
+        if step.outcome and is_product(step):
+            yield flow.share(step, computed_macs(flow, step, step.outcome.macs))
