@@ -131,7 +131,7 @@ FORMS = {
     "BiasSoftmax": (TOKENS, lambda n, x: n.BiasSoftmax(x, x, **OURS), lambda n, x: n.Softmax(n.Add(x, x)), TRAFFIC),
     "BiasSplitGelu": (TOKENS, lambda n, x: n.BiasSplitGelu(x, n.weight(32), **OURS), lambda n, x: gated(n, n.Gelu, biased(n, x)), TRAFFIC),
     "SwiGLU": (TOKENS, lambda n, x: n.SwiGLU(x, **OURS), lambda n, x: gated(n, n.Swish, x), TRAFFIC),
-    "GatedAdd": (TOKENS, lambda n, x: n.GatedAdd(x, x, n.Relu(x), **OURS), lambda n, x: n.Add(x, n.Mul(x, n.Relu(x))), TRAFFIC),
+    "GatedAdd": (TOKENS, lambda n, x: n.GatedAdd(x, x, n.ReduceMean(x, [2]), **OURS), lambda n, x: n.Add(x, n.Mul(x, n.ReduceMean(x, [2]))), TRAFFIC),
     "SimplifiedLayerNormalization": (TOKENS, lambda n, x: n.SimplifiedLayerNormalization(x, n.weight(32)), lambda n, x: n.RMSNormalization(x, n.weight(32)), ()),
     "SkipLayerNormalization": (TOKENS, lambda n, x: n.SkipLayerNormalization(x, x, n.weight(32), n.weight(32), n.weight(32), **OURS), lambda n, x: layer_norm(n, n.Add(biased(n, x), x)), TRAFFIC),
     "SkipSimplifiedLayerNormalization": (TOKENS, lambda n, x: n.SkipSimplifiedLayerNormalization(x, x, n.weight(32), **OURS), lambda n, x: n.RMSNormalization(n.Add(x, x), n.weight(32)), TRAFFIC),

@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
 import symcount
+from tests.graphs import Builder
 
 SMALL_LLAMA = {"d": 256, "f": 896, "dh": 64, "kv": 2, "L": 3, "V": 4000, "S": 256}
 
@@ -32,7 +34,7 @@ def test_activations_are_what_autograd_saves(name, sizes, options, mebibytes):
 )
 def test_totals_are_the_peaks_of_the_allocator(attention, serving, training):
     llama = symcount.load("llama3_8b").at(SMALL_LLAMA, B=2)
-    options = {"dtype": "bf16", "attention": attention, "master_weights": False}
+    options = {"dtype": "bf16", "attention": attention, "master_weights": False, "prefill_chunk": 0}
     totals = [
         llama.memory(train=train, **options).bytes["total"] / 2**20 for train in (False, True)
     ]
@@ -46,7 +48,7 @@ def test_serving_as_json(command):
     assert record["bytes"]["kv_cache"] == 4 * 8192 * 131_072
     assert record["bytes"].pop("total") == sum(record["bytes"].values())
     assert record["estimated"] == ["activations", "total"]
-    assert "does not fit" in command("memory", *words, "--device", "RTX 4090").out.splitlines()[0]
+    assert "does not fit" in command("memory", *words, "--device", "RTX 5080").out.splitlines()[0]
 
 
 @pytest.mark.parametrize("train", [False, True])
@@ -104,7 +106,7 @@ def test_parallelism_splits_weights_and_cache():
     staged = held(pipeline_parallel=4)
     assert staged["weights"] == pytest.approx(table + (whole["weights"] - 2 * table) / 4, rel=1e-5)
     assert staged["kv_cache"] == whole["kv_cache"] / 4
-    assert held(weight_dtype="int4", cache_dtype="fp8")["weights"] == whole["weights"] / 4
+    assert held(pipeline_parallel=5)["kv_cache"] == whole["kv_cache"] * 7 / 32
 
 
 @pytest.mark.parametrize(
@@ -116,6 +118,12 @@ def test_parallelism_splits_weights_and_cache():
         (["--optimizer", "adma"], "did you mean 'adam'?"),
         (["--tensor-parallel", "0"], "must be 1 or more"),
         (["--tensor-parallel", "5"], "choose a divisor of 12"),
+        (["--pipeline-parallel", "13"], "choose 12 or fewer"),
+        (["--prefill-chunk", "-1"], "or 0 for one pass"),
+        (["--lora", "0"], "a rank of 1 or more"),
+        (["--lora-target", "fc1"], "--lora must be a rank"),
+        (["--lora", "8", "--lora-target", "fc3"], "unknown LoRA target 'fc3'; did you mean"),
+        (["--adapter", "absent.json"], "absent.json: cannot read it"),
         (["--reserve", "2"], "write it like 2GiB"),
         (["--train", "--dtype", "int8"], "gradients cannot be int8"),
     ],
@@ -134,3 +142,69 @@ def test_a_config_is_taken_in_its_own_type(key):
     held = llama.at(S=1).memory().bytes
     assert (held["weights"], held["kv_cache"]) == (2 * 6_738_415_616, 2**19)
     assert llama.metric("weight_bytes", dtype="fp32") == 4 * 6_738_415_616
+
+
+def test_key_value_heads_must_split_or_copy_evenly():
+    model = symcount.load("llama3_8b").at(d=5120, kv=10)
+    with pytest.raises(symcount.SymcountError, match="10 key-value heads"):
+        model.memory(tensor_parallel=4)
+    assert (
+        model.memory(tensor_parallel=20).bytes["kv_cache"] * 10 == model.memory().bytes["kv_cache"]
+    )
+
+
+def test_a_server_holds_one_chunk_and_the_last_logits():
+    llama = symcount.load("llama3_8b")
+
+    def activations(**options):
+        return llama.memory(dtype="bf16", **options).bytes["activations"]
+
+    assert activations(B=32, S=8192) == activations(B=1, S=8192) == 2 * activations(B=1, S=4096)
+    assert activations(B=32, S=8192, prefill_chunk=0) > 32 * 8192 * 128_256 * 2
+    assert activations(B=4096, S=1, prefill_chunk=1) >= 4096 * 128_256 * 2
+    encoder = symcount.load("bert_base").at(B=64)
+    assert encoder.memory().bytes == encoder.memory(prefill_chunk=0).bytes
+
+
+def test_the_context_stops_at_the_models_positions():
+    llama = symcount.load({"model_type": "llama", "max_position_embeddings": 4096})
+    assert llama.memory("h100", dtype="bf16").largest["S"] == 4096
+    assert any("past the 4,096 positions" in note for note in llama.memory(S=5000).notes)
+
+
+def test_megatron_keeps_18_bytes_a_parameter_in_bf16():
+    for options in ({"convention": "megatron"}, {"gradient_dtype": "fp32"}):
+        held = symcount.load("gpt2").memory(train=True, dtype="bf16", **options).bytes
+        assert held["weights"] + held["gradients"] + held["optimizer"] == 18 * 124_439_808
+
+
+def test_decoding_is_bound_by_reading_the_weights():
+    decoding = symcount.load("llama3_8b").memory("h100", B=1, S=1, dtype="bf16").rooflines[-1]
+    assert decoding.tokens_per_second == pytest.approx(3350 / 15.01, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "teraflops"),
+    [
+        ("NVIDIA GeForce RTX 4090", "fp64", 1.29),
+        ("NVIDIA H100 80GB HBM3", "fp8", 1979),
+        ("NVIDIA A100-SXM4-80GB", "fp8", 312),  # it has no 8-bit floats
+        ("NVIDIA A100 80GB PCIe", "bf16", 312),
+        ("Tesla T4", "bf16", 8.1),
+        ("Tesla V100-SXM2-16GB", "fp16", 125),
+        ("NVIDIA H200", "bf16", 989),
+    ],
+)
+def test_a_device_by_the_name_that_its_driver_prints(name, dtype, teraflops):
+    roofline = symcount.load("mlp").memory(name, dtype=dtype).rooflines[0]
+    assert roofline.peak_flops == pytest.approx(teraflops * 1e12)
+
+
+def test_a_sliding_buffer_is_at_least_a_window_long():
+    net = Builder()
+    past = [net.input(name, 1, 2, "past", 8) for name in ("past_key", "past_value")]
+    lengths = np.array([39], np.int32), np.int32(40)
+    attrs = {"num_heads": 4, "kv_num_heads": 2, "local_window_size": 16, "sliding_window_cache": 1}
+    given = net.input("x", 1, 40, 64), "", "", *past, *lengths
+    made = net.GroupQueryAttention(*given, **attrs, outputs=3, domain="com.microsoft")
+    assert symcount.load(net.model(*made)).memory().bytes["kv_cache"] == 2 * 2 * 16 * 8 * 4

@@ -26,8 +26,8 @@ def test_the_law_of_a_transformer(command):
     assert read(record["leading"]["params"]) == read("12*L*d**2")
     assert read(record["leading"]["macs"]) == read("B*L*(12*S*d**2 + 2*S**2*d)")
     (attention,) = (found for found in record["crossovers"] if found["part"] == "attention")
-    assert read(attention["formula"]) == read("6*d + V/(2*L)")
-    assert attention["at"] == pytest.approx(6 * 768 + 50257 / 24)
+    assert read(attention["formula"]) == read("12*d + V/L - 1")  # half of the square
+    assert attention["at"] == pytest.approx(12 * 768 + 50257 / 12 - 1)
     assert record["exponents"]["params"]["L"] == pytest.approx(12 * 7_087_872 / 124_439_808, 1e-5)
 
 

@@ -89,6 +89,7 @@ def _compressed_tensors(keys: Keys) -> Quantization | None:
         group,
         scale_bits + (0 if weights.get("symmetric", True) else bits),
         input_bytes=4 if weights.get("actorder") in ("group", True) else 0,
+        matrix_bytes=16 if keys.get("format") == "pack-quantized" else 0,  # its shape
         only=() if "Linear" in targets else targets,
         product_dtype=dtype if schemes[0].get("input_activations") else "",
     )

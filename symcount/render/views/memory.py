@@ -44,10 +44,11 @@ class MemoryView(View):
     def _limits(self) -> Iterator[Text]:
         memory = self.memory
         for name, most in memory.largest.items():
+            info = memory.ledger.symbols.get(name)  # none for an axis that the file has as a number
             what = "batch" if memory.roles[name] == "batch" else "context"
             others = common.settings({n: size for n, size in memory.sizes.items() if n != name})
             found = f"{name} = {most:,}" if most else "none fits"
-            found += " (the model's limit)" if most == memory.ledger.symbols[name].limit else ""
+            found += " (the model's limit)" if info and most == info.limit else ""
             yield f"Largest {what}: {found}", others and (", at ", others), "."
         for bound in memory.rooflines:
             speed = bound.tokens_per_second

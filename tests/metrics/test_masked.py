@@ -1,0 +1,55 @@
+"""Attention as its kernel computes it, against masks that are written out."""
+
+import numpy as np
+import pytest
+
+import symcount
+from tests.graphs import Builder
+from tests.planning.networks import fused_attention, spelled_out_attention
+
+
+@pytest.mark.parametrize("past", [0, 3, 20])
+@pytest.mark.parametrize(("left", "right"), [(-1, 0), (4, 0), (40, 0), (-1, -1)])
+def test_the_scores_that_a_mask_leaves(past, left, right):
+    net = Builder(25)
+    new = [net.input(name, 2, 3, 9, 8) for name in "qkv"]
+    cache = ["", *(net.input(name, 2, 3, past, 8) for name in ("pk", "pv"))] if past else []
+    y = net.Attention(*new, *cache, is_causal=int(right == 0), left_window_size=left)
+    distance = np.arange(past, past + 9)[:, None] - np.arange(past + 9)
+    seen = ((distance >= 0) | (right == -1)) & ((distance <= left) | (left == -1))
+    model = symcount.load(net.model(y))
+    assert model.metric("attention_scores") == 2 * 3 * seen.sum()
+    assert model.metric("masked_macs") == 2 * 3 * seen.sum() * 16
+
+
+def test_an_encoders_window_reaches_both_ways():
+    distance = np.arange(16)[:, None] - np.arange(16)
+    assert fused_attention(window=3).metric("attention_scores") == 4 * (abs(distance) < 3).sum()
+
+
+@pytest.mark.parametrize("name", ["masked_macs", "masked_training_flops", "macs_per_token"])
+def test_a_spelled_out_mask_saves_as_much(name):
+    export = symcount.load(spelled_out_attention(mask="sliding")).at(B=3, S=16)
+    assert export.metric(name) == fused_attention(causal=True, window=5).at(B=3).metric(name)
+
+
+def test_a_window_saves_five_times_at_long_contexts():
+    mistral = symcount.load({"model_type": "mistral", "sliding_window": 4096}).at(S=2**17)
+    assert mistral.metric("macs") / mistral.metric("masked_macs") == pytest.approx(5.2, abs=0.1)
+    assert any("masked_macs" in note for note in mistral.count().notes)
+    fused, eager = (mistral.memory("h100", attention=kind) for kind in ("fused", "eager"))
+    assert eager.rooflines[0].flops > 5 * fused.rooflines[0].flops
+
+
+def test_costs_per_token():
+    llama = symcount.load("llama3_8b").at(B=3, S=100)
+    assert llama.metric("kv_cache_per_token", dtype="bf16") == 131_072
+    assert llama.metric("macs_per_token") == llama.metric("decode_macs") / 3
+    vit = symcount.load("vit_b_16").at(B=2)
+    assert vit.metric("macs_per_token") * 2 * 197 == vit.metric("macs")
+
+
+def test_a_latent_cache_is_decoded_with_its_projections_absorbed():
+    deepseek = symcount.load("deepseek_v3")
+    longer = deepseek.metric("decode_macs", S=101) - deepseek.metric("decode_macs", S=100)
+    assert longer == 61 * 128 * (576 + 512)

@@ -1,0 +1,102 @@
+"""Quantized checkpoints and adapters, against the sizes of real ones."""
+
+import json
+
+import pytest
+
+import symcount
+
+LLAMA_8B = {
+    "model_type": "llama",
+    "architectures": ["LlamaForCausalLM"],
+    "dtype": "bfloat16",
+    "intermediate_size": 14336,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+}
+LLAMA_70B = LLAMA_8B | {
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_attention_heads": 64,
+    "num_hidden_layers": 80,
+}
+AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}
+NF4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
+
+
+def quantized(config, **quantization):
+    return symcount.load(config | {"quantization_config": quantization})
+
+
+def test_the_sizes_of_published_checkpoints():
+    awq = quantized(LLAMA_70B, **AWQ).memory("h100")
+    assert (awq.bytes["weights"], awq.fits) == (39_767_785_472, True)
+    assert "weights" not in awq.estimated
+    assert any("AWQ" in note for note in awq.notes)
+    assert round(quantized(LLAMA_8B, **NF4).metric("weight_bytes") / 1e9, 2) == 5.70
+    config = {"model_type": "gpt_oss", "architectures": ["GptOssForCausalLM"], "dtype": "bfloat16"}
+    config |= {"num_hidden_layers": 24, "num_local_experts": 32}
+    assert quantized(config, quant_method="mxfp4").metric("weight_bytes") == 13_761_264_768
+
+
+def test_a_weight_type_is_its_usual_format_and_an_estimate():
+    memory = symcount.load(LLAMA_8B).memory(weight_dtype="int4")
+    assert memory.bytes["weights"] == quantized(LLAMA_8B, **AWQ).metric("weight_bytes")
+    assert "weights" in memory.estimated
+    assert quantized(LLAMA_8B, **AWQ).metric("weight_bytes", weight_dtype="bf16") == 16_060_522_496
+
+
+@pytest.mark.parametrize(
+    ("names", "matrices"),
+    [
+        (["lm_head", "model.layers.*.mlp.gate"], 0),
+        (["down_proj"], 32),
+        (["re:.*mlp\\.(gate|up)_proj$"], 64),
+        (["model.layers.0.mlp.down_proj", "model.layers.31.mlp"], 4),
+    ],
+)
+def test_modules_that_are_not_converted(names, matrices):
+    fp8 = {"quant_method": "fp8"}
+    kept = quantized(LLAMA_8B, **fp8, modules_to_not_convert=names).metric("weight_bytes")
+    more = kept - quantized(LLAMA_8B, **fp8).metric("weight_bytes")
+    assert more == pytest.approx(matrices * 4096 * 14336, abs=1024)
+
+
+def test_a_decoded_token_reads_the_quantized_weights():
+    awq = quantized(LLAMA_8B, **AWQ).at(S=1)
+    unread = 2 * 128_256 * 4096 - awq.metric("kv_cache")
+    assert awq.metric("decode_bytes") == awq.metric("weight_bytes") - unread
+
+
+def test_an_unknown_method_has_no_guessed_size():
+    memory = quantized(LLAMA_70B, quant_method="aqlm").memory("h100")
+    assert memory.bytes["weights"] is None
+    assert "aqlm" in memory.unknown["weights"]
+
+
+@pytest.mark.parametrize("wrong", [{"bits": "4"}, {"group_size": -2}, {"ignore": "lm_head"}])
+def test_a_bad_quantization_names_its_key(wrong):
+    with pytest.raises(symcount.SymcountError, match=f"quantization_config.{next(iter(wrong))}"):
+        quantized(LLAMA_8B, **AWQ | wrong)
+
+
+def test_lora_trains_what_peft_prints():
+    llama2 = symcount.load("llama2_7b")
+    assert llama2.metric("trainable", lora=8, lora_targets="q_proj,v_proj") == 4_194_304
+    assert symcount.load("llama3_8b").metric("trainable", lora=16) == 41_943_040
+    assert symcount.load("gpt2").metric("trainable", lora=8, lora_targets="c_attn") == 294_912
+
+
+def test_qlora_from_an_adapters_config(tmp_path):
+    adapter = {"peft_type": "LORA", "r": 64, "target_modules": ["q_proj", "v_proj"]}
+    (tmp_path / "adapter_config.json").write_text(json.dumps(adapter))
+    base = quantized(LLAMA_8B, **NF4)
+    held = base.memory(adapter=tmp_path).bytes
+    trained = 32 * 64 * (3 * 4096 + 1024)
+    assert held["weights"] == base.metric("weight_bytes") + 4 * trained
+    assert (held["gradients"], held["optimizer"]) == (4 * trained, 8 * trained)
+    flops = base.metric("training_flops", adapter=tmp_path)
+    assert flops == pytest.approx(base.metric("training_flops") * 2 / 3, rel=0.05)
+    (tmp_path / "adapter_config.json").write_text(json.dumps(adapter | {"layers_to_transform": 0}))
+    with pytest.raises(symcount.SymcountError, match="layers_to_transform is not modelled"):
+        base.memory(adapter=tmp_path)
