@@ -125,9 +125,8 @@ def lift(plain: Ledger, options: LiftOptions) -> Ledger:
     reason = "some operators are not counted"
     if not plain.uncounted:
         try:
-            return _with_conditions(
-                _Driver(with_stacked_experts(plain), options).run(), plain.conditions
-            )
+            stacked = with_stacked_experts(plain)
+            return _with_conditions(_Driver(stacked, options).run(), stacked.conditions)
         except SelfCheckError as failure:
             reason = str(failure)
     said = f"Nothing was lifted, so widths, depths and static axes stay numbers: {reason}."

@@ -12,7 +12,7 @@ from symcount.graph import Graph, Node, Shape, Stored, Tensor
 from symcount.graph.order import running_order
 from symcount.graph.roles import Role
 from symcount.infer.interpreter import trace
-from symcount.infer.queries import given, is_product, only_moves, tensor_of, trait_of
+from symcount.infer.queries import given, is_product, only_moves, reachable, tensor_of, trait_of
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
 from symcount.lift.fold import pruned
@@ -22,32 +22,41 @@ from symcount.structure.dataflow import upstream
 from symcount.structure.experts import Dispatch, find_dispatches
 
 
+def _copy_kind(step: Step) -> str:
+    copy = trait_of(step, Copy)
+    return copy.kind if copy else ""
+
+
 class _Expert:
     """The nodes that work on one expert's rows, and those that put the rows back."""
 
-    def __init__(self, ledger: Ledger, dealer: Step, rows: str) -> None:
-        self.dealer, self.rows = dealer, rows
-        self.steps: list[Step] = [dealer]
-        self.merges: list[Step] = []
-        seen = {dealer}
-        for step in self.steps:
-            for reader in (reader for value in step.outputs for reader in value.consumers):
-                if reader not in seen:
-                    seen.add(reader)
-                    (self.steps if self._has_rows(reader) else self.merges).append(reader)
-        fixed = (v for s in self.steps for v in given(s.inputs) if v.producer not in seen)
+    def __init__(self, ledger: Ledger, dealt: Value, rows: str) -> None:
+        self.dealt, self.rows = dealt, rows
+
+        def following(step: Step) -> list[Step]:
+            values = step.outputs if self._has_rows(step) else ()
+            return [reader for value in values for reader in value.consumers]
+
+        found = list(reachable(dealt.consumers, following))
+        self.steps = list(filter(self._has_rows, found))
+        self.merges = [step for step in found if not self._has_rows(step)]
+        fixed = (v for s in self.steps for v in given(s.inputs) if v.producer not in found)
         behind = upstream(fixed, only_moves)
         self.weights = [v for v in behind if v in ledger.uses and ledger.uses[v].is_parameter]
 
     def _has_rows(self, step: Step) -> bool:
         tensors = map(tensor_of, step.outputs)
-        return any(self.rows in symbols_of(*t.shape, *t.value or ()) for t in tensors)
+        is_own = any(self.rows in symbols_of(*t.shape, *t.value or ()) for t in tensors)
+        return is_own and not self._joins_experts(step)
+
+    def _joins_experts(self, step: Step) -> bool:
+        lengths = {tensor_of(value).shape[:1] for value in step.inputs}
+        return _copy_kind(step) == "concat" and len(lengths) > 1
 
     @property
     def is_plain(self) -> bool:
-        """Whether its rows are scattered back, so that leaving it out changes no shape."""
-        copies = (trait_of(step, Copy) for step in self.merges)
-        return bool(self.merges) and all(copy and copy.kind == "scatter" for copy in copies)
+        """Whether its rows are scattered back, or joined to the other experts'."""
+        return {_copy_kind(step) for step in self.merges} in ({"scatter"}, {"concat"})
 
     @property
     def signature(self) -> Hashable:
@@ -75,12 +84,15 @@ class _Merger:
         return Node(op, tuple(names), (name,), attrs, name, like.node.scope, "", like.node.opset)
 
     def _all_rows(self, dispatch: Dispatch, dealer: Step) -> Iterator[Node]:
-        """In place of the NonZero: valid indices, as many as the router makes choices."""
+        """In place of a Split, its input. In place of a NonZero, an index for each choice."""
         rows, rank = dealer.outputs[0].name, tensor_of(dealer.outputs[0]).shape[0]
         yield self._node("Reshape", dealer, f"{rows}@choices", dispatch.choices.name, (-1,))
         yield self._node("Gather", dealer, f"{rows}@expert", f"{rows}@choices", 0)
-        yield self._node("Mul", dealer, f"{rows}@zeros", f"{rows}@choices", 0)
-        yield self._node("Expand", dealer, rows, f"{rows}@zeros", (rank, 1))
+        if len(dealer.outputs) > 1:
+            yield self._node("Identity", dealer, rows, dealer.node.inputs[0])
+        else:
+            yield self._node("Mul", dealer, f"{rows}@zeros", f"{rows}@choices", 0)
+            yield self._node("Expand", dealer, rows, f"{rows}@zeros", (rank, 1))
 
     def _picked(self, weight: Value, dealer: Step, experts: int) -> Iterator[Node]:
         """The weight, taken from a stack with one for each expert."""
@@ -99,20 +111,20 @@ class _Merger:
             source = result
 
     def merge(self, dispatch: Dispatch) -> None:
-        dealt = zip(dispatch.dealers, dispatch.rows, strict=True)
+        dealt = zip(dispatch.dealt, dispatch.rows, strict=True)
         first, *others = experts = [_Expert(self.ledger, *pair) for pair in dealt]
         if not all(e.is_plain and e.signature == first.signature for e in experts):
             return
+        dealer = first.dealt.producer
+        assert dealer is not None
         own: list[Value] = []
         for weights in zip(*(expert.weights for expert in experts), strict=True):
             if len(set(weights)) not in (1, len(experts)) or weights[0].name not in self.stored:
                 return
             own += weights[:1] if len(set(weights)) > 1 else ()
-        picks = [
-            node for weight in own for node in self._picked(weight, first.dealer, len(experts))
-        ]
-        self.replaced[first.dealer.outputs[0].name] = [
-            *self._all_rows(dispatch, first.dealer),
+        picks = [node for weight in own for node in self._picked(weight, dealer, len(experts))]
+        self.replaced[first.dealt.name] = [
+            *self._all_rows(dispatch, dealer),
             *picks,
         ]
         for merge in (merge for expert in others for merge in expert.merges):
@@ -132,7 +144,7 @@ def with_stacked_experts(plain: Ledger) -> Ledger:
     """The export's ledger, with each mixture of identical experts written as one expert."""
     merger = _Merger(plain)
     for dispatch in () if any(plain.overrides) else find_dispatches(plain.trace):
-        if dispatch.dealers and dispatch.router.region is None:
+        if dispatch.router.region is None:
             merger.merge(dispatch)
     if not merger.replaced:
         return plain

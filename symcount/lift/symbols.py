@@ -126,7 +126,7 @@ class Naming:
                 usual, meaning = "d_head", "the head size"
             elif name == model_width and self.usage.head_sizes:
                 usual, meaning, suffix = "d", "the model width", ""
-            elif stage in with_heads and node.op != "Conv":
+            elif stage in with_heads and node.outputs[0] not in self.usage.convolutions:
                 usual, meaning = "d_ff", "the feed-forward width"
             else:
                 usual, meaning = "c", f"the width of {node_title(node)}"

@@ -40,7 +40,7 @@ class Dispatch(NamedTuple):
     """A router whose choices are dealt out as rows, so that each expert gets its own number."""
 
     router: Step
-    dealers: list[Step]  # the NonZero of each expert; none if one Split deals out sorted rows
+    dealt: list[Value]  # to each expert, by a NonZero of its own or by one Split of sorted rows
     rows: list[str]  # the symbol for each expert's rows
 
     @property
@@ -113,7 +113,7 @@ def _sorted_dispatch(step: Step, from_data: Collection[str]) -> Dispatch | None:
     for router in steps_before(step.inputs[1:], lambda s: experts_of(s) != len(rows)):
         is_whole = tensor_of(step.inputs[0]).shape[0] == tensor_of(router.outputs[-1]).size
         if experts_of(router) == len(rows) and is_whole:
-            return Dispatch(router, [], rows)
+            return Dispatch(router, step.outputs, rows)
     return None
 
 
@@ -126,7 +126,7 @@ def find_dispatches(trace: Trace) -> list[Dispatch]:
             rows = symbol_name(tensor_of(step.outputs[0]).shape[-1])
             if rows and rows in from_data and (router := _router_of(step.inputs[0])):
                 dispatch = found.setdefault(router, Dispatch(router, [], []))
-                dispatch.dealers.append(step)
+                dispatch.dealt.append(step.outputs[0])
                 dispatch.rows.append(rows)
         elif len(step.outputs) > 1 and (split := _sorted_dispatch(step, from_data)):
             found[split.router] = split

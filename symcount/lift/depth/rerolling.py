@@ -10,6 +10,7 @@ from symcount.graph.roles import Role
 from symcount.ledger.rows import node_title
 from symcount.lift.depth.blocks import Block, Plan, cut_into_blocks, plan_rolling
 from symcount.lift.depth.main_path import MainPath, common_scope
+from symcount.lift.depth.odd_blocks import listed_blocks
 from symcount.lift.depth.stages import find_stages
 from symcount.lift.depth.wiring import collector
 from symcount.lift.fold import Folded
@@ -43,14 +44,12 @@ class _Planned(NamedTuple):
     chain: list[Block]
     start: int  # on the main path, with a first block that differs
     grows: bool
-
-    @property
-    def before(self) -> int:
-        return self.plan.before + (self.start != self.chain[0].start)
+    before: int  # blocks that count, and are not rolled
+    after: int
 
     @property
     def blocks(self) -> int:
-        return self.before + len(self.plan.rolled) + self.plan.after
+        return self.before + len(self.plan.rolled) + self.after
 
     @property
     def skips_in(self) -> set[str]:
@@ -115,7 +114,7 @@ class _Roller:
 
     def roll(self, stage: _Planned, name: str) -> None:
         plan, blocks = stage.plan, stage.plan.rolled
-        rename, times = _starred(blocks, self.path), symbol(name) - stage.before - plan.after
+        rename, times = _starred(blocks, self.path), symbol(name) - stage.before - stage.after
         bodies = tuple(self._body(block, rename) for block in blocks[: plan.cycle])
         carried, results = blocks[0].carried, blocks[-1].results or []
         outputs = (*results, *(name for body in bodies for name in body.outputs[len(carried) :]))
@@ -204,7 +203,10 @@ def _plan(path: MainPath, is_excluded: Callable[[Node], bool]) -> tuple[list[_Pl
         elif len({frozenset(block.shared & path.folded.learned) for block in plan.rolled}) > 1:
             refused.append(refusal(nodes, "they share weights with other layers"))
         else:
-            planned.append(_Planned(plan, chain, start, stage.grows))
+            listed = listed_blocks(path, [block.start for block in chain], chain[-1].end)
+            before, after = listed or (int(stage.lead is not None), 0)
+            apart = plan.before + before, plan.after + after
+            planned.append(_Planned(plan, chain, start, stage.grows, *apart))
     while loose := [n for n in range(len(planned)) if _has_loose_skips(path, planned, n)]:
         stage_ = planned.pop(loose[0])
         nodes = path.nodes[stage_.start : stage_.chain[-1].end]
@@ -236,11 +238,11 @@ def roll(folded: Folded, is_excluded: Callable[[Node], bool]) -> Rolled:
         shares = folded.learned.isdisjoint(plan.rolled[0].private)
         depths.append(
             Depth(
-                name, stage.blocks, stage.before, plan.after, plan.cycle, stage.grows, shares, own
+                name, stage.blocks, stage.before, stage.after, plan.cycle, stage.grows, shares, own
             )
         )
         needs_a_block = not set(plan.rolled[0].skips_out) <= set(plan.rolled[0].results or ())
-        if (least := stage.before + plan.after + needs_a_block) > 1:
+        if (least := stage.before + stage.after + needs_a_block) > 1:
             conditions.append(Condition(symbol(name), "≥", least))
     for giver, reader in _skip_pairs(stages):
         more = stages[reader].blocks - stages[giver].blocks

@@ -8,12 +8,14 @@ are not connected alike. Module names only ever split a chain; they never make o
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import reduce
 from itertools import groupby, pairwise
+from operator import or_
 from typing import NamedTuple
 
 from symcount.graph import Node
-from symcount.lift.depth.first_block import first_block
 from symcount.lift.depth.main_path import MainPath, common_scope
+from symcount.lift.depth.odd_blocks import first_block
 from symcount.lift.depth.periods import Stretch, repeating_stretches
 from symcount.lift.depth.wiring import Wiring, collector, wiring
 
@@ -213,18 +215,19 @@ class _Finder:
         return [part for first, blocks in firsts for part in self._split(cutter, first, blocks)]
 
     def _is_chained(self, chain: _Chain, grows: bool) -> bool:
-        """Whether the second block's weights work on the first one's result, as twins' do not."""
+        """Whether a layer follows the same layer of the block before, as parallel ones do not."""
         path, (first, second, third, *_) = self.path, chain.cuts
         if grows and not any(map(path.is_concat, range(first, second))):
             return False
-        reached: set[str] = set()
+        passed: dict[str, int] = {}  # a bit for each of the first block's layers
         for at in range(first, third):
-            follows = not reached.isdisjoint(path.reads[at])
-            is_learned = path.is_product(at) and bool(path.weights[at])
-            if follows and is_learned and at >= second:
-                return True
-            if follows or (is_learned and at < second):
-                reached.update(path.nodes[at].outputs)
+            before = reduce(or_, (passed.get(name, 0) for name in path.reads[at]), 0)
+            if path.is_product(at) and path.weights[at]:
+                own = 1 << (path.layers_up_to[at] - chain.first) % chain.period
+                if at >= second and before & own:
+                    return True
+                before |= own if at < second else 0
+            passed.update(dict.fromkeys(path.nodes[at].outputs, before))
         return False
 
     def _is_inside_a_residual(self, chain: _Chain, second: Wiring) -> bool:

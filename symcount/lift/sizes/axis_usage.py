@@ -80,6 +80,7 @@ class AxisUsage:
         self.sizes_seen: dict[tuple[int, Dim], Dim] = {}  # by axis from the end, and number
         self.in_products: set[Dim] = set()
         self.halving: list[Node] = []  # layers that halve the channels of a stage that grows
+        self.convolutions: set[str] = set()  # by their first output
         self.has_groups = False
         self._growing_depths = growing_depths
         self._sources: dict[Value, Value] = {}
@@ -143,8 +144,12 @@ class AxisUsage:
         if len(step.traits) > 1:  # an activation may be fused into it
             self.activated.update(step.outputs)
 
-    def _are_probabilities(self, values: Iterable[Value]) -> bool:
-        return any(trait_of(self._source(value).producer, Softmax) for value in values)
+    def _is_average(self, values: Iterable[Value], summed: Dim) -> bool:
+        """Whether one of the values is probabilities along the axis that is summed over."""
+        steps = (self._source(value).producer for value in values)
+        softmaxes = (step for step in steps if step and trait_of(step, Softmax))
+        sizes = (shape_of(step.outputs[0])[step.node.attrs.get("axis", -1)] for step in softmaxes)
+        return self.solver.resolve(summed) in map(self.solver.resolve, sizes)
 
     def _note_dot_product(self, terms: Value, axes: Iterable[int]) -> None:
         """A sum over a product of two tensors is a contraction, though it has no MACs."""
@@ -154,7 +159,7 @@ class AxisUsage:
             shapes = [shape_of(factor)[::-1] for factor in factors]
             for axis in (len(shape_of(terms)) - 1 - axis for axis in axes):
                 if all(len(shape) > axis and shape[axis] != 1 for shape in shapes):
-                    is_average = self._are_probabilities(factors)
+                    is_average = self._is_average(factors, shapes[0][axis])
                     (self.averaged if is_average else self.summed).append(shapes[0][axis])
                     if axis == 0 and len(shape_of(terms)) > 2 and not is_average:
                         self.head_sizes.append(shapes[0][axis])
@@ -162,7 +167,7 @@ class AxisUsage:
     def _note_contraction(
         self, step: Step, summed: Dim, weights: list[Value], data: list[Value]
     ) -> None:
-        is_average = self._are_probabilities(data)
+        is_average = self._is_average(data, summed)
         (self.averaged if is_average else self.summed).append(summed)
         self.in_products.update(shape_of(step.outputs[0]))
         if not weights:
@@ -177,7 +182,8 @@ class AxisUsage:
         made = self._note_widths(
             step, data or [v for v in step.inputs[:1] if v and v is not weights[-1]]
         )
-        convolution = trait_of(step, Convolution)
+        if convolution := trait_of(step, Convolution):
+            self.convolutions.add(step.node.outputs[0])
         if len(data) == 1 and len(made) == 1 and (not convolution or convolution.groups == 1):
             self.projections[step.outputs[0]] = Projection(
                 self._source(data[0]),

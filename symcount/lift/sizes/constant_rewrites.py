@@ -92,15 +92,6 @@ class Rewriter:
         self.solver.remember_factors(baked.shape[axis:])
         return {}
 
-    def squeeze(self, baked: BakedNode) -> Changes:
-        if baked.given.get("axes"):
-            return {}
-        return {
-            "axes": tuple(
-                n for n, size in enumerate(baked.shape) if self.solver.exported(size) == 1
-            )
-        }
-
     def expand(self, baked: BakedNode) -> Changes:
         target = baked.given["shape"]
         own = ((1,) * len(target) + baked.shape)[len(baked.shape) :]
@@ -224,7 +215,8 @@ class Rewriter:
         size, exported = baked.shape[axis], self.solver.exported
         if self.solver.free(target):
             return target
-        if baked.is_learned and axis > 1:  # a position table keeps its size, and is fitted
+        # A position table keeps its size, and an antialiased resize is an adaptive pool.
+        if axis > 1 and (baked.is_learned or baked.given.get("antialias")):
             return self._constant(target, target)
         if exported(size) == target:
             return size
@@ -294,7 +286,6 @@ class Rewriter:
 REWRITES: Mapping[str, Callable[[Rewriter, BakedNode], Changes]] = {
     "Reshape": Rewriter.reshape,
     "Flatten": Rewriter.flatten,
-    "Squeeze": Rewriter.squeeze,
     "Expand": Rewriter.expand,
     "Slice": Rewriter.slice,
     "Split": Rewriter.split,

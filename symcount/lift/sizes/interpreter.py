@@ -118,7 +118,7 @@ class LiftingInterpreter(Interpreter):
             stored = scope[name].stored if name else None
             if stored and (tensor := self.recomputer.tensor(name, scope)):
                 own = stored._replace(tensor=tensor)
-                if tensor.shape != stored.tensor.shape and tensor.value is None:
+                if tensor.shape != stored.tensor.shape:
                     own = self._with_unknown_axes(own, SizeKind.CONSTANT)
                 inputs[slot] = self._add(f"{name}@computed@{node.outputs[0]}", own, scope)
         return node._replace(inputs=tuple(inputs))
@@ -127,7 +127,7 @@ class LiftingInterpreter(Interpreter):
         """Copies, with unknown axes, of the small constants that the node uses as tensors."""
         tensors = [tensor for tensor in self._tensors(node, scope) if tensor]
         has_weights = any(scope[name] in self.usage.learned for name in filter(None, node.inputs))
-        if not has_weights and all(tensor.value is not None for tensor in tensors):
+        if not has_weights and all(t.value is not None and t.rank < 2 for t in tensors):
             return node  # shape arithmetic, which needs its numbers
         inputs = list(node.inputs)
         for slot, name in enumerate(inputs):

@@ -145,16 +145,18 @@ class FormulasView(View):
         listed = rows(ledger, "module") if self.layers else []
         layers = Layers(ledger, listed, beside=[one.form for one in shown])
         notes = common.holds_if(formulas.conditions, paper) + self._at_own_values(paper)
+        unlifted = ledger.network.unlifted
         blocks: list[Block] = [
+            Notes(list(map(Aside, unlifted))),
             Equations(shown),
             legend(formulas.symbols, paper),
             Notes([*notes, *common.remarks(ledger)]),
-            Notes(list(map(Aside, formulas.assumptions)), "Assumed:", "- "),
+            Notes([Aside(s) for s in formulas.assumptions if s not in unlifted], "Assumed:", "- "),
         ]
         if listed and paper:
             blocks.append(layers.paper_table(totals=False))
         elif listed:
-            blocks.insert(1, self._by_layer(layers))
+            blocks.insert(2, self._by_layer(layers))
         return Document(blocks, layers.notation, formulas.symbols, common.title_of(ledger))
 
     def record(self) -> Record:

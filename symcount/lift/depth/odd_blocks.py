@@ -1,8 +1,8 @@
-"""The block that opens a stage: like the others, but for its stride, input width or shortcut."""
+"""Blocks that belong to a stage though they differ, as the first does by its stride or shortcut."""
 
 from collections.abc import Sequence
 
-from symcount.lift.depth.main_path import MainPath
+from symcount.lift.depth.main_path import MainPath, common_scope
 
 _MOST_SHORTCUT_LAYERS = 2
 
@@ -58,3 +58,26 @@ def first_block(path: MainPath, start: int, end: int, taken: Sequence[bool]) -> 
             is_deeper = _longest_path(path, cut, start) > _longest_path(path, start, end)
             return cut if _resembles(path, lead, block) and not is_copy and not is_deeper else None
     return None
+
+
+def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> tuple[int, int] | None:
+    """How many blocks come before and after these in their list of modules, if all are of a kind.
+
+    A U-Net's last block reads a narrower skip, and its author counts it all the same.
+    """
+    scopes = [path.nodes[path.products(start, end)[0]].scope for start in starts[:2]]
+    parent = common_scope(scopes)
+    level = len(parent)
+    if len(scopes) < 2 or not all(len(s) > level and s[level].isdigit() for s in scopes):
+        return None
+    parts: dict[int, set[tuple[str, ...]]] = {}
+    for at in filter(path.is_product, path.layers):
+        scope = path.nodes[at].scope
+        if scope[:level] == parent and len(scope) > level and scope[level].isdigit():
+            parts.setdefault(int(scope[level]), set()).add(scope[level + 1 :])
+    first, second = (int(scope[level]) for scope in scopes)
+    usual = parts[second]
+    are_alike = all(3 * len(own & usual) >= 2 * len(own | usual) for own in parts.values())
+    before, after = first - min(parts), max(parts) - first - len(starts) + 1
+    is_one_stage = second == first + 1 and min(before, after) >= 0 and before + after <= 2
+    return (before, after) if is_one_stage and are_alike and len(usual) > 1 else None
