@@ -13,7 +13,8 @@ def parameters(module):
 
 
 def macs(module, *args, **kwargs):
-    torch.backends.mha.set_fastpath_enabled(False)  # the fused path hides its products
+    torch.backends.mha.set_fastpath_enabled(False)  # the fused paths hide their products
+    torch.backends.mkldnn.enabled = False
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         module.eval()(*args, **kwargs)
     # Some versions compute rotary angles as a matrix product, which is no layer's work.

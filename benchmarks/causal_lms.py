@@ -3,8 +3,8 @@
     pip install '.[torch]' transformers
     python benchmarks/causal_lms.py [MODEL_TYPE ...]
 
-Each is traced from its default config, also if it has a table. The reference is the model on
-the meta device under `FlopCounterMode`. One that cannot run there is made small and run for real.
+Each is traced from its default config cut to six layers, also if it has a table. The reference is
+`FlopCounterMode` on fake tensors or, for a small model that reads values, on real ones.
 """
 
 import json
@@ -17,12 +17,13 @@ from contextlib import suppress
 import torch
 import transformers
 from against_torch import macs, parameters, traced
+from torch._subclasses import FakeTensorMode
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 import symcount
 
-BATCH, TOKENS = 2, 24
-LARGEST_REAL = 6e8  # parameters
+BATCH, TOKENS, LAYERS = 2, 24, 6
+LARGEST_REAL = 4e8  # parameters
 
 
 def build(keys, device):
@@ -40,20 +41,12 @@ def keys_as_objects(keys):
     )
 
 
-def smaller(keys):
-    """With few layers and experts, and narrow feed-forward layers."""
-    limits = {
-        r"(n|num|num_hidden)_layers?": 2,
-        r"n\w*_experts": 16,
-        r"\w*(intermediate|ffn)\w*_size": 64,
-    }
-    result = {key: smaller(v) if isinstance(v, dict) else v for key, v in keys.items()}
-    for key, value in keys.items():
-        for pattern, limit in limits.items():
-            if re.fullmatch(pattern, key) and type(value) is int:
-                result[key] = min(value, limit)
-        if key.endswith("layer_types") and value:
-            result[key] = value[:2]
+def shallower(keys):
+    result = {key: shallower(v) if isinstance(v, dict) else v for key, v in keys.items()}
+    for key, depth in keys.items():
+        if re.fullmatch(r"(n|num|num_hidden)_layers?", key) and (depth or 0) > LAYERS:
+            lists = {k: v for k, v in keys.items() if isinstance(v, list) and len(v) == depth}
+            result |= {key: LAYERS} | {k: items[:LAYERS] for k, items in lists.items()}
     return result
 
 
@@ -61,20 +54,18 @@ def totals(module):
     with suppress(ValueError):  # the counter has no rule for grouped products
         module.set_experts_implementation("batched_mm" if module.device.type == "meta" else "eager")
     ids = torch.full((BATCH, TOKENS), 3, device=module.device)
-    return parameters(module), macs(module.requires_grad_(False), input_ids=ids, use_cache=False)
+    return parameters(module), macs(module, input_ids=ids, use_cache=False)
 
 
 def reference(keys):
-    """The keys that were run, and their totals."""
-    module = build(keys, "meta")
+    module = build(keys, "meta").requires_grad_(False)
     try:
-        return keys, totals(module)
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            return totals(module)
     except Exception:  # it reads values, in whatever way
-        keys = smaller(keys)
-    if parameters(build(keys, "meta")) > LARGEST_REAL:
-        raise MemoryError("too large to run")
-    module = build(keys, "cpu")
-    return keys, totals(module)
+        if parameters(module) > LARGEST_REAL:
+            raise
+    return totals(build(keys, "cpu").requires_grad_(False))
 
 
 def verdict(model_type, name):
@@ -84,8 +75,11 @@ def verdict(model_type, name):
         build(keys, "meta")
     except Exception as error:
         return "left out: transformers cannot build its defaults", repr(error)
+    with suppress(Exception):
+        build(shallower(keys), "meta")
+        keys = shallower(keys)
     try:
-        keys, wanted = reference(keys)
+        wanted = reference(keys)
     except Exception as error:
         wanted, problem = None, repr(error)
     try:

@@ -128,7 +128,9 @@ def attention(
     enable_gqa: bool = False,
 ) -> Value:
     require(q.rank == k.rank == v.rank and q.rank in (3, 4))
-    require(enable_gqa or q.rank == 3 or k.shape[1] in (1, q.shape[1]))
+    if q.rank == 4 and not enable_gqa and k.shape[1] not in (1, q.shape[1]):
+        require(q.shape[1] != 1 or k.shape[1] == 0)
+        raise RuntimeError(f"queries have {q.shape[1]} heads, but keys have {k.shape[1]}")
     attrs = {"is_causal": int(is_causal)}
     if mask and (hidden := mask_of(mask, g.evaluate)) and hidden.causal:
         attrs["is_causal"] = 1
