@@ -102,6 +102,11 @@ class Constructor:
         return defaults | self.given
 
     @property
+    def example_inputs(self) -> Any:
+        """For a module that comes without any."""
+        return (self._shapes or None) if self.inputs is None else self.inputs
+
+    @property
     def names(self) -> list[str]:
         return list(self._parameters)
 
@@ -218,8 +223,7 @@ class Constructor:
         if is_module(model):
             from symcount.readers.torch.module import read_module
 
-            if inputs is None:
-                inputs = (self._shapes or None) if self.inputs is None else self.inputs
+            inputs = self.example_inputs if inputs is None else inputs
             if self.takes_inputs or not self.arguments:
                 shapes = self._shapes.items()
                 sizes = {(n, a): size for n, own in shapes for a, size in enumerate(own)} | sizes

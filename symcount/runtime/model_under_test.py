@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from symcount.analysis import Analysis
-from symcount.dims import symbols_of
+from symcount.constructor_analysis import ConstructorAnalysis
+from symcount.dims import symbols_of, total
 from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import INPUT_ROLES, Network
 from symcount.graph.binding import Settings, StaticAxisError, apply
 from symcount.ledger.ledger import Overrides
-from symcount.readers import locate
+from symcount.readers import locate, read
 from symcount.readers.folder import onnx_files
 from symcount.readers.onnx import read_file, read_proto
+from symcount.readers.torch import is_module
 from symcount.runtime.build.builder import Blueprint, Builder
 from symcount.runtime.execute.memory_limit import require_memory
 from symcount.runtime.execute.onnx_file import OnnxFile
@@ -40,9 +42,31 @@ def open_axes(network: Network) -> list[str]:
     ]
 
 
+def exported(model: Analysis) -> Analysis:
+    """A model that Python builds, as ONNX: from PyTorch's exporter, if it is a module."""
+    if not isinstance(model, ConstructorAnalysis):
+        return model
+    with model.naming_errors():
+        ledger, values = model.ledger(), model.values()
+        if isinstance(size := total(ledger.stored_bytes.values()), int):
+            require_memory(3 * size)  # the module's weights, the exporter's and the message's
+        built, example = model.constructor.call(values, with_weights=True)
+        if is_module(built):
+            from symcount.readers.torch.export import export
+
+            given = model.constructor.example_inputs if example is None else example
+            built = export(built, given, ledger.network.graph.inputs)
+        network = read(built)
+    if not isinstance(network, Network):
+        return exported(ConstructorAnalysis(network, built, model.files))
+    result = Analysis(network._replace(name=model.name), built, model.files)
+    axes = values.keys() & set(open_axes(network)) & model.settings.sizes.keys()
+    return result.at({name: values[name] for name in axes})
+
+
 def folder_of(model: Analysis) -> Path | None:
     """The folder of ONNX files that the model was named by, if it was."""
-    if not isinstance(model.source, str | os.PathLike):
+    if isinstance(model, ConstructorAnalysis) or not isinstance(model.source, str | os.PathLike):
         return None
     path = Path(model.source) if os.path.isdir(model.source) else locate(model.source)  # noqa: PTH112
     return path if path.is_dir() and onnx_files(path) else None
@@ -145,6 +169,7 @@ def built_for_test(builder: Builder, path: Path, overrides: Overrides) -> ModelU
 
 
 def model_under_test(model: Analysis, scratch: Path, *, in_place: bool = True) -> ModelUnderTest:
+    model = exported(model)
     overrides = model.overrides._replace(freeze=())
     file = None if is_resized(model) else onnx_file_of(model, in_place=in_place)
     if file is None:

@@ -27,7 +27,9 @@ def _with_weights(module: Any) -> Any:
             made = torch.zeros(tensor.shape, dtype=tensor.dtype)
             made = made.uniform_(0, 0.02) if made.is_floating_point() else made
             is_parameter = isinstance(tensor, torch.nn.Parameter)
-            real[id(tensor)] = torch.nn.Parameter(made, tensor.requires_grad) if is_parameter else made
+            real[id(tensor)] = (
+                torch.nn.Parameter(made, tensor.requires_grad) if is_parameter else made
+            )
     return copy.deepcopy(module, real)
 
 
@@ -50,11 +52,18 @@ def export(module: Any, given: Any, inputs: Mapping[str, Tensor | None]) -> Any:
             module = _with_weights(module)
             with left_as_it_was(module), redirect_stdout(said), redirect_stderr(said):
                 program = torch.onnx.export(
-                    module, args, kwargs=kwargs, input_names=list(inputs), dynamo=True, verbose=False
+                    module,
+                    args,
+                    kwargs=kwargs,
+                    input_names=list(inputs),
+                    dynamo=True,
+                    verbose=False,
                 )
         return program.model_proto
     except ImportError as error:
-        raise SymcountError(f"PyTorch's exporter needs {error.name}: pip install onnxscript") from None
+        raise SymcountError(
+            f"PyTorch's exporter needs {error.name}: pip install onnxscript"
+        ) from None
     except Exception as error:  # the exporter runs the user's code
         raise UserCodeError.of(error.__cause__ or error, "PyTorch's exporter") from error
     finally:

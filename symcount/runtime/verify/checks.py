@@ -15,7 +15,7 @@ from symcount.errors import SymcountError, unknown_name
 from symcount.runtime.build.weights import Array
 from symcount.runtime.execute.runner import Runner, RuntimeFailure
 from symcount.runtime.ledgers import ledger_of
-from symcount.runtime.model_under_test import folder_of, is_resized, parts_of
+from symcount.runtime.model_under_test import exported, folder_of, is_resized, parts_of
 from symcount.runtime.results import FindingKind, Verdict
 from symcount.runtime.verify.behaviour.batch import check_batch
 from symcount.runtime.verify.behaviour.decoding import (
@@ -204,6 +204,7 @@ class _Verification:
 def verify(model: Analysis, runner: Runner, request: Request) -> Verdict:
     for kind in set(request.allow) - set(get_args(FindingKind)):
         raise unknown_name("kind of finding", kind, get_args(FindingKind))
+    model = exported(model)
     skipped: list[str] = []
     against = [one for source in request.against for one in references(source, skipped)]
     with TemporaryDirectory() as scratch:
