@@ -93,7 +93,8 @@ def assert_agree(model, sizes, run, chance, buffers_differ=False):
         swept = rounded({name: column[0] for name, column in columns.items()})
         assert_same(swept, expected, buffers_differ, f"sweep of {left}")
 
-    serving, training = (model.at(sizes).memory(train=train, **run) for train in (False, True))
+    serving = model.at(sizes).memory(train=False, prefill_chunk=0, **run)  # one whole pass
+    training = model.at(sizes).memory(train=True, **run)
     assert serving.bytes["weights"] == expected["weight_bytes"]
     assert serving.bytes["kv_cache"] == expected["kv_cache"]
     assert serving.bytes["activations"] == expected["peak_activations"]
