@@ -1,12 +1,12 @@
 """A model's weight matrices, as quantizers and adapters see them, and its output head."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Dim, prod, ratio
+from symcount.dims import Dim, minimum, prod, ratio, total
 from symcount.graph.roles import Role
 from symcount.infer.queries import given, is_product, tensor_of
-from symcount.infer.trace import Step, Value
+from symcount.infer.trace import Step, Value, over_copies
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.module_names import words_of
 from symcount.ops.traits import Convolution, Experts, Recurrent
@@ -50,6 +50,21 @@ def weight_matrices(ledger: Ledger) -> Iterator[Matrix]:
     """Those of products. A table is none, even if the head shares it."""
     for layer in ledger.layers:
         yield from filter(None, (_matrix(ledger, layer.step, value) for value in layer.parameters))
+
+
+def share_of_blocks(matrices: Sequence[Matrix]) -> Callable[[Matrix, Iterable[int | None]], Dim]:
+    """A function for the share of a matrix's blocks that patterns name: so many each, or all."""
+    copies: dict[tuple[str, ...], Dim] = {}
+    for matrix in matrices:
+        copies[matrix.path] = copies.get(matrix.path, 0) + over_copies(1, matrix.value.region)
+
+    def share(matrix: Matrix, blocks: Iterable[int | None]) -> Dim:
+        named, whole = list(blocks), copies[matrix.path]
+        if None in named or not named or whole == 0:
+            return int(bool(named))
+        return ratio(minimum(total(filter(None, named)), whole), whole)
+
+    return share
 
 
 def output_head(ledger: Ledger) -> Step | None:

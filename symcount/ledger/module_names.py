@@ -36,6 +36,7 @@ _SYNONYMS = {
     "fc1": "c_fc dense_h_to_4h wi dense",
     "fc2": "c_proj dense_4h_to_h wo dense",
 }
+_HALVES = {"encoder": "decoder", "decoder": "encoder"}
 # Matrices that some families store side by side, as one.
 FUSED = {"qkv_proj": ("q_proj", "k_proj", "v_proj"), "gate_up_proj": ("gate_proj", "up_proj")}
 
@@ -52,15 +53,15 @@ def _means(word: str, own: str) -> bool:
 
 class Pattern(NamedTuple):
     words: tuple[str, ...]
-    is_text_only: bool  # it is within the language model
+    outside: tuple[str, ...]  # the parts of a model that it is not in, as "vision"
 
     def covers(self, path: Sequence[str]) -> bool:
         """Whether it names this module, or one around it."""
-        if self.is_text_only and any(_means(own, "vision") for own in path):
+        if any(_means(own, part) for own in path for part in self.outside):
             return False
         rest = iter(path)
         found = all(any(_means(word, own) for own in rest) for word in self.words)
-        return found and bool(self.words or self.is_text_only)
+        return found and bool(self.words or self.outside)
 
     def names(self, path: Sequence[str]) -> bool:
         """Whether it names this very module."""
@@ -79,15 +80,24 @@ def _alternatives(name: str) -> Iterator[str]:
             yield from text.split("|")
 
 
+def _pattern(text: str) -> tuple[Pattern, str]:
+    """With the number of its block, if it has one. Each family names its blocks in its own way."""
+    number = re.search(r"\.(\d+)\b", text)
+    around, inside = (text[: number.start()], text[number.end() :]) if number else ("", text)
+    words = [word for word in words_of(around) if _means(word, "vision") or "audio" in word]
+    is_text = not words and (number or re.search(r"language_model|(^|model\W+)layers\W", text))
+    outside = ["vision"] if is_text else []
+    if not words:
+        outside += (other for own, other in _HALVES.items() if own in words_of(around))
+    return Pattern((*words, *words_of(inside)), tuple(outside)), number[1] if number else ""
+
+
 def read_patterns(names: Iterable[str]) -> dict[Pattern, int | None]:
     """Each pattern, with the number of blocks that it is given for if it is not for all."""
     blocks: dict[Pattern, set[str]] = {}
     for name in names:
-        for text in islice(_alternatives(name[:1024]), _MOST_ALTERNATIVES):
-            pattern = Pattern(
-                words_of(text),
-                "language_model" in text or bool(re.search(r"(^|model\W+)layers\W", text)),
-            )
-            number = re.search(r"\.(\d+)\b", text)
-            blocks.setdefault(pattern, set()).add(number[1] if number else "")
+        for pattern, number in map(
+            _pattern, islice(_alternatives(name[:1024]), _MOST_ALTERNATIVES)
+        ):
+            blocks.setdefault(pattern, set()).add(number)
     return {pattern: None if "" in own else len(own) for pattern, own in blocks.items()}

@@ -1,5 +1,6 @@
 """LoRA: the two thin matrices that are trained beside each target layer, as peft adds them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from symcount.dims import Dim, ratio, total
@@ -7,7 +8,7 @@ from symcount.errors import SymcountError, unknown_name
 from symcount.infer.queries import given, operands_of, tensor_of
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
-from symcount.ledger.matrices import Matrix, output_head, path_of, weight_matrices
+from symcount.ledger.matrices import Matrix, output_head, path_of, share_of_blocks, weight_matrices
 from symcount.ledger.module_names import FUSED, Pattern, read_patterns
 from symcount.ops.traits import Contraction
 from symcount.readers.config.adapter import Lora
@@ -20,7 +21,7 @@ class Adapter(NamedTuple):
     """Of one layer. Its rank is 0 where a whole copy of the layer is trained."""
 
     step: Step
-    params: Dim  # in one block
+    params: Dim  # in one block, or their mean if only some blocks have one
     rank: int = 0
     rows: Dim = 0  # that it is applied to
     inputs: Dim = 0  # of its first matrix; 0 if it shares that of the layer before
@@ -33,27 +34,29 @@ def _follows(pattern: Pattern, matrix: Matrix) -> bool:
     return matrix.path[-1] in FUSED.get(pattern.words[-1], ())[1:]
 
 
-def _targets(ledger: Ledger, lora: Lora) -> list[tuple[Matrix, bool]]:
+def _targets(ledger: Ledger, lora: Lora) -> Iterator[tuple[Matrix, bool, Dim]]:
+    """Each matrix, whether it shares the adapter before, and the share of its blocks with one."""
     linear = [
         m for m in weight_matrices(ledger) if isinstance(m.step.trait, Contraction) and m.path
     ]
-    excluded = read_patterns((*lora.excluded, *lora.trained))
-    linear = [m for m in linear if not any(pattern.covers(m.path) for pattern in excluded)]
     if not linear:
         raise SymcountError("LoRA adapts linear layers, and this model has none; drop --lora")
-    if not lora.targets or ALL_LINEAR in lora.targets:
-        head = output_head(ledger)
-        return [(m, False) for m in linear if m.step is not head and m.path[-1] != "router"]
-    found: dict[Matrix, bool] = {}
-    for name in lora.targets:
-        patterns = read_patterns([name])
-        if any(patterns.values()):
-            raise SymcountError(f"the LoRA target {name} names single blocks; name it for all")
-        hits = {m: _follows(p, m) for p in patterns for m in linear if p.names(m.path)}
-        if not hits:
-            raise unknown_name("LoRA target", name, [ALL_LINEAR, *(m.path[-1] for m in linear)])
-        found |= hits
-    return list(found.items())
+    named = [name for name in lora.targets if name != ALL_LINEAR]
+    paths = dict.fromkeys(matrix.path for matrix in linear)
+    for name in named:
+        if not any(pattern.names(path) for pattern in read_patterns([name]) for path in paths):
+            raise unknown_name("LoRA target", name, [ALL_LINEAR, *(path[-1] for path in paths)])
+    patterns = read_patterns(named)
+    takes_all, head = not lora.targets or ALL_LINEAR in lora.targets, output_head(ledger)
+    excluded, share = read_patterns((*lora.excluded, *lora.trained)), share_of_blocks(linear)
+    for matrix in linear:
+        hits = [pattern for pattern in patterns if pattern.names(matrix.path)]
+        if any(pattern.covers(matrix.path) for pattern in excluded):
+            continue
+        if hits:
+            yield matrix, _follows(hits[0], matrix), share(matrix, map(patterns.get, hits))
+        elif takes_all and matrix.step is not head and matrix.path[-1] != "router":
+            yield matrix, False, 1
 
 
 def _trained_copies(ledger: Ledger, lora: Lora) -> list[Adapter]:
@@ -73,12 +76,12 @@ def _trained_copies(ledger: Ledger, lora: Lora) -> list[Adapter]:
 def find_adapters(ledger: Ledger, lora: Lora) -> list[Adapter]:
     adapters = []
     ranks = [(pattern, rank) for name, rank in lora.ranks for pattern in read_patterns([name])]
-    for matrix, follows in _targets(ledger, lora):
+    for matrix, follows, share in _targets(ledger, lora):
         assert matrix.step.outcome is not None
         rank = next((own for pattern, own in ranks if pattern.names(matrix.path)), lora.rank)
         inputs = 0 if follows else matrix.inputs
         each = rank * (inputs + matrix.outputs)
-        rows = ratio(matrix.step.outcome.macs, matrix.inputs * matrix.outputs)
-        params = matrix.stacked * (each + lora.magnitudes * matrix.outputs)
+        rows = share * ratio(matrix.step.outcome.macs, matrix.inputs * matrix.outputs)
+        params = share * matrix.stacked * (each + lora.magnitudes * matrix.outputs)
         adapters.append(Adapter(matrix.step, params, rank, rows, inputs, rows * each))
     return adapters + _trained_copies(ledger, lora)

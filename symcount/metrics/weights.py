@@ -1,11 +1,11 @@
 """The bytes of the parameters: as stored, in another type, or quantized as a checkpoint is."""
 
-from symcount.dims import Dim, ceiling, minimum, ratio, total
+from symcount.dims import Dim, ceiling, ratio
 from symcount.graph.dtypes import BITS, byte_size, is_float, is_integer
 from symcount.infer.queries import first_of, tensor_of
-from symcount.infer.trace import Value, over_copies
+from symcount.infer.trace import Value
 from symcount.ledger.ledger import Ledger
-from symcount.ledger.matrices import Matrix, output_head, weight_matrices
+from symcount.ledger.matrices import Matrix, output_head, share_of_blocks, weight_matrices
 from symcount.ledger.module_names import read_patterns
 from symcount.metrics.options import Setup
 from symcount.ops.traits import Convolution
@@ -37,15 +37,13 @@ class Weights:
             and not (isinstance(matrix.step.trait, Convolution) and scheme.is_stated)
             and (not only or any(pattern.covers(matrix.path) for pattern in only))
         ]
-        copies: dict[tuple[str, ...], Dim] = {}
-        for matrix in matrices:
-            copies[matrix.path] = copies.get(matrix.path, 0) + over_copies(1, matrix.value.region)
-        shares: dict[tuple[str, ...], Dim] = {}
-        for path, whole in copies.items():
-            named = [blocks for pattern, blocks in kept.items() if pattern.covers(path)]
-            blocks = whole if None in named else minimum(total(filter(None, named)), whole)
-            shares[path] = 1 - ratio(blocks, whole) if named and whole != 0 else 1
-        return [(matrix, shares[matrix.path]) for matrix in matrices if shares[matrix.path] != 0]
+        share = share_of_blocks(matrices)
+        named = {
+            path: [blocks for pattern, blocks in kept.items() if pattern.covers(path)]
+            for path in {matrix.path for matrix in matrices}
+        }
+        shares = ((matrix, 1 - share(matrix, named[matrix.path])) for matrix in matrices)
+        return [(matrix, own) for matrix, own in shares if own != 0]
 
     def _plain(self, value: Value, elements: Dim | None = None) -> Dim:
         tensor, use = tensor_of(value), self._ledger.uses.get(value)

@@ -19,14 +19,9 @@ from symcount.graph import Node, Shape, Tensor
 from symcount.graph.roles import Role
 from symcount.ops.traits import (
     SHAPE,
-    Activation,
-    Convert,
     Copy,
     Elementwise,
-    Lookup,
-    Source,
     Trait,
-    View,
 )
 
 Kind = Literal["layer", "elementwise", "view", "shape"]
@@ -111,17 +106,6 @@ class Rule(NamedTuple):
     sizes: tuple[str, ...]
     keywords: frozenset[str]
     held: Mapping[str, str] = _NONE  # the role of each attribute that holds a tensor's worth
-
-    @property
-    def kind(self) -> Kind:
-        match self.trait:
-            case Elementwise() | Activation(gated=False):
-                return "elementwise"
-            case View() | Copy() | Convert() | Lookup() | Source("constant", from_shapes=False):
-                return "view"
-            case Source(from_shapes=True):
-                return "shape"
-        return "layer"
 
     def arguments(
         self, node: Node, inputs: Sequence[Tensor | None]

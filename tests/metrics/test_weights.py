@@ -100,3 +100,28 @@ def test_qlora_from_an_adapters_config(tmp_path):
     (tmp_path / "adapter_config.json").write_text(json.dumps(adapter | {"layers_to_transform": 0}))
     with pytest.raises(symcount.SymcountError, match="layers_to_transform is not modelled"):
         base.memory(adapter=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "trained"),
+    [
+        ({"use_dora": True}, 11_328),
+        ({"modules_to_save": ["lm_head", "embed_tokens", "score"]}, 138_752),
+        ({"rank_pattern": {"v_proj": 2}}, 7_296),
+        ({"target_modules": ".*\\.(self_attn|mlp)\\.(q|up)_proj"}, 16_896),
+        ({"target_modules": "all-linear", "exclude_modules": ["o_proj"]}, 47_616),
+        ({"target_modules": [f"model.layers.{n}.self_attn.q_proj" for n in (0, 2)]}, 2 * 8 * 256),
+    ],
+)
+def test_an_adapters_parameters_are_those_that_peft_counts(adapter, trained, tmp_path):
+    small = {"vocab_size": 500, "hidden_size": 128, "intermediate_size": 320}
+    small |= {"num_hidden_layers": 3, "num_attention_heads": 4, "num_key_value_heads": 2}
+    usual = {"peft_type": "LORA", "r": 8, "target_modules": ["q_proj", "v_proj"]}
+    (file := tmp_path / "adapter.json").write_text(json.dumps(usual | adapter))
+    assert symcount.load(LLAMA_8B | small).metric("trainable", adapter=file) == trained
+
+
+@pytest.mark.parametrize(("dtype", "saved"), [("fp32", 3_453_952), ("bf16", 3_200_000)])
+def test_lora_saves_what_peft_does(dtype, saved):
+    small = symcount.load("llama3_8b").at(d=128, f=320, dh=32, kv=2, L=3, V=500, B=2, S=64)
+    assert small.metric("saved_activations", lora=8, dtype=dtype) == pytest.approx(saved, rel=0.02)

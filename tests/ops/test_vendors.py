@@ -200,6 +200,7 @@ def language_model(mixer, width):
         (with_paged_attention, 10 * 16 * 2 * 96),
         (with_packed_attention, 0),
         (with_sparse_attention, 32 * 2 * 96),
+        (with_delta_net, 6 * 16 * 16),
     ],
 )
 def test_one_rule_serves_lifting_memory_and_explanations(mixer, cached):

@@ -11,7 +11,6 @@ from symcount.readers.json_file import read_json
 _NOT_MODELLED = (
     "layers_to_transform",
     "layer_replication",
-    "target_parameters",
     "lora_bias",
     "bias",
 )
@@ -51,7 +50,7 @@ def _lora(keys: object) -> Lora:
         raise SymcountError(f"{unusual[0]} is not modelled; give --lora and --lora-target instead")
     if not isinstance(ranks := keys.get("rank_pattern") or {}, dict):
         raise expected("rank_pattern", "an object", ranks)
-    if not (targets := _names(keys, "target_modules")):
+    if not (targets := _names(keys, "target_modules") + _names(keys, "target_parameters")):
         raise expected("target_modules", "the names of the adapted layers", None)
     return Lora(
         _rank("r", keys.get("r", 8)),
