@@ -1,0 +1,1 @@
+"""Writing a network as a runnable ONNX model with seeded weights."""
