@@ -199,14 +199,21 @@ class Model:
     def count(self, sizes: Mapping[str, Size] | None = None, /, **given: Keyword) -> results.Count:
         """The ledger. Symbols that are not set take their own value, and an open batch is 1.
 
-        Options: `CountOptions`, `MetricOptions`, `RunOptions`.
+        Options: `CountOptions`, `LimitOptions`, `BaselineOptions`, `MetricOptions`, `RunOptions`.
 
         >>> count = symcount.load("tiny_cnn").count(B=2, metrics="weight_bytes", dtype="fp16")
         >>> count.params, count.macs, count.metrics
         (25578, 3284992, {'weight_bytes': 51156})
         """
-        with self._asking(given, groups.CountOptions, *_METRICS, sizes=sizes) as (model, options):
-            count = results.Count(model.ledger(), options)
+        own = (groups.CountOptions, groups.LimitOptions, groups.BaselineOptions, *_METRICS)
+        with self._asking(given, *own, sizes=sizes) as (model, options):
+            count = results.Count(ledger := model.ledger(), options)
+            if "limits" in options or "baseline" in options:
+                from symcount.planning.limits import check_limits, read_baseline
+
+                saved = read_baseline(Path(options["baseline"])) if "baseline" in options else None
+                checked = check_limits(options.get("limits", ()), count._meter, saved)
+                count = results.Count(ledger, {**options, "checked": checked})
             if "metrics" in options or pick(groups.RunOptions, options):
                 known_metrics((), options, count._meter)
             return count
@@ -360,7 +367,7 @@ class Model:
     def diff(self, other: object, metrics: Names = (), **given: Keyword) -> results.Difference:
         """What changes from this model to the other: a `Model`, or anything that `load` takes.
 
-        Sizes are set in each model that has the symbol. Options: `RunOptions`.
+        Sizes are set in each model that has the symbol. Options: `LimitOptions`, `RunOptions`.
 
         >>> change = symcount.load("resnet50").diff("resnet101", H=112, W=112)
         >>> change.after["params"] - change.before["params"]
@@ -371,7 +378,8 @@ class Model:
         given["metrics"] = metrics
         with naming_keywords():
             (first, options), (second, _) = (
-                model._chosen(given, _METRICS) for model in (self, load(other))
+                model._chosen(given, (groups.LimitOptions, *_METRICS))
+                for model in (self, load(other))
             )
             before, after = with_own_settings([first, second])
             models = before.with_inputs_of(after), after.with_inputs_of(before)
@@ -382,6 +390,10 @@ class Model:
             ledgers += (model.symbolic_ledger() for model in (before, after))
             a, b, symbolic_a, symbolic_b = meters = [meter_of(own, options) for own in ledgers]
             names = known_metrics(("params", "weights", "macs"), options, *meters)
+            if limits := options.get("limits"):
+                from symcount.planning.limits import baseline_of, check_limits
+
+                options["checked"] = check_limits(limits, b, baseline_of(a, limits))
             return results.Difference(difference((a, b), (symbolic_a, symbolic_b), names), options)
 
     def initializers(self, init: str = "auto", **given: Keyword) -> list[results.Initializer]:

@@ -299,6 +299,25 @@ class WriteOptions(TypedDict, total=False):
     force: Annotated[bool, Flag("", "replace the file if it exists")]
 
 
+class LimitOptions(TypedDict, total=False):
+    """limits"""
+
+    limits: Annotated[
+        Names,
+        Flag(
+            "LIMIT",
+            "exit with 1 past it: 'macs<=5G', 'bytes<=50MB', 'params<=+2%' or 'growth<=5%'",
+            name="--limit",
+        ),
+    ]
+
+
+class BaselineOptions(TypedDict, total=False):
+    """limits"""
+
+    baseline: Annotated[File, Flag("FILE.json", "a saved count, to show and limit the change from")]
+
+
 class VerifyOptions(TypedDict, total=False):
     """the checks"""
 

@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from symcount.graph import SymbolInfo
     from symcount.ledger import formulas
     from symcount.metrics.registry import Meter
+    from symcount.planning import limits as gate
     from symcount.planning import results as planning
     from symcount.planning.devices import Device
     from symcount.render.document import Page, View
@@ -244,7 +245,17 @@ class Answer(Generic[_Data]):
         page = Page(renamed=latex.pop("rename", {}), **latex)
         if page.columns not in (1, 2):
             raise SymcountError(f"--columns must be 1 or 2, not {page.columns}")
-        return self._view({**self._options, **more}), page
+        view = self._view({**self._options, **more})
+        if "checked" in self._options:
+            from symcount.render.views.limits import LimitsView
+
+            view = LimitsView(self._options["checked"], view)
+        return view, page
+
+    @property
+    def limits(self) -> Limits | None:
+        """Of a count or a diff that was given `limits` or a `baseline`."""
+        return Limits(self._options["checked"]) if "checked" in self._options else None
 
     @property
     def unknown(self) -> dict[str, str]:
@@ -701,6 +712,25 @@ class Difference(Answer["planning.Difference"]):
         from symcount.render.views.diff import DiffView
 
         return DiffView(self._data)
+
+
+class Limits(Answer["gate.Limits"]):
+    """How a count or a diff keeps to its limits. It is true when all are known to hold."""
+
+    ok: Field[bool] = Field("Whether they all hold.")
+    broken: Field[list[gate.Limit]] = Field("Those that do not.")
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def complete(self) -> bool:
+        return self._data.is_complete
+
+    def _view(self, options: Options) -> View:
+        from symcount.render.views.limits import LimitsView
+
+        return LimitsView(self._data)
 
 
 class Built(Answer["runtime.Built"]):

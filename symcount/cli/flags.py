@@ -62,7 +62,10 @@ def add(parser: Parser, *classes: type) -> None:
     for group in classes:
         for option in options_of(group).values():
             parser.group(group.__doc__ or "").add_argument(
-                option.flag_name, dest=option.keyword, help=option.flag.help, **_argument(option)
+                option.flag_name,
+                dest=option.keyword,
+                help=option.flag.help.replace("%", "%%"),
+                **_argument(option),
             )
             if option.flag.formerly:
                 parser.renamed[option.flag.formerly] = option.flag_name
@@ -157,6 +160,8 @@ def ask_each(
 
 def require_metric(typed: argparse.Namespace) -> None:
     """Refuse a flag that would change nothing that is shown."""
-    if (names := given(typed, RunOptions)) and not (typed.metrics or typed.convention):
+    if (names := given(typed, RunOptions)) and not (
+        typed.metrics or typed.convention or getattr(typed, "limits", None)
+    ):
         flag = options_of(RunOptions)[next(iter(names))].flag_name
         raise SymcountError(f"{flag} changes neither parameters nor MACs; add a --metric")

@@ -91,6 +91,8 @@ def print_json(record: object) -> None:
 
 
 def status_of(answer: Answer[Any]) -> int:
+    if answer.limits is not None and answer.limits.broken:
+        return FAILED_CHECK
     return 0 if answer.complete else INCOMPLETE
 
 

@@ -10,13 +10,17 @@ from symcount.dims.expr import content, from_atom, lowest_powers, scale
 from symcount.dims.forms import Form, Term
 from symcount.dims.names import unused_name
 from symcount.graph import SymbolInfo
-from symcount.infer.trace import Step
+from symcount.graph.dtypes import is_integer
+from symcount.infer.queries import is_product, reads_elements, tensor_of
+from symcount.infer.trace import Step, Value
 from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.formulas import Formula
-from symcount.ledger.ledger import FREE, Layer
+from symcount.ledger.ledger import FREE, Layer, Ledger
 from symcount.ledger.rows import layer_name
 from symcount.metrics.registry import METRICS, Meter
+from symcount.ops.traits import Activation
 from symcount.planning.results import Change, Difference
+from symcount.structure.composites import find_composites
 
 
 class _Layer(NamedTuple):
@@ -26,6 +30,8 @@ class _Layer(NamedTuple):
     scope: tuple[str, ...]
     sizes: tuple[Dim, ...]  # by metric
     is_learned: bool
+    dtype: str  # of its first parameter
+    activation: str  # that follows it
 
 
 # From the surest sign that two layers are the same one to the weakest. An exporter numbers its
@@ -34,10 +40,28 @@ _LIKENESSES: Sequence[Callable[[_Layer], Hashable]] = (
     lambda entry: (entry.name, entry.op, entry.sizes),
     lambda entry: (entry.scope or id(entry), entry.op, entry.sizes),
     lambda entry: (entry.scope or id(entry), entry.op),
+    lambda entry: (entry.scope or id(entry), entry.is_learned, entry.sizes),  # quantized or fused
     lambda entry: (entry.op, entry.sizes),
     lambda entry: (entry.name, entry.op),
+    lambda entry: (entry.is_learned, entry.sizes),
     lambda entry: (entry.op, entry.is_learned),
 )
+
+
+def _activations(ledger: Ledger) -> dict[Step, str]:
+    """For each product, the first activation that its result reaches before another."""
+    groups = find_composites(ledger.trace)
+    found: dict[Step, str] = {}
+    origins: dict[Value | None, Step] = {}
+    for step in ledger.trace.steps:
+        earlier = (origins[value] for value in step.inputs if value in origins)
+        origin = step if is_product(step) else next(earlier, None)
+        if origin and reads_elements(step):
+            origins |= dict.fromkeys(step.outputs, origin)
+            for trait in [groups[step].trait] if step in groups else step.traits:
+                if isinstance(trait, Activation):
+                    found.setdefault(origin, trait.function)
+    return found
 
 
 def _entries(meter: Meter, metrics: Sequence[str]) -> list[_Layer]:
@@ -47,10 +71,14 @@ def _entries(meter: Meter, metrics: Sequence[str]) -> list[_Layer]:
             if layer is not None:
                 column[layer.step] = column.get(layer.step, 0) + size
 
+    activations = _activations(meter.ledger)
+
     def entry(position: int, layer: Layer) -> _Layer:
         sizes = tuple(column.get(layer.step, 0) for column in columns)
         node, is_learned = layer.step.node, bool(layer.parameters)
-        return _Layer(position, layer_name(layer), node.op, node.scope, sizes, is_learned)
+        dtype = tensor_of(layer.parameters[0]).dtype if is_learned else ""
+        kinds = is_learned, dtype, activations.get(layer.step, "")
+        return _Layer(position, layer_name(layer), node.op, node.scope, sizes, *kinds)
 
     return [
         entry(position, layer)
@@ -77,6 +105,16 @@ def _paired(old: list[_Layer], new: list[_Layer]) -> Iterator[tuple[_Layer | Non
     yield from ((None, entry) for entry in new)
 
 
+def _detail(old: _Layer | None, new: _Layer | None) -> str:
+    if not (old and new):
+        return ""
+    pairs = [(old.dtype, new.dtype), (old.activation, new.activation)]
+    is_quantized = any(is_integer(layer.dtype) for layer in (old, new) if not layer.activation)
+    if is_quantized and old.activation + new.activation in ("relu", "relu6"):
+        pairs.pop()  # a quantizer's range does its work
+    return ", ".join(f"{a or 'none'} → {b or 'none'}" for a, b in pairs if a != b)
+
+
 def _change(old: _Layer | None, new: _Layer | None, metrics: Sequence[str]) -> Change:
     def sizes(entry: _Layer | None) -> dict[str, Dim]:
         return dict(zip(metrics, entry.sizes, strict=True)) if entry else dict.fromkeys(metrics, 0)
@@ -84,14 +122,14 @@ def _change(old: _Layer | None, new: _Layer | None, metrics: Sequence[str]) -> C
     present = [entry for entry in (old, new) if entry]
     kind = "added" if old is None else "removed" if new is None else "changed"
     name = " → ".join(dict.fromkeys(entry.name for entry in present))
-    return Change(kind, name, present[-1].op, sizes(old), sizes(new))
+    return Change(kind, name, present[-1].op, sizes(old), sizes(new), _detail(old, new))
 
 
 def _changes(before: Meter, after: Meter, metrics: Sequence[str]) -> tuple[list[Change], int]:
     """The layers that differ, in running order, and the number of those that do not."""
     placed, unchanged = [], 0
     for old, new in _paired(_entries(before, metrics), _entries(after, metrics)):
-        if old and new and old.sizes == new.sizes:
+        if old and new and old.sizes == new.sizes and not _detail(old, new):
             unchanged += 1
         elif entry := new or old:
             placed.append((entry.position, _change(old, new, metrics)))

@@ -177,6 +177,7 @@ class Change(NamedTuple):
     op: str
     before: Mapping[str, Dim]
     after: Mapping[str, Dim]
+    detail: str = ""  # what changed besides sizes: "float32 → int8", "relu → gelu"
 
 
 class Difference(NamedTuple):

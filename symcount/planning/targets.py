@@ -45,7 +45,7 @@ def _measured(text: str, meter: Meter) -> tuple[str, Dim]:
     return name, meter.size(name)
 
 
-def _unit(name: str, meter: Meter) -> Unit:
+def unit_of(name: str, meter: Meter) -> Unit:
     if name in METRICS:
         return "bytes" if METRICS[name].unit == "bytes" else _UNITS.get(name, "a plain number")
     info = meter.ledger.symbols.get(name)
@@ -61,6 +61,6 @@ def read_targets(text: str, meter: Meter) -> list[Target]:
             "with one --target for each budget"
         )
     name, size = _measured(found[1].strip(), meter)
-    unit, relation = _unit(name, meter), _RELATIONS[found[2]]
+    unit, relation = unit_of(name, meter), _RELATIONS[found[2]]
     listed = (quantity(amount, unit) for amount in amounts(found[3], unit))
     return [Target(name, size, relation, from_number(amount)) for amount in listed]

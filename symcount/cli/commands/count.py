@@ -5,18 +5,27 @@ example:
   symcount count tiny_cnn --explain
   symcount count resnet50 --freeze stem --by op --sort macs
   symcount count gpt2 --metric kv_cache --dtype bf16
+  symcount count resnet50 --limit 'macs<=5G' --limit 'bytes<=120MB'
   symcount count resnet50 -o layers.tex
   symcount count resnet50 vit_b_16 convnext_tiny -o table.tex
 """
 
 import argparse
 
-from symcount.api.options import CountOptions, MetricOptions, RunOptions, options_of
+from symcount.api.options import (
+    BaselineOptions,
+    CountOptions,
+    LimitOptions,
+    MetricOptions,
+    RunOptions,
+    options_of,
+)
 from symcount.cli import flags, output
 from symcount.cli.parser import Parser
 from symcount.errors import SymcountError
 
-_OPTIONS = (CountOptions, MetricOptions, RunOptions)
+_OF_ONE_MODEL = (CountOptions, LimitOptions, BaselineOptions)
+_OPTIONS = (*_OF_ONE_MODEL, MetricOptions, RunOptions)
 _NO_PLACE = {
     "csv": ["explain", "init"],
     "netron": ["explain", "init", "by", "sort", "metrics", "convention"],
@@ -37,9 +46,13 @@ def run(typed: argparse.Namespace) -> int:
             flag = options_of(*_OPTIONS)[name].flag_name
             raise SymcountError(f"--format {typed.format} has no place for {flag}; drop one")
     if typed.others or typed.names:
-        if given := flags.given(typed, CountOptions) or typed.format == "netron":
-            flag = "--format netron" if given is True else f"--{next(iter(given))}"
-            raise SymcountError(f"{flag} is for one model's layers; drop it, or the other models")
+        if given := flags.given(typed, *_OF_ONE_MODEL) or typed.format == "netron":
+            flag = (
+                "--format netron"
+                if given is True
+                else options_of(*_OPTIONS)[next(iter(given))].flag_name
+            )
+            raise SymcountError(f"{flag} is for one model; drop it, or the other models")
     elif typed.format == "netron":
         count = flags.load_model(typed).count(**options)
         output.print_json(count.netron())

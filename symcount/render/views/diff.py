@@ -1,6 +1,6 @@
 """`diff`: what changed between two models."""
 
-from symcount.dims import Dim, as_number, symbols_of
+from symcount.dims import Dim, as_number, symbols_of, total
 from symcount.ledger.rows import typical
 from symcount.metrics.registry import METRICS
 from symcount.planning.results import Change, Difference
@@ -39,6 +39,13 @@ def _signed(metric: str, change: Dim) -> Text:
     return ("+", _cell(metric, change)) if number > 0 else ("−", _cell(metric, -change))
 
 
+def _row(title: str, metric: str, before: Dim, after: Dim) -> list[Text]:
+    old, new = as_number(before), as_number(after)
+    factor = f"×{float(new / old):.4g}" if old and new is not None else ""
+    sides = _cell(metric, before), _cell(metric, after)
+    return [title, *sides, _signed(metric, after - before) or "0", factor]
+
+
 class DiffView(View):
     def __init__(self, difference: Difference) -> None:
         self.difference = difference
@@ -48,13 +55,14 @@ class DiffView(View):
     def _totals(self, caption: str) -> Table:
         body: list[list[Text]] = []
         for metric, before in self.difference.before.items():
-            after = self.difference.after[metric]
-            old, new = as_number(before), as_number(after)
-            factor = f"×{float(new / old):.4g}" if old and new is not None else ""
-            sides = _cell(metric, before), _cell(metric, after)
-            body.append(
-                [METRICS[metric].title, *sides, _signed(metric, after - before) or "0", factor]
-            )
+            body.append(_row(METRICS[metric].title, metric, before, self.difference.after[metric]))
+        stored = [ledger.stored_bytes for ledger in self.difference.ledgers]
+        body.append(_row("stored bytes", "weight_bytes", *(total(own.values()) for own in stored)))
+        if stored[0].keys() != stored[1].keys():
+            for dtype in dict.fromkeys((*stored[0], *stored[1])):
+                body.append(
+                    _row(f"  {dtype}", "weight_bytes", *(own.get(dtype, 0) for own in stored))
+                )
         return Table(["", *self.names, "Change", "Ratio"], body, "<>>>>", caption)
 
     def _equations(self) -> list[Equation]:
@@ -82,11 +90,11 @@ class DiffView(View):
 
         largest = sorted(range(len(layers)), key=lambda n: -weight(layers[n]))[:_MOST_ROWS]
         body = [
-            [kind, Name(name), op, *(_signed(m, after[m] - before[m]) for m in metrics)]
-            for kind, name, op, before, after in (layers[n] for n in sorted(largest))
+            [kind, Name(name), op, *(_signed(m, after[m] - before[m]) for m in metrics), detail]
+            for kind, name, op, before, after, detail in (layers[n] for n in sorted(largest))
         ]
-        header = ["", "Layer", "Op", *(METRICS[metric].title for metric in metrics)]
-        return Table(header, body, "<<<".ljust(len(header), ">"), caption).without_empty_columns()
+        header = ["", "Layer", "Op", *(METRICS[metric].title for metric in metrics), ""]
+        return Table(header, body, f"<<<{'>' * len(metrics)}<", caption).without_empty_columns()
 
     def document(self, paper: bool = False) -> Document:
         difference, shown = self.difference, self._equations()
@@ -120,6 +128,10 @@ class DiffView(View):
                     {metric: after[metric] - before[metric] for metric in before}
                 ),
             },
+            "stored_bytes": {
+                side: amounts(ledger.stored_bytes)
+                for side, ledger in zip(("before", "after"), difference.ledgers, strict=True)
+            },
             "formulas": {
                 "difference": formula_records(difference.difference, symbols),
                 "ratio": formula_records(difference.ratio, symbols),
@@ -144,6 +156,6 @@ class DiffView(View):
                 op,
                 *(common.amount_record(s[m]) for m in metrics for s in (before, after)),
             ]
-            for kind, name, op, before, after in self.difference.layers
+            for kind, name, op, before, after, _ in self.difference.layers
         )
         return Sheet(header, rows)
