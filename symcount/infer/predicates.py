@@ -39,14 +39,14 @@ def predicates_of(condition: Value | None, depth: int = 16) -> list[Predicate] |
 
 
 def _predicates_at(producer: Step, depth: int) -> list[Predicate] | None:
-    op, first = function_of(producer), producer.inputs[0] if producer.inputs else None
+    function, first = function_of(producer), producer.inputs[0] if producer.inputs else None
     match producer.trait:
         case View("identity" | "reshape") | Convert("cast"):
             return predicates_of(first, depth - 1)
-    if op == "not":
+    if function == "not":
         inner = predicates_of(first, depth - 1)
         return [inner[0].negated()] if inner and len(inner) == 1 else None
-    if op == "and":
+    if function == "and":
         left, right = (predicates_of(value, depth // 2) for value in producer.inputs)
         return left + right if left and right else None
     sides = [side for side in map(scalar, producer.inputs) if side is not None]
@@ -59,4 +59,4 @@ def _predicates_at(producer: Step, depth: int) -> list[Predicate] | None:
         "lessorequal": Predicate(1 - lead),
         "equal": Predicate(lead, "zero"),
     }
-    return [comparisons[op]] if op in comparisons else None
+    return [comparisons[function]] if function in comparisons else None

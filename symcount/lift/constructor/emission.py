@@ -21,6 +21,7 @@ from symcount.lift.constructor.regression import Regression
 from symcount.lift.constructor.runs import Operation, Run
 from symcount.ops import Outcome, UndeterminedError, find_rule
 from symcount.ops.observed import TRACED
+from symcount.ops.traits import View
 
 
 class NoClosedFormError(Exception):
@@ -330,7 +331,8 @@ class Emitter:
         macs = self._simple(points, outcome.macs)
         if simple != made or macs != outcome.macs:
             kind = "product" if macs != 0 else node.op.lower()
-            return self._stating(node, "view" if node.op == "Slice" else kind, simple, macs), simple
+            kind = "view" if isinstance(outcome.trait, View) else kind
+            return self._stating(node, kind, simple, macs), simple
         return node, made
 
     def _shared(self, name: str) -> Tensor | None:
