@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from symcount.dims.conditions import FARTHEST, Condition, checker, first, interval, multiples
-from symcount.dims.expr import Dim, Expr, Number, from_number, symbol
+from symcount.dims.expr import Dim, Expr, Number, atoms_of, from_number, symbol
 from symcount.dims.simplify import simplified
 from symcount.errors import SizeError
 
@@ -39,6 +39,10 @@ def _valid_near(name: str, target: int, conditions: Sequence[Condition]) -> Iter
     nearby = merge(allowed[below:], allowed[:below][::-1], key=lambda value: abs(value - target))
     for value in islice(nearby, _CANDIDATES):
         yield value if all(holds({name: value}) for holds in checks) else None
+
+
+def _is_nested(condition: Condition) -> bool:
+    return interval(condition) is None and any(a.depth > 1 for a in atoms_of(condition.margin))
 
 
 class Constraints(Sequence[Condition]):
@@ -119,7 +123,8 @@ class Constraints(Sequence[Condition]):
     def safe_step(self, name: str, value: int) -> int | None:
         """The least divisor of `value` whose multiples all meet the equalities and divisions.
 
-        An equality with other symbols counts if it is met where they have that step too.
+        An equality with other symbols, or a limit on nested roundings, counts too if it is met
+        where all its symbols have that step.
         """
         divisors = [n for n in range(1, min(value, _LARGEST_STEP) + 1) if value % n == 0]
 
@@ -127,7 +132,7 @@ class Constraints(Sequence[Condition]):
             return condition.at({n: step * symbol(n) for n in condition.symbols}).is_proved()
 
         own = [c for c in self if c.symbols == {name} and c.relation in ("=", "divides")]
-        shared = [c for c in self if c.symbols > {name} and c.relation == "="]
+        shared = [c for c in self if name in c.symbols and (c.relation == "=" or _is_nested(c))]
         own += (c for c in shared if any(meets(c, step) for step in divisors[-1:]))
         return next((step for step in divisors if all(meets(c, step) for c in own)), None)
 

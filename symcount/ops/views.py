@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from symcount.dims import (
     Dim,
     divide_exactly,
+    is_whole,
     prod,
     proves_at_least,
     proves_equal,
@@ -17,6 +18,7 @@ from symcount.errors import SizeError
 from symcount.graph import Shape, Tensor, show_shape
 from symcount.graph.roles import Role
 from symcount.ops.common.elements import broadcast_elements, pick, small_shape, strides
+from symcount.ops.common.scalars import from_data
 from symcount.ops.common.shapes import axes_in, broadcast, require_rank, require_sizes
 from symcount.ops.registry import Result, rule
 from symcount.ops.traits import Copy, View
@@ -59,6 +61,9 @@ def reshape(x: Tensor, *, shape: Shape, allowzero: int = 0) -> Tensor:
         raise SizeError(f"{show_shape(shape)} is not a valid target shape")
     doubtful = (n for n in sizes if n != -1 and not proves_at_least(n, 0))
     require_sizes((n for n in doubtful if not _is_factor(n, x)), "a size in the target shape")
+    # A size that comes out as 0 would mean "as in the input", and leave a -1 undetermined.
+    kept = (n for n in sizes if n in x.shape and len(terms_of(n)) > 1 and not from_data(n))
+    require_sizes((n for n in kept if is_whole(n) and not allowzero), "a size in the target", 1)
     have, wanted = _without_shared(x.shape, [size for size in sizes if size != -1])
     try:
         if -1 in sizes:

@@ -124,3 +124,8 @@ def test_sizes_and_conditions_survive_pickling_in_a_process_that_numbers_atoms_o
     a, b = symbol("a"), symbol("b")
     own = Constraints([Condition(minimum(a, b) * (a // 2) * b, "≥", power(2, a - 1) + 5)])
     assert pickle.loads(pickled.stdout) == own == copy.deepcopy(own)
+
+
+def test_a_safe_step_meets_an_equality_with_another_symbol():
+    padded = Condition(H * S, "=", 16 * ((H + 3) // 4) * ((S + 3) // 4))
+    assert Constraints([padded, Condition(H, "≥", 12)]).safe_step("H", 24) == 4
