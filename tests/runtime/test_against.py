@@ -225,6 +225,16 @@ def test_an_export_that_takes_other_inputs_is_never_a_pass():
     assert symcount.load(product("batch", 4)).verify(against=product(5, 4)).ok
 
 
+def test_a_table_of_sines_may_be_a_parameter_of_the_config():
+    spec = decoder(head="own")
+    spec["layers"].insert(1, {"type": "positions", "name": "positions", "rows": 20})
+    model = exported(spec)
+    table = next(tensor for tensor in model.graph.initializer if tensor.dims == [20, 8])
+    fixed = symcount.load(model).reclassify(constants=table.name)
+    (change,) = fixed.verify(against=spec).reconciliation.adjustments
+    assert change == ("position tables that are parameters on one side only", 160)
+
+
 def test_positions_looked_up_at_a_static_length_are_explained(tmp_path):
     spec = decoder(head="own")
     spec["layers"].insert(1, {"type": "positions", "rows": 20})

@@ -4,9 +4,11 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 
 from symcount.graph.roles import Role
-from symcount.infer.queries import trait_of
+from symcount.infer.queries import tensor_of, trait_of
 from symcount.ops.traits import Norm
 from symcount.runtime.verify.compare.inventory import Inventory, WeightUse, squeezed
+
+_FIXED = (Role.POSITION_TABLE, Role.BUFFER, Role.EXCLUDED)
 
 
 def total_size(uses: Iterable[WeightUse]) -> int:
@@ -89,6 +91,7 @@ class Matching:
         self._explain_slices()
         self._pair(by_role=True)
         self._explain_folding()
+        self._explain_fixed_tables()
         self._explain_lookups()
         self._explain_parallel_norms()
         self._explain_fusion(_matrices)
@@ -166,6 +169,15 @@ class Matching:
             if table := next((table for table in tables if _is_cut_into(table, pieces)), None):
                 self._settle("a position table that is stored in pieces here", pieces, [table])
 
+    def _explain_fixed_tables(self) -> None:
+        """A table of sines may be a parameter to one side, though nothing in it is learned."""
+        ours, theirs = (_fixed_tables(inventory) for inventory in self._inventories)
+        gone = [
+            [use for use, _ in _pairs(_matrices(side), tables, by_role=False)]
+            for side, tables in ((self.ours, theirs), (self.theirs, ours))
+        ]
+        self._settle("position tables that are parameters on one side only", *gone)
+
     def _explain_lookups(self) -> None:
         """At static sizes an exporter looks positions up in their table, and keeps the result."""
         ledger = self._inventories[0].ledger
@@ -216,6 +228,12 @@ class Matching:
             lost = [use for use in _vectors(self.theirs) if use.role == "bias"]
             self.dropped_biases = _take(lost, widths)
             self._settle("biases that the exporter drops if all zero", [], self.dropped_biases)
+
+
+def _fixed_tables(inventory: Inventory) -> list[WeightUse]:
+    uses = inventory.ledger.uses.items() if inventory.ledger else ()
+    tables = (value for value, use in uses if use.role in _FIXED)
+    return [WeightUse(value.name, squeezed(tensor_of(value).shape)) for value in tables]
 
 
 def _could_have_bias(use: WeightUse) -> bool:
