@@ -4,6 +4,7 @@ import diffusers as df
 import timm.models as tm
 import torch
 import transformers as hf
+from diffusers.models.autoencoders.autoencoder_dc import Decoder
 from families import TOKENS, Call, Family, Residual, gqa, plus, stages, times, usual, vision
 from families_second import (
     SHORT,
@@ -56,7 +57,7 @@ def wan(w, n):
 
 
 def dc_decoder(w, n):
-    return df.models.autoencoders.autoencoder_dc.Decoder(
+    return Decoder(
         3, 4, 8, ("ResBlock", "EfficientViTBlock"), times(w, 16, 32), plus(n, 3, 3), ((), (5,)),
         upsample_block_type="interpolate", in_shortcut=False,
     )  # fmt: skip
@@ -93,7 +94,7 @@ def uvit(w, n):
 
 def resnet_config(w, n, *outputs):
     sizes = {"hidden_sizes": times(w, 16, 24, 32, 48), "depths": plus(n, 2, 2, 3, 2)}
-    return {"embedding_size": 8 * w, "layer_type": "basic", "out_features": outputs, **sizes}
+    return {"embedding_size": 8 * w, "layer_type": "basic", "out_features": list(outputs), **sizes}
 
 
 def detr_sizes(w, n):

@@ -1,11 +1,11 @@
 """What a lift took for granted, in words, with the way to overrule each point."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from symcount.dims import Dim, symbols_of
-from symcount.graph import INPUT_ROLES, Graph, Tensor, subgraphs
+from symcount.graph import INPUT_ROLES, Graph, Node, Tensor, subgraphs
 from symcount.ledger.rows import node_title
-from symcount.lift.depth.rerolling import Depth
+from symcount.lift.depth.rerolling import Depth, Refused
 from symcount.lift.options import LiftOptions, Part
 from symcount.lift.sizes.widths import Widths
 from symcount.lift.symbols import Naming
@@ -20,16 +20,37 @@ def _listed(items: Iterable[object]) -> str:
     return ", ".join(texts[:_MOST_LISTED]) + more
 
 
+def _span(nodes: Sequence[Node]) -> str:
+    return f"from {node_title(nodes[0])} to {node_title(nodes[-1])}"
+
+
+def about_refusals(refused: Sequence[Refused]) -> Iterator[str]:
+    for reason in dict.fromkeys(entry.reason for entry in refused):
+        first, *others = (entry.nodes for entry in refused if entry.reason == reason)
+        more = f" (and in {len(others)} more places)" if others else ""
+        yield f"The number of blocks {_span(first)}{more} is not a symbol, as {reason}."
+
+
 def about_depth(depth: Depth) -> str:
-    span = f"from {node_title(depth.nodes[0])} to {node_title(depth.nodes[-1])}"
-    apart = [side for side, blocks in (("first", depth.before), ("last", depth.after)) if blocks]
     remarks = [
-        *(f"the {side} differs and stays as it is" for side in apart),
-        *[f"they alternate in a cycle of {depth.cycle}"] * (depth.cycle > 1),
-        *["they share their weights"] * depth.shares_weights,
-        *["each adds as many channels"] * depth.grows,
+        f"the {side} differs and stays as it is"
+        if blocks == 1
+        else f"the {side} {blocks} stay as they are"
+        for side, blocks in (("first", depth.before), ("last", depth.after))
+        if blocks
     ]
-    return "; ".join((f"{depth.symbol} counts the {depth.blocks} blocks {span}", *remarks)) + "."
+    if depth.cycle > 1:
+        remarks.append(f"they alternate in a cycle of {depth.cycle}")
+    if depth.shares_weights:
+        remarks.append("they share their weights")
+    if depth.grows:
+        remarks.append("each adds as many channels")
+    return (
+        "; ".join(
+            (f"{depth.symbol} counts the {depth.blocks} blocks {_span(depth.nodes)}", *remarks)
+        )
+        + "."
+    )
 
 
 def about_widths(naming: Naming, widths: Widths, options: LiftOptions) -> Iterator[str]:

@@ -8,7 +8,7 @@ from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import INPUT_ROLES
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
-from symcount.lift.depth.rerolling import Rolled, refusal, roll
+from symcount.lift.depth.rerolling import Refused, Rolled, roll
 from symcount.lift.experts import with_stacked_experts
 from symcount.lift.fold import fold
 from symcount.lift.generalize import depth_symbols, generalize
@@ -27,7 +27,7 @@ class _Driver:
         self.rolled = roll(self.folded, self.is_excluded)
         self.left_out: dict[Part, str] = {}  # each with the reason
         self._unrolled: set[str] = set()  # outputs of the nodes of stages that failed
-        self._refused: list[str] = []
+        self._refused: list[Refused] = []
 
     def run(self) -> Ledger:
         while True:
@@ -48,7 +48,7 @@ class _Driver:
             return
         nodes = next(depth.nodes for depth in self.rolled.depths if depth.symbol == blamed)
         self._unrolled.update(node.outputs[0] for node in nodes)
-        self._refused.append(refusal(nodes, reason))
+        self._refused.append(Refused(nodes, reason))
         rolled = roll(self.folded, lambda n: self.is_excluded(n) or n.outputs[0] in self._unrolled)
         self.rolled = rolled._replace(refused=[*rolled.refused, *self._refused])
 

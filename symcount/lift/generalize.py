@@ -70,15 +70,17 @@ def _in_final_symbols(graph: Graph, naming: Naming) -> tuple[Graph, list[Conditi
     """The graph, and the conditions under which all its sizes are whole numbers."""
     conditions: list[Condition] = []
 
+    final, whole_if = cache(naming.final), cache(lambda size: _whole_if(size, naming.symbols))
+
     @cache
     def replace(size: Expr) -> Dim:
-        result = naming.final(size)
+        result = final(naming.solver.resolve(size))
         if not is_whole(result) and any(name in naming.solver.kinds for name in size.symbols):
-            conditions.append(_whole_if(result, naming.symbols))
+            conditions.append(whole_if(result))
         return result
 
     lifted = map_stored(map_sizes(graph, replace), _without_stale_elements)
-    return lifted, [c for c in conditions if c.symbols <= naming.symbols.keys()]
+    return lifted, [c for c in dict.fromkeys(conditions) if c.symbols <= naming.symbols.keys()]
 
 
 def _stage_title(nodes: list[Node]) -> str:
@@ -140,7 +142,10 @@ def generalize(
     conditions += rolled.conditions
     for left, relation, right in interpreter.recomputer.conditions:
         conditions.append(Condition(naming.final(left), relation, naming.final(right)))
-    unlifted = (*assumptions.about_numbers(naming, widths, graph, left_out), *rolled.refused)
+    unlifted = (
+        *assumptions.about_numbers(naming, widths, graph, left_out),
+        *assumptions.about_refusals(rolled.refused),
+    )
     assumed = (
         *unlifted,
         *(() if Part.WIDTHS in left_out else assumptions.about_widths(naming, widths, options)),

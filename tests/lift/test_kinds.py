@@ -270,3 +270,11 @@ def test_experts_and_k_are_symbols(is_sorted):
 
 def test_rows_stay_open_where_an_expert_is_missing():
     assert symcount.load(mixture(served=3)[0]).count().macs.free_symbols
+
+
+def test_two_layers_of_a_head_are_no_depth():
+    net = Builder()
+    x = conv(net, net.input("x", 1, 3, 6, 6), 3, 4, 1, name="/stem/Conv")
+    for layer in range(2):
+        x = net.Relu(conv(net, x, 4, 4, name=f"/head/head.{layer}/Conv"))
+    assert depths_of(net.model(conv(net, x, 4, 7, 1, name="/head/head.2/Conv"))) == []

@@ -7,7 +7,6 @@ from symcount.dims import Condition, Dim, symbol
 from symcount.graph import Graph, Node, Repeat, Stored, Tensor
 from symcount.graph.order import running_order
 from symcount.graph.roles import Role
-from symcount.ledger.rows import node_title
 from symcount.lift.depth.blocks import Block, Plan, cut_into_blocks, plan_rolling
 from symcount.lift.depth.main_path import MainPath, common_scope
 from symcount.lift.depth.odd_blocks import listed_blocks
@@ -31,12 +30,19 @@ class Depth(NamedTuple):
     nodes: list[Node]  # of its main path, from the first block to the last
 
 
+class Refused(NamedTuple):
+    """Identical blocks that were not rolled."""
+
+    nodes: Sequence[Node]
+    reason: str
+
+
 class Rolled(NamedTuple):
     graph: Graph
     depths: Sequence[Depth] = ()
     stand_ins: Sequence[tuple[str, str]] = ()  # each input of a rolled block, and the body's own
     conditions: Sequence[Condition] = ()
-    refused: Sequence[str] = ()  # why identical blocks were not rolled
+    refused: Sequence[Refused] = ()
 
 
 class _Planned(NamedTuple):
@@ -160,11 +166,6 @@ class _Roller:
         )
 
 
-def refusal(nodes: Sequence[Node], reason: str) -> str:
-    span = f"from {node_title(nodes[0])} to {node_title(nodes[-1])}"
-    return f"The number of blocks {span} is not a symbol, as {reason}."
-
-
 def _skip_pairs(stages: Sequence[_Planned]) -> Iterator[tuple[int, int]]:
     """Each stage whose blocks give skips, with each whose blocks read them."""
     givers = {
@@ -188,7 +189,9 @@ def _has_loose_skips(path: MainPath, stages: Sequence[_Planned], position: int) 
     return any(block.skips_out for block in stage.chain[:-1]) and not is_read
 
 
-def _plan(path: MainPath, is_excluded: Callable[[Node], bool]) -> tuple[list[_Planned], list[str]]:
+def _plan(
+    path: MainPath, is_excluded: Callable[[Node], bool]
+) -> tuple[list[_Planned], list[Refused]]:
     planned, refused = [], []
     stages = find_stages(path, is_excluded)
     for stage, whole_chain in zip(stages, cut_into_blocks(path, stages), strict=True):
@@ -199,9 +202,9 @@ def _plan(path: MainPath, is_excluded: Callable[[Node], bool]) -> tuple[list[_Pl
             continue
         plan = plan_rolling(path, chain, stage.grows)
         if plan is None:
-            refused += [] if stage.grows else [refusal(nodes, "they are not connected alike")]
+            refused += [] if stage.grows else [Refused(nodes, "they are not connected alike")]
         elif len({frozenset(block.shared & path.folded.learned) for block in plan.rolled}) > 1:
-            refused.append(refusal(nodes, "they share weights with other layers"))
+            refused.append(Refused(nodes, "they share weights with other layers"))
         else:
             listed = listed_blocks(path, [block.start for block in chain], chain[-1].end)
             before, after = listed or (int(stage.lead is not None), 0)
@@ -210,7 +213,7 @@ def _plan(path: MainPath, is_excluded: Callable[[Node], bool]) -> tuple[list[_Pl
     while loose := [n for n in range(len(planned)) if _has_loose_skips(path, planned, n)]:
         stage_ = planned.pop(loose[0])
         nodes = path.nodes[stage_.start : stage_.chain[-1].end]
-        refused.append(refusal(nodes, "each has a skip connection of its own"))
+        refused.append(Refused(nodes, "each has a skip connection of its own"))
     return planned, refused
 
 

@@ -9,7 +9,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import reduce
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from operator import or_
 from typing import NamedTuple
 
@@ -111,7 +111,7 @@ class _Finder:
         path, (start, second, *_) = self.path, chain.cuts
         lead = None if grows else first_block(path, start, second, self.taken)
         cuts = chain.cuts if grows or chain.blocks < 2 else self._with_alternating_blocks(chain)
-        if not _is_a_named_pair(path, stage := Stage(cuts, lead, grows)):
+        if not _is_a_fixed_pair(path, stage := Stage(cuts, lead, grows)):
             self.stages.append(stage)
         first = chain.first if lead is None else bisect_left(path.layers, lead)
         self.taken[first : chain.layers.stop] = [True] * (chain.layers.stop - first)
@@ -295,13 +295,22 @@ class _Finder:
         return chain.cuts
 
 
-def _is_a_named_pair(path: MainPath, stage: Stage) -> bool:
-    """Two modules with names of their own, as conv1 and conv2, are no list that has a length."""
+def _is_a_fixed_pair(path: MainPath, stage: Stage) -> bool:
+    """Two blocks are weak evidence. Modules with names of their own, as conv1 and conv2, are no
+    list that has a length, and two lone layers before the last of their list are a head.
+    """
     if len(stage.cuts) != 3 or stage.lead is not None:
         return False
-    modules = [path.module(*span) for span in pairwise(stage.cuts)]
-    level = len(common_scope(modules))
-    return all(len(module) > level and not module[level].isdigit() for module in modules)
+    start, second, end = stage.cuts
+    modules = path.module(start, second), path.module(second, end)
+    parent = common_scope(modules)
+    if not all(len(module) > len(parent) for module in modules):
+        return False
+    later = (at for at in range(end, len(path.nodes)) if path.is_product(at))
+    siblings = list(takewhile(lambda at: path.nodes[at].scope[: len(parent)] == parent, later))
+    is_head = len(path.products(start, end)) == 2 and len(siblings) == 1
+    is_plain = not any(map(path.is_sum, range(start, end)))
+    return (is_head and is_plain) or not any(module[len(parent)].isdigit() for module in modules)
 
 
 def find_stages(path: MainPath, is_excluded: Callable[[Node], bool]) -> list[Stage]:

@@ -37,6 +37,9 @@ class SizeKind(IntEnum):
     CONSTANT = 7  # an axis or an element of a constant
 
 
+_ANY = frozenset(SizeKind)
+
+
 class BatchMismatchError(Exception):
     """A static batch of 1 met a plain 1, which an exporter may have left in its place."""
 
@@ -108,11 +111,11 @@ class Solver(Facts):
                 self.bound[stack.pop()] = substitute(value, self.bound)
         return substitute(size, self.bound) if pending else size
 
-    def free(self, *sizes: Dim, kinds: Iterable[SizeKind] = SizeKind) -> list[str]:
+    def free(self, *sizes: Dim, kinds: Collection[SizeKind] = _ANY) -> list[str]:
         """The free unknowns of these kinds in the sizes, oldest first."""
-        wanted, names = set(kinds), symbols_of(*map(self.resolve, sizes))
+        names = symbols_of(*map(self.resolve, sizes))
         return sorted(
-            (n for n in names if self.kinds.get(n) in wanted), key=self._serials.__getitem__
+            (n for n in names if self.kinds.get(n) in kinds), key=self._serials.__getitem__
         )
 
     def has_input_axes(self) -> bool:
@@ -121,7 +124,7 @@ class Solver(Facts):
     def unknown(self, size: Dim, *kinds: SizeKind) -> str | None:
         """The one free unknown that the size is, if it is that and of one of these kinds."""
         name = symbol_name(self.resolve(size))
-        return name if name and self.kinds.get(name) in (kinds or tuple(SizeKind)) else None
+        return name if name and self.kinds.get(name) in (kinds or _ANY) else None
 
     def bind(self, name: str, size: Dim) -> None:
         self.bound[name] = size
@@ -139,7 +142,7 @@ class Solver(Facts):
             if not set(loose).isdisjoint(self.free(size - default)):
                 self._unify(size, default)
 
-    def pin(self, *sizes: Dim, kinds: Iterable[SizeKind] = SizeKind) -> None:
+    def pin(self, *sizes: Dim, kinds: Collection[SizeKind] = _ANY) -> None:
         """Make the unknowns in these sizes numbers again."""
         for name in self.free(*sizes, kinds=kinds):
             self.bind(name, self.numbers[name])
@@ -196,6 +199,10 @@ class Solver(Facts):
 
     def _unify(self, left: Dim, right: Dim) -> None:
         left, right = _without_common_terms(self.resolve(left), self.resolve(right))
+        for own, other in ((left, right), (right, left)):  # most often, a weight's axis is bound
+            name = self.unknown(own, SizeKind.STORED)
+            if name and own not in self._factors and self.unknown(other, SizeKind.WIDTH):
+                return self.bind(name, other)
         for factors in (self.factors, self._sorted_factors, self._sorted_terms):
             lefts, rights = factors(left), factors(right)
             if len(lefts) > 1 and [*map(self.exported, lefts)] == [*map(self.exported, rights)]:
