@@ -5,11 +5,14 @@ not trusted. It is never run as an expression: its words must occur in a layer's
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-_MOST_ALTERNATIVES = 4096
+from symcount.errors import SymcountError
+
+_MOST_ALTERNATIVES = 200_000
+_LONGEST_NAME = 1024
 _CONTAINERS = frozenset(
     ("re", "base_model", "model", "language_model", "transformer", "layers", "layer", "blocks",
      "block", "h", "weight")
@@ -92,12 +95,14 @@ def _pattern(text: str) -> tuple[Pattern, str]:
     return Pattern((*words, *words_of(inside)), tuple(outside)), number[1] if number else ""
 
 
-def read_patterns(names: Iterable[str]) -> dict[Pattern, int | None]:
+def read_patterns(names: Sequence[str]) -> dict[Pattern, int | None]:
     """Each pattern, with the number of blocks that it is given for if it is not for all."""
     blocks: dict[Pattern, set[str]] = {}
-    for name in names:
-        for pattern, number in map(
-            _pattern, islice(_alternatives(name[:1024]), _MOST_ALTERNATIVES)
-        ):
-            blocks.setdefault(pattern, set()).add(number)
+    if any(len(name) > _LONGEST_NAME for name in names):
+        raise SymcountError(f"a module's name may have {_LONGEST_NAME:,} characters at most")
+    texts = list(islice((t for name in names for t in _alternatives(name)), _MOST_ALTERNATIVES + 1))
+    if len(texts) > _MOST_ALTERNATIVES:
+        raise SymcountError(f"its patterns name more than {_MOST_ALTERNATIVES:,} modules")
+    for pattern, number in map(_pattern, texts):
+        blocks.setdefault(pattern, set()).add(number)
     return {pattern: None if "" in own else len(own) for pattern, own in blocks.items()}

@@ -12,6 +12,7 @@ from symcount.dims import (
     symbols_of,
     total,
 )
+from symcount.dims.conditions import FARTHEST
 from symcount.dims.evaluator import Evaluator
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, is_integer
@@ -59,7 +60,7 @@ def _assumed(flow: Flow, known: Mapping[str, Dim]) -> dict[str, Dim]:
 
 
 def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, Dim]) -> int | None:
-    """The largest value of one symbol that fits, and that the model allows."""
+    """The largest value of one symbol that fits, and that the model allows; None if any does."""
     others = {other: value for other, value in sizes.items() if other != name}
     needed = substitute(needed, others)
     if symbols_of(needed) != {name}:
@@ -70,7 +71,8 @@ def _largest(flow: Flow, needed: Dim, room: int, name: str, sizes: Mapping[str, 
     def fits(value: int) -> bool:
         return value <= (limit or value) and evaluate({name: value})[0] <= room
 
-    return flow.ledger.conditions.largest(name, sizes, fits)
+    most = flow.ledger.conditions.largest(name, sizes, fits)
+    return None if most > FARTHEST // 2 else most
 
 
 def _largest_sizes(flow: Flow, needed: Dim, room: int, sizes: Mapping[str, Dim]) -> dict[str, int]:

@@ -170,6 +170,7 @@ def test_the_context_stops_at_the_models_positions():
     llama = symcount.load({"model_type": "llama", "max_position_embeddings": 4096})
     assert llama.memory("h100", dtype="bf16").largest["S"] == 4096
     assert any("past the 4,096 positions" in note for note in llama.memory(S=5000).notes)
+    assert set(symcount.load("mamba_130m").memory("h100").largest) == {"B"}
 
 
 def test_megatron_keeps_18_bytes_a_parameter_in_bf16():
