@@ -13,7 +13,7 @@ import symcount
 
 
 def predictions(model, options):
-    serving = model.memory(prefill_chunk=0, **options).bytes
+    serving = model.memory(train=False, prefill_chunk=0, **options).bytes
     training = model.memory(train=True, master_weights=False, **options).bytes
     return {
         "saved": training["activations"],
