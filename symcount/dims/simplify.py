@@ -220,6 +220,23 @@ def _is_product_of(division: Condition, others: Iterable[Condition]) -> bool:
     return False
 
 
+def _follows_over_a_period(equality: Condition, others: Iterable[Condition]) -> bool:
+    """Whether ⌈H/4⌉ = 2·⌈H/8⌉ follows from ⌈H/4⌉ = 8·⌈H/32⌉, and the like."""
+    if equality.relation != "=" or (sole := only_symbol(equality.margin)) is None:
+        return False
+    name, least = sole.name, sole.least or 0
+    for other in others:
+        if other.relation == "=" and other.symbols == equality.symbols == {name}:
+            period = math.lcm(period_of(equality.margin, name), period_of(other.margin, name))
+            if period <= _MAX_PERIOD and all(
+                _is_periodic(c, sole, period) for c in (equality, other)
+            ):
+                points = ({name: n} for n in range(least, least + period))
+                if all(map(checker(equality), filter(checker(other), points))):
+                    return True
+    return False
+
+
 def _is_implied(condition: Condition, others: list[Condition]) -> bool:
     related = [other for other in others if other.symbols & condition.symbols]
     fixed: dict[str, Dim] = {}
@@ -236,6 +253,7 @@ def _is_implied(condition: Condition, others: list[Condition]) -> bool:
         or condition.is_proved(least)
         or (stretched and condition.at(stretched).is_proved())
         or _is_product_of(condition, related)
+        or _follows_over_a_period(condition, related)
     )
 
 

@@ -55,6 +55,7 @@ def test_an_assumed_limit_settles_later_comparisons():
         ([Condition(2 * minimum(S // 2, 256), "=", S)], "2 divides S, S ≤ 512"),
         ([Condition(H, "≥", S), Condition(H - S, "≥", 0), Condition(S + 1, "≤", H)], "S + 1 ≤ H"),
         ([Condition(S, "=", 40), Condition(8, "divides", S), Condition(S, "≥", 3)], "S = 40"),
+        ([Condition(-(-H // 4), "=", n * -(-H // (4 * n))) for n in (2, 8, 4)], "⌈H/4⌉ = 8·⌈H/32⌉"),
         ([Condition(H % 10, "≥", 1)], "10 does not divide H"),
         ([Condition(H // 2, "divides", S * (H // 2))], "H ≥ 2"),
     ],
