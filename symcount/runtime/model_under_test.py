@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from symcount.analysis import Analysis
+from symcount.analysis import Analysis, symbol_names
 from symcount.constructor_analysis import ConstructorAnalysis
-from symcount.dims import symbols_of, total
+from symcount.dims import substitute, symbols_of, total
 from symcount.errors import SymcountError, UnknownNameError
 from symcount.graph import INPUT_ROLES, Network
 from symcount.graph.binding import Settings, StaticAxisError, apply
@@ -125,13 +126,27 @@ def onnx_file_of(model: Analysis, *, in_place: bool = True) -> OnnxFile | None:
     )
 
 
-def is_resized(model: Analysis) -> bool:
-    """Whether the sizes ask for another network than the one that was read."""
-    try:
-        apply(model.network, model.settings, fill=False)
-    except (UnknownNameError, StaticAxisError):
-        return True
-    return False
+def settings_as_read(model: Analysis) -> Settings | None:
+    """The settings for the network that was read; `None` if they ask for another one.
+
+    A width or a depth that is set to what the export has, or a size that depends on data, changes
+    nothing that runs.
+    """
+    network, (sizes, inputs) = model.network, model.settings
+    with suppress(UnknownNameError, StaticAxisError):
+        apply(network, model.settings, fill=False)
+        return model.settings
+    if not network.is_export or isinstance(model, ConstructorAnalysis):
+        return None
+    if not model.fits_as_read():
+        values = model.bound().values
+        own = {
+            n: info.value for n, info in model.lifted().symbols.items() if info.value is not None
+        }
+        if any(values[name] != substitute(value, values) for name, value in own.items()):
+            return None
+    known = symbol_names(network)
+    return Settings({name: size for name, size in sizes.items() if name in known}, inputs)
 
 
 def blueprint(
@@ -155,9 +170,12 @@ def blueprint(
 
 
 def blueprint_of(model: Analysis) -> Blueprint:
-    network = model.lifted() if is_resized(model) else model.network
+    settings = settings_as_read(model)
+    network = model.network if settings else model.lifted()
     original = onnx_file_of(model)
-    return blueprint(network, model.settings, open_axes(model.network), model.overrides, original)
+    return blueprint(
+        network, settings or model.settings, open_axes(model.network), model.overrides, original
+    )
 
 
 def built_for_test(builder: Builder, path: Path, overrides: Overrides) -> ModelUnderTest:
@@ -171,12 +189,12 @@ def built_for_test(builder: Builder, path: Path, overrides: Overrides) -> ModelU
 def model_under_test(model: Analysis, scratch: Path, *, in_place: bool = True) -> ModelUnderTest:
     model = exported(model)
     overrides = model.overrides._replace(freeze=())
-    file = None if is_resized(model) else onnx_file_of(model, in_place=in_place)
-    if file is None:
+    settings = settings_as_read(model)
+    file = onnx_file_of(model, in_place=in_place) if settings else None
+    if file is None or settings is None:
         return built_for_test(Builder(blueprint_of(model)), scratch / "built.onnx", overrides)
     network = model.network
     if file.is_inlined:
-        network = read_proto(
-            OnnxFile(file.path, in_place=False).proto if file.path else file.proto
-        )._replace(name=network.name)
-    return ModelUnderTest(file, network, model.settings, overrides)
+        whole = OnnxFile(file.path, in_place=False) if file.path else file
+        network = read_proto(whole.proto)._replace(name=network.name)
+    return ModelUnderTest(file, network, settings, overrides)

@@ -261,3 +261,25 @@ def test_a_feature_axis_that_merely_has_a_name_is_only_a_warning():
         net.MatMul(net.input("x", "batch", "hidden_dim"), net.weight(6, 3), name="fc")
     )
     assert findings(model) == [("warning", "baked-axis", "fc")]
+
+
+def test_set_means_what_it_does_in_count():
+    model = symcount.load(cnn())
+    assert "random weights" not in str(model.verify(d=8))
+    assert "random weights" in str(model.verify(d=16))
+    baked = symcount.load(cnn((0, 8, 100)))
+    assert baked.verify(height=12, width=12).findings == []
+    for question in (baked.count, baked.verify):
+        with pytest.raises(SymcountError, match="this model needs"):
+            question(height=20, width=20)
+
+
+def test_a_size_that_depends_on_data_may_be_set():
+    net = Builder()
+    model = symcount.load(net.model(net.NonZero(net.input("x", 2, 3))))
+    assert model.verify(nonzero=4).ok
+
+
+def test_the_small_rebuild_runs_only_when_asked():
+    model = symcount.load(cnn())
+    assert "rebuilt" not in str(model.verify()) and "rebuilt" in str(model.verify(rebuild=True))

@@ -110,6 +110,9 @@ class Interface:
         """Whether another file must take the first step, which fills the encoder's cache."""
         return any(cache.is_of_encoder and not cache.present for cache in self.caches.values())
 
+    def is_cache_output(self, name: str) -> bool:
+        return name.startswith("present") or any(c.present == name for c in self.caches.values())
+
     def past_length(self, shapes: Mapping[str, tuple[int, ...]]) -> int:
         """The tokens that came before those of `main`, for inputs of these shapes."""
         if self.main and self.main.mask and self._own_caches:

@@ -15,7 +15,7 @@ from symcount.errors import SymcountError, unknown_name
 from symcount.runtime.build.weights import Array
 from symcount.runtime.execute.runner import Runner, RuntimeFailure
 from symcount.runtime.ledgers import ledger_of
-from symcount.runtime.model_under_test import exported, folder_of, is_resized, parts_of
+from symcount.runtime.model_under_test import exported, folder_of, parts_of, settings_as_read
 from symcount.runtime.results import FindingKind, Verdict
 from symcount.runtime.verify.behaviour.batch import check_batch
 from symcount.runtime.verify.behaviour.decoding import (
@@ -185,7 +185,7 @@ class _Verification:
             if home not in own:
                 own[home] = (
                     []
-                    if request.against or is_resized(part)
+                    if request.against or not settings_as_read(part)
                     else list(beside(home, verdict.skipped))
                 )
             is_referenced = bool(request.reference) and file in (referenced or list(parts)[:1])

@@ -48,7 +48,7 @@ class Samples:
         self._conditions = harness.ledger.conditions.plus([*baked, *tied])
         self._enlargement = _ENLARGEMENTS[0]
         if self.point(TARGETS[0]) is None:
-            self._relax(is_baked=bool(baked))
+            self._relax()
         self.runs: list[SampleRun] = []
         self.failures: list[tuple[Point, RuntimeFailure]] = []
         self.long: SampleRun | None = None
@@ -57,16 +57,13 @@ class Samples:
         if self.runs and not self.failures:
             self._run_long()
 
-    def _relax(self, is_baked: bool) -> None:
+    def _relax(self) -> None:
         """Where no sizes meet the conditions, any will do, to hear what the runtime says."""
-        if self.harness.chosen and not is_baked:
-            broken = " and ".join(
-                map(str, self._conditions.broken(self._fixed) or self._conditions)
-            )
-            raise SizeError(f"these sizes do not fit; this model needs {broken}")
-        self._fixed = {}
-        if self.point(TARGETS[0]) is None:
-            self._conditions = Constraints()
+        if self.harness.chosen:
+            broken = self._conditions.broken(self._fixed) or self._conditions
+            needs = " and ".join(map(str, broken))
+            raise SizeError(f"these sizes do not fit; this model needs {needs}")
+        self._conditions = Constraints()
 
     def point(self, target: Target, fixed: Point | None = None) -> Point | None:
         """Valid sizes near a target, with what the user chose."""
@@ -152,6 +149,5 @@ class Samples:
         pairs = [(made, fed) for made, fed in pairs if 0 not in made]
         rank = min((len(made) for made, _ in pairs), default=0)
         found = [k for k in range(rank) if all(made[k] == fed[axis] for made, fed in pairs)]
-        if len({fed[axis] for _, fed in pairs}) > 1:
-            return found
-        return [axis] if axis in found else []  # at one size, any axis may be as long by chance
+        is_pinned = len({fed[axis] for _, fed in pairs}) == 1  # another may be as long by chance
+        return [axis] if is_pinned and axis in found else found

@@ -30,9 +30,10 @@ class Experiments:
         self.interface = self.harness.interface
         self.sizes = samples.point(ROW) or samples.runs[0].sizes
         self._rows: dict[int, Feeds] = {}
-        presents = {cache.present for cache in self.interface.caches.values()}
         first = samples.runs[0].seen.outputs
-        self.outputs = [n for n in first if is_real(first[n]) and n not in presents]
+        self.outputs = [
+            n for n in first if is_real(first[n]) and not self.interface.is_cache_output(n)
+        ]
         self.noise = min(max(tolerance_for(self.harness).error, 1e-6), _ROUNDING_FLIPS)
         self.can_batch = bool(self.batch_axes)  # until rows turn out to affect each other
 

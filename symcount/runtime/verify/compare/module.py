@@ -38,8 +38,7 @@ def compare_with_module(
         return True
     own = TOLERANCES.get(module.dtype, TOLERANCES["float32"])
     comparison = OutputComparison(samples, name, tolerance or max(tolerance_for(harness), own))
-    presents = {cache.present for cache in interface.caches.values()}
-    outputs = [output for output in harness.output_names if output not in presents]
+    outputs = [one for one in harness.output_names if not interface.is_cache_output(one)]
     refusals = ["every run has a past"]
     for run in comparison_runs(samples):
         fed = {n: a for n, a in run.fed.items() if n not in (*interface.caches, interface.switch)}

@@ -97,8 +97,8 @@ class OutputComparison:
 
     def _tolerance(self, output: str) -> Tolerance:
         """A cache holds inner results, which quantization disturbs more than the outputs."""
-        caches = self.samples.harness.interface.caches.values()
-        is_inner = self.tolerance == QUANTIZED and any(c.present == output for c in caches)
+        is_cache = self.samples.harness.interface.is_cache_output(output)
+        is_inner = self.tolerance == QUANTIZED and is_cache
         return QUANTIZED._replace(error=2 * QUANTIZED.error) if is_inner else self.tolerance
 
     def report(
