@@ -322,7 +322,7 @@ class Aligner:
             number: Scope = ()
             for unit in units:
                 scope = unit.core.node.scope
-                own = number
+                own: Scope = ()
                 if level is not None and "*" in "".join(self._patterns[scope][level : level + 1]):
                     own = scope[: level + 1]
                 first = blocks[-1][0].core if blocks else unit.core
@@ -378,6 +378,10 @@ class Aligner:
                 found[n] = whole - total(others)
             elif found[n] is None:
                 found[n] = self.regression.fit(points, observed[n])
+        for n, counts in enumerate(observed):
+            # Blocks that hold only a loop vanish with it, whatever their own number.
+            if found[n] is None and counts.count(0) < len(counts) / 3 and 0 in counts:
+                found[n] = self.regression.fit(points.where(counts), list(filter(None, counts)))
         if None in found:
             suspects = depends_on(points, observed[found.index(None)])
             raise NoClosedFormError("the number of blocks", suspects)
@@ -388,7 +392,7 @@ class Aligner:
             sizes = [list(map(_sizes, blocks)) for _, blocks in group]
             if isinstance(times, int):
                 for n in range(times):
-                    self._stretch([Span(site, blocks[n]) for site, blocks in group], body)
+                    self._stretch([Span(site, own[n]) for site, own in group if own], body)
             elif all(len(set(own)) <= 1 for own in sizes):
                 self._repeat(group, times, body, is_indexed=False)
             else:

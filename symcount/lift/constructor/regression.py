@@ -243,6 +243,18 @@ def _rounded_and_linear(basis: Basis, y: Vector) -> Iterator[Dim]:
             yield from (line + rest for rest in _rounded_lines(basis, y - basis.points.of(line)))
 
 
+def _multiples_between(basis: Basis, y: Vector) -> Iterator[Dim]:
+    """How many i from a to b have a given remainder, as where every n-th block is special."""
+    small = [v for v in basis.variables if _is_whole(basis.points.of(v))]
+    small = [v for v in small if np.median(basis.points.of(v)) <= _LARGEST_EXPONENT]
+    ends = [end + shift for end in (*small, 0) for shift in (0, -1, 1, -2)]
+    for period in (*small, 2, 3, 4, 5, 6):
+        counts = rounded_down(basis.matrix(ends) / basis.points.of(period))
+        left = y - (counts[:, None] - counts)
+        for a, b in np.argwhere(np.ptp(left, axis=2) == 0):
+            yield ends[a] // period - ends[b] // period + int(left[a, b, 0])
+
+
 def _factored(basis: Basis, y: Vector) -> Iterator[Dim]:
     """A size times something simpler."""
     for size in basis.sizes:
@@ -272,6 +284,7 @@ _UNBOUNDED: tuple[_Search, ...] = (
     _rounded_multiples,
     _rounded_lines,
     _shifted_ratios,
+    _multiples_between,
     _sums,
     _rounded_and_linear,
     _factored,

@@ -24,7 +24,7 @@ _PRIOR = 0.01  # that a relation is demanded
 _LEAK = 0.05  # that a point is refused for a reason that no relation names
 _SUSPECT = 0.3  # from here on, a relation is tested alone
 _REFUSALS = 4  # in such tests, after which it is taken to be demanded
-_SMALL = 8  # an argument up to this may be a count or an exponent
+SMALL = 8  # an argument up to this may be a count or an exponent
 _PARTS = ("head", "group", "patch", "window")  # words for what often must divide another argument
 
 
@@ -84,7 +84,7 @@ def _relations(point: Point) -> Iterator[Relation]:
         yield from (Relation("multiple", name, n, (other,)) for n in (1, 2, 4))
         if "head" in other:
             yield Relation("even ratio", name, 1, (other,))  # as rotary embeddings need
-        if 1 < point[other] <= _SMALL:
+        if 1 < point[other] <= SMALL:
             yield from (Relation("halves", name, n, (other,)) for n in (Fraction(1, 2), 1, 2, 4))
     for name, a, b in permutations(whole, 3):
         if a < b and min(point[a], point[b]) > 1 and any(word in a + b for word in _PARTS):
@@ -102,7 +102,7 @@ def _alternatives(value: Number) -> list[Number]:
         dyadic = (Fraction(round(value * 64 * n), 64) for n in (2, Fraction(1, 2)))
         return [new for new in dyadic if new] or [Fraction(1, 4)]
     near = [value + 1, 2 * value, value // 2, 3 * value, value - 1]
-    near = near if value <= _SMALL else [value // 2, 2 * value, value + 1, value - 1, 3 * value]
+    near = near if value <= SMALL else [value // 2, 2 * value, value + 1, value - 1, 3 * value]
     return [new for new in dict.fromkeys(near) if 0 < new != value]
 
 
@@ -115,6 +115,7 @@ class Sampler:
         self.on_inputs: set[str] = set()
         self.fixed: set[str] = set()  # no other value was accepted
         self.inert: set[str] = set()  # another value changed nothing
+        self.is_free = is_free
         self._build = build
         self._growth = 16 if is_free else 4 if first.totals[0] < 10**6 else 1  # type: ignore[operator]
         self._random = random.Random(SEED)
@@ -125,7 +126,11 @@ class Sampler:
             r for r in dict.fromkeys(_relations(self.defaults)) if r.holds(self.defaults)
         ]
 
-    def run(self, point: Point) -> Run | None:
+    def runs_holding(self, held: Collection[str]) -> list[Run]:
+        return [run for run in self.runs if all(run.values[n] == self.defaults[n] for n in held)]
+
+    def run(self, point: Point, *, learn: bool = True) -> Run | None:
+        """`None` if it is refused. Without `learn`, that says nothing about the relations."""
         key = tuple(point[name] for name in self.defaults)
         if key not in self._tried:
             point = {name: point[name] for name in self.defaults}
@@ -135,7 +140,8 @@ class Sampler:
                     raise SymcountError("a size is rounded down to nothing")
             except SymcountError:
                 self._tried[key] = None
-                self._refusals.append({r for r in self._alive if not r.holds(point)})
+                if learn:
+                    self._refusals.append({r for r in self._alive if not r.holds(point)})
             else:
                 self.runs.append(run)
                 self._alive = [relation for relation in self._alive if relation.holds(point)]
@@ -158,8 +164,8 @@ class Sampler:
                 self.inert.add(name)
             elif _costly(base) != _costly(run) or abs(len(old) - len(new)) > len(old) // 8:
                 self.structural.add(name)
-                if value > _SMALL:
-                    base = self.run({**base.values, name: _SMALL}) or min(base, run, key=_costly)
+                if value > SMALL:
+                    base = self.run({**base.values, name: SMALL}) or min(base, run, key=_costly)
 
     def _suspicions(self) -> dict[Relation, float]:
         suspicions = {r: 0.999 if r in self._demanded else _prior(r) for r in self._alive}
@@ -172,7 +178,7 @@ class Sampler:
 
     def _test(self, relation: Relation, held: Collection[str]) -> None:
         """Break a suspect at accepted points, by small changes that break little else."""
-        runs = [r for r in self.runs if all(r.values[n] == self.defaults[n] for n in held)]
+        runs = self.runs_holding(held)
         points: list[Point] = []
         for run in sorted(runs, key=lambda run: len(run.operations))[:12]:
             for name in {relation.subject, *relation.others} - set(held):
@@ -205,12 +211,12 @@ class Sampler:
         if isinstance(value, Fraction):
             top = 1.5 if name in self.structural else math.log2(self._growth) * 0.75
             return Fraction(max(round(value * 2 ** uniform(-2, top) * 64), 1), 64)
-        if small and value <= 2 * _SMALL:
+        if small and value <= 2 * SMALL:
             return self._random.choice((min(value, 1), 1, 1, 2, 2, 3))
         if name in self.structural:
             is_rare = uniform(0, 1) < 0.12
             return self._random.randint(2, max(min(value, 64), 10) if is_rare else 6)
-        if value <= _SMALL:
+        if value <= SMALL:
             return self._random.randint(2, 11 if self._growth > 1 else max(value, 4))
         largest = 256 if name in self.on_inputs or self._growth < 16 else 2048
         high = max(min(self._growth, 2) * value, min(self._growth * value, largest))

@@ -1,0 +1,198 @@
+"""One fit, with some arguments held, and the points that try to prove it wrong."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from itertools import combinations, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from symcount.dims import Condition, Dim, symbol, symbols_of
+from symcount.dims.evaluator import Evaluator
+from symcount.dims.expr import Call, atoms_of
+from symcount.errors import SymcountError
+from symcount.infer.interpreter import trace
+from symcount.ledger.ledger import Ledger
+from symcount.lift.constructor.alignment import Aligner
+from symcount.lift.constructor.emission import NoClosedFormError
+from symcount.lift.constructor.points import Points
+from symcount.lift.constructor.runs import Run
+from symcount.lift.constructor.sampling import SMALL, Point, Sampler
+
+_DEEP = (19, 18, 16, 12)  # for a count, well past the values that it is fitted at
+_WIDE = 16_384  # the same for a width
+_MOST_REFITS = 5
+_FEWEST_VALUES = 3  # of an argument that becomes a symbol
+
+
+class Fit(NamedTuple):
+    ledger: Ledger
+    approximate: list[str]
+    fitted: int
+    checked: int = 0
+    limits: Sequence[Condition] = ()
+
+
+def _roundings(size: Dim) -> Iterator[Dim]:
+    """All that is rounded in a size."""
+    for atom in atoms_of(size):
+        if isinstance(atom, Call):
+            if atom.function in ("floor", "ceiling"):
+                yield atom.args[0]
+            for arg in atom.args:
+                yield from _roundings(arg)
+
+
+def _usual(runs: Sequence[Run]) -> list[Run]:
+    """Without those in which a library took a rare path. The checks still hold them to the fit."""
+    kinds = [frozenset(op.node.op for op in run.operations if op.is_costly) for run in runs]
+    usual = max(kinds, key=kinds.count)
+    return [run for run, own in zip(runs, kinds, strict=True) if own == usual]
+
+
+def _wrong(fit: Fit, runs: Iterable[Run]) -> list[Run]:
+    totals = (fit.ledger.totals.params, fit.ledger.totals.macs)
+    evaluate = Evaluator(totals, sorted(symbols_of(*totals)))
+    return [run for run in runs if tuple(evaluate(run.values)) != run.totals]
+
+
+class Fitter:
+    def __init__(self, sampler: Sampler, held: Collection[str]) -> None:
+        self.sampler = sampler
+        self.held = held
+        defaults = {name: value for name, value in sampler.defaults.items() if name not in held}
+        self.symbols = {
+            name: symbol(name, least=int(value != 0), whole=isinstance(value, int))
+            for name, value in defaults.items()
+        }
+        whole = {name: value for name, value in defaults.items() if isinstance(value, int)}
+        self._counts = [name for name in whole if name in sampler.structural]
+        self._small = [n for n, value in whole.items() if value <= SMALL or n in self._counts]
+        self._widths = [n for n in whole if n not in self._small and n not in sampler.on_inputs]
+        self._highest: Point = {}  # of each width, before the checks
+
+    def _runs(self) -> list[Run]:
+        return self.sampler.runs_holding(self.held)
+
+    def _limits(self, run: Run) -> list[Condition]:
+        """Those that a run is past. At a size of 0 or 1, a network often has another form."""
+        limits = []
+        for name, size in self.symbols.items():
+            value, default = run.values[name], self.sampler.defaults[name]
+            if name in self._small and value < 2 and (value < default or name in self._counts):
+                limits.append(Condition(size, "≥", int(value) + 1))
+            elif value >= _WIDE > self._highest.get(name, _WIDE):
+                limits.append(Condition(size, "≤", int(self._highest[name])))
+        return limits
+
+    def _fit(self, runs: Sequence[Run]) -> Fit:
+        ordered = sorted(runs, key=lambda run: -len({op.node.scope for op in run.operations}))
+        graph, approximate = Aligner(ordered, self.symbols).graph()
+        network = runs[0].network._replace(graph=graph, is_export=False, notes=(), conditions=())
+        try:
+            return Fit(Ledger(network, trace(graph)), approximate, len(runs))
+        except SymcountError as error:
+            raise NoClosedFormError(str(error), self._counts) from error
+
+    def _fit_most(self, runs: Sequence[Run]) -> Fit:
+        try:
+            return self._fit(runs)
+        except NoClosedFormError:
+            if len(usual := _usual(runs)) == len(runs):
+                raise
+        return self._fit(usual)._replace(fitted=len(runs))
+
+    def _check_roundings(self, fit: Fit) -> None:
+        """At the points nearest to each rounding's steps, where its rivals differ from it."""
+        totals = fit.ledger.totals
+        rounded = dict.fromkeys((*_roundings(totals.params), *_roundings(totals.macs)))
+        candidates = list(islice(self.sampler.plausible(self.held), 200 * bool(rounded)))
+        for size in islice(rounded, 4 * bool(candidates)):
+            parts = (Points(candidates).of(size) + 1e-9) % 1
+            for n in {parts.argmin(), np.where(parts < 1e-6, 2, parts).argmin(), parts.argmax()}:
+                self.sampler.run(candidates[n])
+
+    def _first_accepted(self, points: Iterable[Point], count: int = 1) -> list[Run]:
+        return list(islice(filter(None, map(self.sampler.run, points)), count))
+
+    def _check_extremes(self, fit: Fit, base: Point) -> None:
+        """Each small argument at 0 and 1, deep and wide models, and widths that coincide."""
+        for name in self._small:
+            for low in (1,) if name in self.sampler.on_inputs else (1, 0):
+                if not any(self._is_low_alone(run, name, low) for run in self._runs()):
+                    self.sampler.run({**base, name: low}, learn=False)
+        for name in self._counts:
+            if max(run.values[name] for run in self._runs()) < _DEEP[-1]:
+                self._first_accepted({**base, name: n} for n in _DEEP)
+        if self.sampler.is_free and self._widths:
+            factor = 1 << (_WIDE // int(max(base[name] for name in self._widths))).bit_length()
+            self.sampler.run(base | {name: factor * base[name] for name in self._widths})
+        ratios = {n: Fraction(1) for n in self.symbols if isinstance(base[n], Fraction)}
+        sizes = [n for n in self.symbols if n not in self._small and n not in ratios]
+        largest = sorted({base[name] for name in sizes}, reverse=True)[:4]
+        same = self._first_accepted(base | ratios | dict.fromkeys(sizes, n) for n in largest)
+        if _wrong(fit, same):
+            for times in (1, 2):
+                for pair in combinations(sizes, 2):
+                    self._first_accepted(base | dict.fromkeys(pair, times * base[n]) for n in pair)
+                for name, one in ratios.items():
+                    self.sampler.run(base | {n: times * base[n] for n in sizes} | {name: one})
+
+    def _is_low_alone(self, run: Run, name: str, low: int) -> bool:
+        return run.values[name] == low and len(self._limits(run)) < 2
+
+    def _check(self, fit: Fit) -> int:
+        """Build at new points, and return how many were accepted."""
+        sampler, before = self.sampler, len(self.sampler.runs)
+        self._check_roundings(fit)
+        for small, count in ((0, 3), (0.5, 2), (1, 1)):
+            self._first_accepted(islice(sampler.plausible(self.held, small), 4 * count), count)
+        base = min(self._runs(), key=lambda run: (len(self._limits(run)), len(run.operations)))
+        self._check_extremes(fit, dict(base.values))
+        return len(sampler.runs) - before
+
+    def fit(self) -> Fit:
+        if not self.symbols:
+            return self._fit(self._runs())
+        self.sampler.explore(self.held, 14 + len(self.symbols))
+        runs = self._runs()
+        for name in self.symbols:
+            if len({run.values[name] for run in runs}) < _FEWEST_VALUES:
+                raise NoClosedFormError(f"too few values of {name} are accepted", [name])
+        for name in self._widths:
+            below = (run.values[name] for run in runs if run.values[name] < _WIDE)
+            self._highest[name] = max(self.sampler.defaults[name], *below, 0)
+        fit = self._fit_most([run for run in runs if not self._limits(run)] or runs)
+        for _ in range(_MOST_REFITS):
+            checked = self._check(fit) if all(map(self._limits, _wrong(fit, runs))) else 0
+            runs = self._runs()
+            if all(map(self._limits, _wrong(fit, runs))):
+                return self._with_limits(fit._replace(checked=checked))
+            inner = [run for run in runs if not self._limits(run)]
+            if len(inner) == fit.fitted:
+                break
+            fit = self._fit_most(inner)
+        raise NoClosedFormError("the totals differ from the constructor's")
+
+    def _with_limits(self, fit: Fit) -> Fit:
+        """If the fit is wrong at extreme points, fit those too, or else state its limits."""
+        if not _wrong(fit, runs := self._runs()):
+            return fit
+        with suppress(NoClosedFormError):
+            if not _wrong(wider := self._fit(runs), runs):
+                checked = self._check(wider)
+                if not _wrong(wider, self._runs()):
+                    return wider._replace(checked=checked)
+        wrong = _wrong(fit, runs := self._runs())
+        harmless = {limit for run in runs if run not in wrong for limit in self._limits(run)}
+        limits: list[Condition] = []
+        for broken in sorted(map(self._limits, wrong), key=len):
+            if not broken:
+                raise NoClosedFormError("the totals differ from the constructor's")
+            if set(limits).isdisjoint(broken):
+                limits += [limit for limit in broken if limit not in harmless] or broken
+        if at_defaults := set(limits).intersection(self._limits(runs[0])):
+            names = symbols_of(*(limit.left for limit in at_defaults))
+            raise NoClosedFormError("the network has another form at its own size", names)
+        return fit._replace(limits=limits)
