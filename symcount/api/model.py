@@ -661,9 +661,10 @@ def _listener(progress: Callable[[str], None] | None) -> Callable[[str], None]:
 
 def _builder(model: Analysis, options: Options) -> Builder:
     from symcount.runtime.build.builder import Builder
-    from symcount.runtime.model_under_test import blueprint_of
+    from symcount.runtime.model_under_test import blueprint_of, exported
 
-    return Builder(blueprint_of(model), options.get("init", "auto"), options.get("seed", 0))
+    blueprint = blueprint_of(exported(model))
+    return Builder(blueprint, options.get("init", "auto"), options.get("seed", 0))
 
 
 def _optima(options: Options, *, needs_budget: bool) -> tuple[list[Optimum], LossFit | None]:

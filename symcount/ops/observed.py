@@ -1,11 +1,12 @@
 """Operators of a traced model that ONNX does not have. They carry what the trace observed."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from symcount.dims import Dim, prod, ratio, require_equal
-from symcount.graph import Shape, Tensor
+from symcount.dims import Dim, Facts, prod, ratio, require_equal
+from symcount.graph import Node, Shape, Tensor
 from symcount.ops.common.shapes import broadcast, require_rank, require_shape
-from symcount.ops.registry import Result, rule
+from symcount.ops.registry import Result, find_rule, rule
 from symcount.ops.traits import Contraction, Copy, Elementwise, Lookup, Other, Source, Trait, View
 
 TRACED = "symcount"
@@ -28,14 +29,36 @@ def observed(
     given: tuple[Shape, ...] = (),
     macs: Dim = 0,
 ) -> Result:
-    """Its outputs have `shapes` if its inputs have the shapes `given`; by default, the first's."""
+    """Its outputs have `shapes` if its inputs have the shapes `given`; by default, the first's.
+
+    Without a `kind` it has no trait, so that metrics are unknown and not wrong.
+    """
     for tensor, shape in zip(inputs, given, strict=False):
         require_shape(tensor, shape, "its input's sizes and those that it was traced at")
     if not shapes:
         assert inputs[0] is not None
         shapes = (inputs[0].shape,) * len(dtypes)
     outputs = map(Tensor, shapes, dtypes)
-    return Result(*outputs, macs=macs, trait=_KINDS.get(kind) or Other(kind))
+    return Result(*outputs, macs=macs, trait=_KINDS.get(kind) or (Other(kind) if kind else None))
+
+
+@rule("Restated", domain=TRACED)
+def restated(
+    *inputs: Tensor | None,
+    operator: tuple[str, str, int],
+    shapes: tuple[Shape, ...],
+    macs: Dim,
+    **attrs: Any,
+) -> Result:
+    """Another operator, by its domain, name and opset, with its sizes in a simpler form."""
+    domain, op, opset = operator
+    node = Node(op, (), ("",) * len(shapes), attrs, domain=domain, opset=opset)
+    inner = find_rule(node)
+    assert inner is not None
+    with Facts().in_force():  # its conditions would have the sizes in their first form
+        own = inner.apply(node, inputs)
+    outputs = map(Tensor, shapes, (tensor.dtype for tensor in own.outputs))
+    return Result(*outputs, macs=macs, summed=own.summed, trait=own.trait, fused=own.fused)
 
 
 @rule("Pointwise", domain=TRACED, trait=Elementwise())

@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -86,6 +86,7 @@ class Constructor:
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._first: Network | None = None
         self._axes: dict[str, list[tuple[str, int]]] = {}
+        self._following: dict[str, list[tuple[str, int]]] = {}
         self.is_weightless = self.takes_inputs = False  # both known after the first build
 
     def changed(self, given: Mapping[str, Any], shapes: Mapping[str, Any]) -> "Constructor":
@@ -174,7 +175,7 @@ class Constructor:
     def first(self) -> Network:
         """The network at the defaults."""
         if self._first is None:
-            self._axes = {}
+            self._axes, self._following = {}, {}
             network = self._network({}, {})
             if self.takes_inputs and self.arguments:
                 self._axes = _axes(network, self.arguments)
@@ -195,26 +196,25 @@ class Constructor:
         sizes = {
             at: int(changed[n]) for n, axes in self._axes.items() if n in changed for at in axes
         }
-        try:
-            network = self._network(changed, sizes)
-        except UserCodeError:
-            following = self._following(changed) if self.takes_inputs else {}
-            if following.keys() <= sizes.keys():
-                raise
-            network = self._network(changed, following | sizes)
-        return self._with_symbols(network, values)
+        following = {at: int(changed[n]) for n in changed for at in self._followers(n, changed[n])}
+        return self._with_symbols(self._network(changed, following | sizes), values)
 
-    def _following(self, changed: Values) -> dict[tuple[str, int], int]:
-        """The axes of the inputs that were as long as an argument which has changed."""
-        arguments = self.arguments
-        new = {arguments[name]: int(value) for name, value in changed.items() if name in arguments}
-        shapes = ((name, t.shape) for name, t in self.first().graph.inputs.items() if t)
-        return {
-            (name, axis): new[size]
-            for name, shape in shapes
-            for axis, size in enumerate(shape)
-            if axis and isinstance(size, int) and size in new
-        }
+    def _followers(self, name: str, value: Number) -> list[tuple[str, int]]:
+        """The axes of the given inputs that must be as long as an argument, as its channels."""
+        if name not in self._following and self.takes_inputs and name in self.arguments:
+            shapes = ((own, t.shape) for own, t in self.first().graph.inputs.items() if t)
+            axes = [
+                (own, axis)
+                for own, shape in shapes
+                for axis, size in enumerate(shape)
+                if axis and size == self.arguments[name]
+            ]
+            for tried in ([], axes[-1:], axes) if axes else ():
+                with suppress(UserCodeError):
+                    self._network({name: value}, dict.fromkeys(tried, int(value)))
+                    return self._following.setdefault(name, tried)
+            return axes
+        return self._following.get(name, [])
 
     def _network(self, values: Values, sizes: dict[tuple[str, int], int]) -> Network:
         model, inputs = self.call(values)
@@ -238,27 +238,19 @@ class Constructor:
         return network if isinstance(network, Network) else network.first()
 
     def _with_symbols(self, network: Network, values: Values) -> Network:
-        """A returned model's own symbols are bound, except for the open axes of its inputs."""
-        arguments = self.symbols()
-        if network.symbols:
-            own = {n: s.value for n, s in network.symbols.items() if s.role not in INPUT_ROLES}
-            own |= {
-                n: from_number(v)
-                for n, v in (self.arguments | dict(values)).items()
-                if n in network.symbols and n not in own
-            }
-            bound = {name: value for name, value in own.items() if value is not None}
-            opened = {
-                name: info
-                for name, info in network.symbols.items()
-                if name not in own or own[name] is None
-            }
-            given = {n: network.symbols[n] for n in bound if n in values and n not in arguments}
-            network = apply(network, Settings(bound, {}), fill=False).network
-            arguments |= opened | given
+        """A returned model's own symbols are bound. Those of its inputs can still be set."""
+        arguments, given = self.symbols(), self.arguments | dict(values)
+        if own := network.symbols:
+            axes = {n: info for n, info in own.items() if info.role in INPUT_ROLES}
+            sizes = {n: info.value for n, info in own.items() if info.value is not None}
+            sizes |= {name: from_number(given[name]) for name in axes.keys() & given.keys()}
+            network = apply(network, Settings(sizes, {}), fill=False).network
+            arguments = axes | arguments
         for name, ((source, axis), *_) in self._axes.items():
-            size = (network.graph.inputs[source] or ()).shape[axis]  # type: ignore[union-attr]
-            arguments[name] = SymbolInfo(_ROLES.get(name, "resolution"), size)
+            tensor = network.graph.inputs[source]
+            arguments[name] = SymbolInfo(
+                _ROLES.get(name, "resolution"), tensor.shape[axis] if tensor else None
+            )
         symbols = {
             name: info._replace(value=from_number(values[name])) if name in values else info
             for name, info in arguments.items()

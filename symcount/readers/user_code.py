@@ -27,7 +27,8 @@ class UserCodeError(SymcountError):
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno, error.text))
         places = [p for p in places if not p[0].startswith((_PACKAGE, "<frozen"))]
-        outside_torch = [p for p in places if "torch" not in Path(p[0]).parts]
+        library = tuple(getattr(sys.modules.get("torch"), "__path__", ()))
+        outside_torch = [p for p in places if not p[0].startswith(library)]
         own = [p for p in outside_torch if "site-packages" not in p[0]]
         said = str(getattr(error, "msg", error)).strip().partition("\n")[0]
         message = f"{what} raised {type(error).__name__}{': ' if said else ''}{said}"

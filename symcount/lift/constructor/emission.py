@@ -7,9 +7,9 @@ change shape, the observed sizes are fitted instead and an `Observed` node state
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from symcount.dims import Dim, Expr, Facts, as_number, substitute, symbols_of
+from symcount.dims import Condition, Dim, Expr, Facts, as_number, substitute, symbols_of
 from symcount.dims.expr import Atom, Call, Number, from_atom
 from symcount.dims.names import unused_name
 from symcount.dims.substitution import map_atoms
@@ -19,9 +19,9 @@ from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.lift.constructor.points import Points
 from symcount.lift.constructor.regression import Regression
 from symcount.lift.constructor.runs import Operation, Run
-from symcount.ops import Outcome, UndeterminedError, find_rule
+from symcount.ops import Outcome, Rule, UndeterminedError, find_rule
 from symcount.ops.observed import TRACED
-from symcount.ops.traits import View
+from symcount.ops.traits import Contraction, View
 
 
 class NoClosedFormError(Exception):
@@ -100,11 +100,20 @@ def _restating(name: str, source: str, tensor: Tensor, scope: tuple[str, ...]) -
     return Node("Observed", (source,), (name,), attrs, name, scope, TRACED)
 
 
+def _kind(rule: Rule | None, macs: Dim) -> str:
+    """What an operator is, as far as that holds without its attributes."""
+    trait = rule.trait if rule else None
+    if macs != 0:
+        return "product" if isinstance(trait, Contraction) else ""
+    return "view" if isinstance(trait, View) else "copy"
+
+
 class Emitter:
     def __init__(self, regression: Regression, arguments: Iterable[str]) -> None:
         self.regression = regression
         self.arguments = frozenset(arguments)
         self.shared: dict[str, Stored] = {}  # constants that all blocks of a loop read
+        self.limits: list[Condition] = []  # under which the bounds that were left out do not apply
         self._names: dict[tuple[Run, str], str] = {}  # of each run's tensors, in the result
         self._taken, self._titles = Names(), Names()  # of tensors, and of nodes
         self._fresh = self._taken.fresh
@@ -330,9 +339,12 @@ class Emitter:
         simple = [t._replace(shape=tuple(self._simple(points, n) for n in t.shape)) for t in made]
         macs = self._simple(points, outcome.macs)
         if simple != made or macs != outcome.macs:
-            kind = "product" if macs != 0 else node.op.lower()
-            kind = "view" if isinstance(outcome.trait, View) else kind
-            return self._stating(node, kind, simple, macs), simple
+            attrs |= {"operator": (node.domain, node.op, node.opset), "macs": macs}
+            attrs["shapes"] = tuple(tensor.shape for tensor in simple)
+            if node.op == "Observed":
+                del attrs["operator"]
+                return node, simple
+            return node._replace(op="Restated", domain=TRACED), simple
         return node, made
 
     def _shared(self, name: str) -> Tensor | None:
@@ -348,7 +360,13 @@ class Emitter:
             values = points.of(own)
             if atom.function in ("Min", "Max"):
                 chosen = next((arg for arg in atom.args if points.gives(arg, values)), None)
-                return own if chosen is None else self._simple(points, chosen)
+                if chosen is None:
+                    return own
+                side: Literal["≤", "≥"] = "≤" if atom.function == "Min" else "≥"
+                if atom.symbols <= self.arguments:
+                    others = (arg for arg in atom.args if arg != chosen)
+                    self.limits += (Condition(chosen, side, other) for other in others)
+                return self._simple(points, chosen)
             if atom.symbols <= self.arguments:
                 return own
             plain = self.regression.monomial(points, values)
@@ -373,14 +391,11 @@ class Emitter:
             raise NoClosedFormError(f"the MACs of {node.name}", depends_on(points, costs))
         if macs != 0:
             body.approximate.append(".".join(node.scope))
-        kind = "product" if macs != 0 else node.attrs.get("kind", "copy")
-        return self._stating(node, kind, made, macs), made
-
-    def _stating(self, node: Node, kind: str, made: Sequence[Tensor], macs: Dim) -> Node:
+        kind = node.attrs.get("kind") or _kind(find_rule(node), macs)
         shapes, dtypes = tuple(t.shape for t in made), tuple(t.dtype for t in made)
         attrs = {"kind": kind, "dtypes": dtypes, "shapes": shapes, "macs": macs}
         inputs = tuple(dict.fromkeys(filter(None, node.inputs)))
-        return node._replace(op="Observed", inputs=inputs, attrs=attrs, domain=TRACED)
+        return node._replace(op="Observed", inputs=inputs, attrs=attrs, domain=TRACED), made
 
     def repeat(
         self, inner: Body, times: Dim, counter: str, blocks: Sequence[Sequence[Operation]], run: Run

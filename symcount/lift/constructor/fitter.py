@@ -22,6 +22,7 @@ from symcount.lift.constructor.sampling import SMALL, Point, Sampler
 
 _DEEP = (19, 18, 16, 12)  # for a count, well past the values that it is fitted at
 _WIDE = 16_384  # the same for a width
+_LONG = 2_900  # and for a sequence
 _MOST_REFITS = 5
 _FEWEST_VALUES = 3  # of an argument that becomes a symbol
 
@@ -42,6 +43,12 @@ def _roundings(size: Dim) -> Iterator[Dim]:
                 yield atom.args[0]
             for arg in atom.args:
                 yield from _roundings(arg)
+
+
+def _scaled(point: Point, names: Sequence[str], least: int) -> Point:
+    """These values times the power of two that takes the largest past `least`."""
+    factor = 1 << (least // int(max((point[name] for name in names), default=1))).bit_length()
+    return {name: factor * point[name] for name in names}
 
 
 def _usual(runs: Sequence[Run]) -> list[Run]:
@@ -70,7 +77,9 @@ class Fitter:
         self._counts = [name for name in whole if name in sampler.structural]
         self._small = [n for n, value in whole.items() if value <= SMALL or n in self._counts]
         self._widths = [n for n in whole if n not in self._small and n not in sampler.on_inputs]
-        self._highest: Point = {}  # of each width, before the checks
+        self._lengths = [n for n in whole if n not in self._small and n in sampler.on_inputs]
+        self._highest: Point = {}  # of each of these, before the checks
+        self._far = sampler.far
 
     def _runs(self) -> list[Run]:
         return self.sampler.runs_holding(self.held)
@@ -82,16 +91,19 @@ class Fitter:
             value, default = run.values[name], self.sampler.defaults[name]
             if name in self._small and value < 2 and (value < default or name in self._counts):
                 limits.append(Condition(size, "≥", int(value) + 1))
-            elif value >= _WIDE > self._highest.get(name, _WIDE):
+            elif run in self._far and value > self._highest.get(name, value):
                 limits.append(Condition(size, "≤", int(self._highest[name])))
         return limits
 
     def _fit(self, runs: Sequence[Run]) -> Fit:
         ordered = sorted(runs, key=lambda run: -len({op.node.scope for op in run.operations}))
-        graph, approximate = Aligner(ordered, self.symbols).graph()
+        aligner = Aligner(ordered, self.symbols)
+        graph, approximate = aligner.graph()
         network = runs[0].network._replace(graph=graph, is_export=False, notes=(), conditions=())
         try:
-            return Fit(Ledger(network, trace(graph)), approximate, len(runs))
+            return Fit(
+                Ledger(network, trace(graph)), approximate, len(runs), 0, aligner.emitter.limits
+            )
         except SymcountError as error:
             raise NoClosedFormError(str(error), self._counts) from error
 
@@ -125,9 +137,13 @@ class Fitter:
         for name in self._counts:
             if max(run.values[name] for run in self._runs()) < _DEEP[-1]:
                 self._first_accepted({**base, name: n} for n in _DEEP)
-        if self.sampler.is_free and self._widths:
-            factor = 1 << (_WIDE // int(max(base[name] for name in self._widths))).bit_length()
-            self.sampler.run(base | {name: factor * base[name] for name in self._widths})
+        if self.sampler.is_free:
+            wide = _scaled(base, self._widths, _WIDE)
+            self._far.update(self._first_accepted([base | wide]) if wide else ())
+            inputs = self.sampler.runs[0].graph.inputs.values()
+            if self._lengths and all(tensor and tensor.rank < 4 for tensor in inputs):
+                long = base | _scaled(base, self._lengths, _LONG)
+                self._far.update(self._first_accepted([long, long | wide]))
         ratios = {n: Fraction(1) for n in self.symbols if isinstance(base[n], Fraction)}
         sizes = [n for n in self.symbols if n not in self._small and n not in ratios]
         largest = sorted({base[name] for name in sizes}, reverse=True)[:4]
@@ -160,9 +176,8 @@ class Fitter:
         for name in self.symbols:
             if len({run.values[name] for run in runs}) < _FEWEST_VALUES:
                 raise NoClosedFormError(f"too few values of {name} are accepted", [name])
-        for name in self._widths:
-            below = (run.values[name] for run in runs if run.values[name] < _WIDE)
-            self._highest[name] = max(self.sampler.defaults[name], *below, 0)
+        for name in (*self._widths, *self._lengths):
+            self._highest[name] = max(run.values[name] for run in runs if run not in self._far)
         fit = self._fit_most([run for run in runs if not self._limits(run)] or runs)
         for _ in range(_MOST_REFITS):
             checked = self._check(fit) if all(map(self._limits, _wrong(fit, runs))) else 0
@@ -195,4 +210,4 @@ class Fitter:
         if at_defaults := set(limits).intersection(self._limits(runs[0])):
             names = symbols_of(*(limit.left for limit in at_defaults))
             raise NoClosedFormError("the network has another form at its own size", names)
-        return fit._replace(limits=limits)
+        return fit._replace(limits=[*fit.limits, *limits])

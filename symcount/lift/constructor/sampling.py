@@ -115,6 +115,7 @@ class Sampler:
         self.on_inputs: set[str] = set()
         self.fixed: set[str] = set()  # no other value was accepted
         self.inert: set[str] = set()  # another value changed nothing
+        self.far: set[Run] = set()  # runs far past the others
         self.is_free = is_free
         self._build = build
         self._growth = 16 if is_free else 4 if first.totals[0] < 10**6 else 1  # type: ignore[operator]

@@ -6,7 +6,7 @@ from typing import Any
 from symcount.graph.tensor import Mask
 from symcount.readers.torch.values import Value
 
-_MAX_ELEMENTS = 1 << 24
+_MAX_ELEMENTS = 1 << 23
 
 
 def mask_of(mask: Value, evaluate: Callable[[Value], Any]) -> Mask | None:

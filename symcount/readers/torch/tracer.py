@@ -98,16 +98,15 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         raise RuntimeError("this tensor was made while symcount traced a module, and is empty")
 
     def _elements(self) -> Any:
-        with _disable_current_modes():
-            return self._tracer.read(self._tracer.value(self))
+        return self._tracer.read(self._tracer.value(self))
 
     def tolist(self) -> Any:
-        return self._elements().tolist()
+        with _disable_current_modes():
+            return self._elements().tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
-        elements = self._elements()
         with _disable_current_modes():
-            return elements.numpy()
+            return self._elements().numpy()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return self.numpy().astype(dtype) if dtype else self.numpy()

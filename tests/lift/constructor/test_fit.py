@@ -4,6 +4,7 @@ The expected parameters are the sizes of the initializers, and the MACs follow f
 """
 
 import hashlib
+import json
 import math
 from itertools import pairwise
 
@@ -85,7 +86,7 @@ def test_a_layer_that_equal_widths_leave_out_is_never_counted_wrongly():
 
 def test_another_form_past_the_fitted_sizes_is_a_limit():
     def grown(width=32):
-        layers = [{"type": "linear", "out": width}] * (1 if width < 5000 else 2)
+        layers = [{"type": "linear", "features": width}] * (1 if width < 5000 else 2)
         return {"symcount": 1, "inputs": {"x": [1, 9]}, "layers": layers}
 
     with pytest.raises(SymcountError, match="width ≤"):
@@ -141,7 +142,7 @@ def nets(tmp_path):
 
 def test_the_command_sets_any_argument(nets, command):
     done = command("count", f"{nets}:net", "--set=width=10", "--set=deep=true", "--format=json")
-    assert done.json["totals"]["params"] == 130
+    assert json.loads(done.out)["totals"]["params"] == 130
 
 
 @pytest.mark.parametrize(

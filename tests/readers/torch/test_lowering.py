@@ -69,7 +69,7 @@ FUNCTIONS = [
         x.nonzero(),
         x.gather(1, x.long() * 0),
     ),
-    lambda x: (x @ x.mT, torch.einsum("abcd,abed->ace", x, x), torch.tensordot(x, x, 4)),
+    lambda x: (x @ x.mT, torch.einsum("abcd,abed->ace", x, x), torch.tensordot(x, x, ([2], [2]))),
     lambda x: (F.conv2d(x, torch.ones(4, 3, 3, 2), None, 2, 1, (1, 2), 2), F.group_norm(x, 2)),
     lambda x: (
         F.conv_transpose2d(x, torch.ones(6, 2, 3, 3), None, 2, 1, 1),

@@ -69,7 +69,7 @@ def test_totals_are_pytorchs_on_any_device():
 def test_active_parameters_leave_out_the_other_experts():
     module = Experts(8, 5, 2)
     count = symcount.load(module, inputs=(2, 40, 8)).count()
-    assert count.totals.active_params == parameters(module) - 3 * parameters(module.experts[0])
+    assert count.totals.active == parameters(module) - 3 * parameters(module.experts[0])
 
 
 def test_work_that_depends_on_the_data_is_marked():
@@ -142,7 +142,7 @@ def test_a_constructor_gives_formulas_in_its_arguments():
     point = {"dim": 35, "depth": 11, "every": 3, "heads": 5, "experts": 7, "k": 7, "seq": 21}
     module, ids = decoder(**point)
     assert tuple(model.formula().at(**point)) == (parameters(module), macs(module, ids))
-    cache = model.formula(metrics="kv_cache_bytes", dtype="fp32").metrics["kv_cache_bytes"]
+    cache = model.formula(metrics="kv_cache", dtype="fp32").metrics["kv_cache"]
     layers, batch, window = 4, 2, 6
     assert (
         cache.subs(point | {"window": window, "batch": batch})
@@ -183,4 +183,4 @@ def test_build_and_time_go_through_the_exporter():
     pytest.importorskip("onnxscript")
     model = symcount.load(cnn, inputs=(1, 3, 8, 8)).at(width=4, H=12)
     assert symcount.load(model.to_onnx()).count().macs == macs(cnn(4), torch.zeros(1, 3, 12, 8))
-    assert model.time(runs=2, profile=False).to_json()
+    assert model.time(runs=2, profile=False).measurements
