@@ -189,6 +189,7 @@ class FormulaOptions(TypedDict, total=False):
         ),
     ]
     layers: Annotated[bool, Flag("", "add the exact formula of each layer")]
+    flat: Annotated[bool, Flag("", "print the polynomial as JSON has it, without named parts")]
 
 
 class ScaleOptions(TypedDict, total=False):

@@ -510,7 +510,7 @@ class Formulas(Comparable["formulas.Formulas"]):
     def _view(self, options: Options) -> View:
         from symcount.render.views.formulas import FormulasView
 
-        return FormulasView(self._data, layers=options.get("layers", False))
+        return FormulasView(self._data, options.get("layers", False), options.get("flat", False))
 
     def latex(self, *others: Formulas, **options: Keyword) -> str:
         """Aligned equations with their legend and conditions, or with `others` one table of all."""

@@ -12,8 +12,12 @@ from symcount.dims.expr import (
     content,
     from_terms,
     is_whole_monomial,
+    lowest_powers,
+    ratio,
     terms_of,
 )
+
+HERE, BEFORE = "ᵢ", "ᵢ₋₁"  # end the name of a size in this stage, and in the one before
 
 
 class Term(NamedTuple):
@@ -27,7 +31,14 @@ class Form(NamedTuple):
     terms: tuple[Term, ...]
 
 
-Factors = tuple[tuple[Atom | Form, int], ...]  # each with its exponent
+class Sum(NamedTuple):
+    """Σ over some rows of a table of stages. It is a term's last factor."""
+
+    terms: tuple[Term, ...]
+    rows: tuple[int, ...]
+
+
+Factors = tuple[tuple[Atom | Form | Sum, int], ...]  # each with its exponent
 
 
 class Ordering:
@@ -64,6 +75,10 @@ class Ordering:
         if atom.function not in ("floor", "ceiling"):
             return atom.function, [self.expanded(arg) for arg in atom.args]
         function, (arg,) = atom.function, atom.args
+        below = tuple((a, n) for a, n in lowest_powers(arg).items() if n < 0)
+        if below and len(terms_of(arg)) > 1 and all(set(below) <= set(m) for m in terms_of(arg)):
+            above = self.expanded(ratio(arg, from_terms({below: 1})))
+            return function, [Form((Term(1, ((above, 1), *below)),))]
         q, offset = content(arg).denominator, terms_of(arg).get((), 0)
         if (
             function == "floor"

@@ -4,7 +4,7 @@ from fractions import Fraction
 from typing import Self
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol
-from symcount.dims.forms import Form, Ordering, Term
+from symcount.dims.forms import Form, Ordering, Sum, Term
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -18,7 +18,7 @@ class Notation:
     def __init__(self, ordering: Ordering | None = None) -> None:
         self.ordering = ordering or Ordering()
         self.names: dict[Atom | Form, str] = {}  # for the factors that a "where" list defines
-        self.units: dict[Atom | Form, int] = {}  # a name stands for this multiple of its factor
+        self.units: dict[object, int] = {}  # a name stands for this multiple of its factor
 
     def named_like(self, other: "Notation") -> Self:
         self.ordering, self.names, self.units = other.ordering, other.names, other.units
@@ -63,6 +63,8 @@ class Notation:
                 return f"⌊{args[0]}⌋"
             case "ceiling":
                 return f"⌈{args[0]}⌉"
+            case "rounded":  # in the way that an outline defines
+                return f"⟨{args[0]}⟩"
             case "power":
                 return "^".join(arg if arg.isalnum() else self.group(arg) for arg in args)
         return function.lower() + self.group(self.arguments(args))
@@ -70,7 +72,15 @@ class Notation:
     def arguments(self, args: list[str]) -> str:
         return ", ".join(args)
 
-    def factor(self, base: Atom | Form) -> str:
+    def summed(self, rows: tuple[int, ...]) -> str:
+        """The sign in front of a sum over these stages."""
+        is_range = len(rows) > 2 and rows[-1] - rows[0] == len(rows) - 1
+        return f"Σ[i={f'{rows[0]}…{rows[-1]}' if is_range else ','.join(map(str, rows))}] "
+
+    def factor(self, base: Atom | Form | Sum) -> str:
+        if isinstance(base, Sum):
+            text = self.form(Form(base.terms))
+            return self.summed(base.rows) + (self.group(text) if base.terms[1:] else text)
         if isinstance(base, Symbol):
             return self.symbol(base.name)
         if base in self.names:

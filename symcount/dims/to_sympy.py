@@ -3,7 +3,7 @@
 import sympy
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol
-from symcount.dims.forms import Form, Ordering
+from symcount.dims.forms import Form, Ordering, Sum
 
 _FUNCTIONS = {
     "floor": sympy.floor,
@@ -15,7 +15,7 @@ _FUNCTIONS = {
 }
 
 
-def _factor(base: Atom | Form) -> sympy.Expr:
+def _factor(base: Atom | Form | Sum) -> sympy.Expr:
     if isinstance(base, Form):
         return to_sympy(base)
     if isinstance(base, Symbol):

@@ -40,28 +40,33 @@ class Part(NamedTuple):
 
     size: Dim
     factors: Sequence[Dim] = ()
+    step: object = None  # of the layer whose share it is
 
 
 class Arranger(Ordering):
     """Orders and groups by the role of each symbol; within a role, as `roles` lists them."""
 
     def __init__(self, roles: Mapping[str, str]) -> None:
-        self.roles = roles
+        self.roles = dict(roles)
         self._position = {name: position for position, name in enumerate(roles)}
+
+    def add(self, name: str, role: str) -> None:
+        self.roles[name] = role
+        self._position.setdefault(name, len(self._position))
 
     def _rank(self, name: str) -> tuple[int, int]:
         role = self.roles.get(name)
         rank = _FACTOR_ORDER.index(role if role in _FACTOR_ORDER else "fixed")
         return rank, self._position.get(name, 0)
 
-    def _has_role(self, atom: Atom, roles: Collection[str]) -> bool:
+    def has_role(self, atom: Atom, roles: Collection[str]) -> bool:
         return any(self.roles.get(name) in roles for name in atom.symbols)
 
-    def _group(self, size: Dim, roles: Collection[str]) -> dict[Monomial, Dim]:
+    def group(self, size: Dim, roles: Collection[str]) -> dict[Monomial, Dim]:
         """The coefficient of each product of the atoms that have one of these roles."""
         groups: dict[Monomial, dict[Monomial, Number]] = {}
         for monomial, factor in terms_of(size).items():
-            inside = tuple(pair for pair in monomial if self._has_role(pair[0], roles))
+            inside = tuple(pair for pair in monomial if self.has_role(pair[0], roles))
             rest = tuple(pair for pair in monomial if pair not in inside)
             groups.setdefault(inside, {})[rest] = factor
         return {key: from_terms(groups[key]) for key in self._highest_first(groups)}
@@ -91,8 +96,8 @@ class Arranger(Ordering):
     def by_width(self, size: Dim) -> Form:
         """Falling powers of the width: 12·L·d² + 13·L·d + (V + 2)·d."""
         terms: list[Term] = []
-        for width, coefficient in self._group(_without_split_counts(size), {"width"}).items():
-            by_depth = self._group(coefficient, {"depth"})
+        for width, coefficient in self.group(_without_split_counts(size), {"width"}).items():
+            by_depth = self.group(coefficient, {"depth"})
             if not width:
                 terms += self.expanded(coefficient).terms
             elif len(by_depth) == 2 and len(terms_of(coefficient)) > 2:
@@ -101,7 +106,8 @@ class Arranger(Ordering):
                 terms.append(self._product(coefficient, width))
         return Form(tuple(terms))
 
-    def _factored(self, part: Part) -> tuple[tuple[tuple[Dim, int], ...], Dim]:
+    def sums_in(self, part: Part) -> tuple[tuple[tuple[Dim, int], ...], Dim]:
+        """Those of its factors that are sums of input sizes, as n + 1 tokens; and the rest."""
         size = part.size
         found: dict[Dim, int] = {}
         for factor in dict.fromkeys(part.factors):
@@ -120,8 +126,8 @@ class Arranger(Ordering):
         """One term for each number of positions that layers work on, in order of appearance."""
         stages: dict[Stage, list[Dim]] = {}
         for part in parts:
-            sums, rest = self._factored(part)
-            for positions, cost in self._group(rest, INPUT_ROLES).items():
+            sums, rest = self.sums_in(part)
+            for positions, cost in self.group(rest, INPUT_ROLES).items():
                 stages.setdefault((sums, positions), []).append(cost)
         terms: list[Term] = []
         for (sums, positions), costs in sorted(stages.items(), key=self._is_once_per_sample):
@@ -141,7 +147,7 @@ class Arranger(Ordering):
     def _is_once_per_sample(self, stage: tuple[Stage, object]) -> bool:
         (sums, positions), _ = stage
         return (
-            bool(positions) and not sums and all(self._has_role(a, {"batch"}) for a, _ in positions)
+            bool(positions) and not sums and all(self.has_role(a, {"batch"}) for a, _ in positions)
         )
 
     def _batch_in_front(self, terms: list[Term]) -> Form:

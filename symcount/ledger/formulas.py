@@ -1,7 +1,8 @@
 """A symbolic ledger's totals as closed forms."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from symcount.dims import Condition, Dim, as_number, substitute, symbols_of, total
@@ -14,6 +15,7 @@ from symcount.errors import SymcountError, unknown_name
 from symcount.graph.binding import Setting, as_size, symbol_named
 from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.ledger import Layer, Ledger
+from symcount.ops.traits import View
 
 FORMS = ("exact", "smooth", "leading")
 
@@ -21,12 +23,22 @@ FORMS = ("exact", "smooth", "leading")
 class Formula(NamedTuple):
     size: Dim
     form: Form  # the same, as it is written
+    shares: Sequence[tuple[int | None, Dim]] = ()  # what it is the sum of, by the layer's number
+
+
+def sizes_around(layer: Layer) -> tuple[Dim, ...]:
+    """The open axes of its outputs and inputs, first those that an input had before a flatten."""
+    values = [*layer.step.outputs, *layer.step.inputs]
+    for value in layer.step.inputs[:1] if layer.parameters else ():
+        while value and value.producer and isinstance(value.producer.trait, View):
+            values.insert(0, value := value.producer.inputs[0])
+    sizes = (n for value in values if value and value.tensor for n in value.tensor.shape)
+    return tuple(n for n in sizes if not isinstance(n, int))
 
 
 def part_of(layer: Layer, size: Dim) -> Part:
     """A layer's share of a total, with the sizes around the layer as likely factors."""
-    values = (*layer.step.outputs, *layer.step.inputs)
-    return Part(size, [n for value in values if value and value.tensor for n in value.tensor.shape])
+    return Part(size, sizes_around(layer), layer.step)
 
 
 class Formulas:
@@ -42,6 +54,7 @@ class Formulas:
         self.conditions = ledger.conditions
         self.assumptions = ledger.network.assumptions
         self.values = {n: s.value for n, s in self.symbols.items() if s.value is not None}
+        self._tidied: dict[Dim, Dim] = {}
         self.formulas = {metric: self._of_layers(metric) for metric in ("params", "macs")}
 
     def __getstate__(self) -> dict[str, object]:
@@ -53,20 +66,29 @@ class Formulas:
 
     def formula(self, parts: Iterable[Part]) -> Formula:
         """The sum of `parts`, in this object's form."""
-        tidied = cache(self._tidied)
-        parts = [Part(tidied(size), list(map(tidied, factors))) for size, factors in parts]
-        if self.form == "smooth":
-            parts = [Part(smooth(size), list(map(smooth, factors))) for size, factors in parts]
-        size = total(part.size for part in parts)
+        numbers: dict[object, int] = {one.step: n for n, one in enumerate(self.ledger.layers)}
+        shares, distinct = [], Counter[tuple[Dim, tuple[Dim, ...]]]()
+        for size, factors, step in parts:
+            shares.append((numbers.get(step), self.tidied(size)))
+            distinct[size, tuple(factors)] += 1
+        summed = [
+            Part(times * self.tidied(size), list(map(self.tidied, factors)))
+            for (size, factors), times in distinct.items()
+        ]
+        size = total(part.size for part in summed)
         arranger = Arranger(self.roles)
         if self.form != "leading":
-            return Formula(size, arranger.by_stage(parts))
+            return Formula(size, arranger.by_stage(summed), shares)
         size = leading(size, [name for name, role in self.roles.items() if role != "fixed"])
         return Formula(size, arranger.by_stage([Part(size)]))
 
-    def _tidied(self, size: Dim) -> Dim:
-        depths = [name for name, role in self.roles.items() if role == "depth"]
-        return without_exact_roundings(without_first_phase(size, depths), self.conditions)
+    def tidied(self, size: Dim) -> Dim:
+        """Without the roundings that the conditions, or the smooth form, make needless."""
+        if size not in self._tidied:
+            depths = [name for name, role in self.roles.items() if role == "depth"]
+            exact = without_exact_roundings(without_first_phase(size, depths), self.conditions)
+            self._tidied[size] = smooth(exact) if self.form == "smooth" else exact
+        return self._tidied[size]
 
     @cached_property
     def declared(self) -> dict[str, Dim]:

@@ -85,6 +85,17 @@ class Equations(NamedTuple):
     """Aligned at their signs, and followed by the names that the document's notation defines."""
 
     shown: Sequence[Equation] = ()
+    defined: Sequence[tuple[str, Form]] = ()  # their named parts and sizes
+    stages: Table | None = None  # what a name with the index i is in each stage
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.defined) > 1 or self.stages is not None
+
+    def where(self, notation: Notation) -> list[tuple[str, str]]:
+        """Each name with its definition, both in this notation."""
+        own = [(notation.symbol(name), notation.form(form)) for name, form in self.defined]
+        return own + notation.definitions()
 
 
 class Facts(NamedTuple):

@@ -1,7 +1,6 @@
 """`symcount formula`: what it prints is read back, and must give the numbers that `count` does."""
 
 import json
-import re
 
 import pytest
 import sympy
@@ -9,22 +8,7 @@ import sympy
 import symcount
 from tests.graphs import Builder
 from tests.render.models import SPECS, convolutions, hostile, incomplete
-
-_PYTHON = str.maketrans(
-    {"·": "*", "−": "-", "⌊": "floor(", "⌈": "ceiling(", "⌋": ")", "⌉": ")", "^": "**"}
-    | {"²": "**2", "³": "**3", "⁴": "**4"}
-)
-
-
-def read_back(text, values):
-    """The value of each printed equation, through its "where" list."""
-    block = text.split("\n\n")[0].replace("\nwhere", "")
-    known = {name: sympy.Rational(str(value)) for name, value in values.items()}
-    equations = re.findall(r"^ *(\w+) += (.*(?:\n +[+−·].*)*)", block, flags=re.MULTILINE)
-    for name, written in equations[2:] + equations[:2]:
-        source = re.sub(r"(?<=\d),(?=\d)|\n", "", written).translate(_PYTHON)
-        known[name] = sympy.parse_expr(source, {**known, "max": sympy.Max, "min": sympy.Min})
-    return known["params"], known["MACs"]
+from tests.render.read_back import read_back
 
 
 def record(command, *words):
@@ -39,23 +23,58 @@ def test_gpt2_reads_as_in_a_textbook(command):
 
 
 @pytest.mark.parametrize("name", SPECS)
-def test_the_printed_formula_gives_the_count(command, name):
-    ledger = symcount.load(name).count()
-    out = command("formula", name).out
-    values = {name: info.value for name, info in ledger.symbols.items()}
-    assert read_back(out, values) == (ledger.params, ledger.macs)
-    assert max(map(len, out.split("\n\n")[0].splitlines())) <= 100
+def test_the_printed_formula_gives_the_count(name):
+    model = symcount.load(name)
+    formulas = model.formula()
+    deeper = {n: s.value + 3 for n, s in formulas.symbols.items() if s.role == "depth"}
+    for counted in (model.count(), model.count(B=2, **deeper)):
+        values = {name: info.value for name, info in counted.symbols.items()}
+        for flat in (False, True):
+            out = formulas.render(flat=flat)
+            assert read_back(out, values) == {"params": counted.params, "MACs": counted.macs}
+    assert max(map(len, formulas.render().split("\n\n")[0].splitlines())) <= 100
 
 
-def test_rounded_channels_are_named_once(command):
+@pytest.mark.parametrize("name", ["resnet50", "efficientnet_b0", "swin_t", "deepseek_v3"])
+def test_further_metrics_are_read_back_too(name):
+    metrics = ["flops", "weights", "active_params", "activations", "weight_bytes"]
+    counted = symcount.load(name).count(metrics=metrics, B=2)
+    values = {name: info.value for name, info in counted.symbols.items()}
+    found = read_back(str(symcount.load(name).formula(metrics=metrics)), values)
+    assert list(found.values())[2:] == [counted.metrics[metric] for metric in metrics]
+
+
+def lines_of(command, *words):
+    return [" ".join(line.split()) for line in command("formula", *words).out.splitlines()]
+
+
+def test_a_block_is_written_once_with_its_depth(command):
+    expected = "params = L·(2·d² + 2·d·kv·dh + 3·d·f + 2·d) + 2·V·d + d"
+    assert lines_of(command, "llama3_8b")[0] == expected
+
+
+def test_stages_share_the_formula_of_their_block(command):
+    lines = lines_of(command, "resnet50")
+    assert lines[0] == "params = stem + Σ[i=1…4] (firstᵢ + (Lᵢ − 1)·blockᵢ) + head"
+    assert "blockᵢ = 17·cᵢ² + 12·cᵢ" in lines  # 4·c² + 9·c² + 4·c², and three batch norms
+    assert "cᵢ d 2·d 4·d 8·d channels" in lines
+    assert "Σ" not in command("formula", "resnet50", "--flat").out
+
+
+def test_dense_and_expert_blocks_stay_apart(command):
+    first = lines_of(command, "deepseek_v3")[0]
+    assert first == "params = embedding + L·(attention + 2·d) + Ld·mlp + (L − Ld)·experts + head"
+
+
+def test_rounding_of_channels_is_defined_once(command):
     out = command("formula", "mobilenet_v2").out
-    assert out.count("max(⌊4·alpha + 1/2⌋") == 1
-    assert "  c1 = 8·max(⌊4·alpha + 1/2⌋, ⌈18·alpha/5⌉)" in out
+    assert out.count("⌈9·") == 1
+    assert "= 8·max(⌊(x + 4)/8⌋, ⌈9·x/80⌉)" in out
     values = {
         name: info["value"] for name, info in record(command, "mobilenet_v2")["symbols"].items()
     }
-    params, _ = read_back(out, {**values, "B": 1, "alpha": "3/4"})
-    assert params == 2_636_424  # torchvision's mobilenet_v2(width_mult=0.75)
+    found = read_back(out, {**values, "B": 1, "alpha": "3/4"})
+    assert found["params"] == 2_636_424  # torchvision's mobilenet_v2(width_mult=0.75)
 
 
 def test_json_strings_need_no_where_list(command):

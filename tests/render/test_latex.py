@@ -102,8 +102,9 @@ def test_equations_are_aligned_and_ordered(latex):
 
 def test_roundings_and_subscripts(latex):
     out = latex("formula", "resnet50")
-    assert r"\left\lceil \frac{H}{32}\right\rceil" in out
-    assert r"1{,}088\,L_4" in out
+    assert r"\lceil \frac{H}{s}\rceil" in out
+    assert r"\sum_{i=1}^{4}" in out
+    assert r"1{,}088\,L_4" in latex("formula", "resnet50", "--flat")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol, terms_of
-from symcount.dims.forms import Form
+from symcount.dims.forms import BEFORE, HERE, Form, Sum
 from symcount.dims.notation import Notation
 from symcount.graph import INPUT_ROLES
 from symcount.ledger.arranger import Arranger
@@ -18,17 +18,20 @@ Factor = Atom | Form
 
 
 def _compound(forms: Iterable[Form]) -> Iterator[Factor]:
-    bases = (base for form in forms for term in form.terms for base, _ in term.factors)
-    return (base for base in bases if not isinstance(base, Symbol))
+    for base in (base for form in forms for term in form.terms for base, _ in term.factors):
+        if isinstance(base, Sum):
+            yield from _compound([Form(base.terms)])
+        elif not isinstance(base, Symbol):
+            yield base
 
 
-def _symbols(factor: Factor) -> frozenset[str]:
+def _symbols(factor: Factor | Sum) -> frozenset[str]:
     if isinstance(factor, Atom):
         return factor.symbols
     return frozenset().union(*(_symbols(base) for term in factor.terms for base, _ in term.factors))
 
 
-def _age(factor: Factor) -> int:
+def _age(factor: Factor | Sum) -> int:
     """Atoms are made in the network's order, and after those inside them."""
     if isinstance(factor, Atom):
         return factor.serial
@@ -60,15 +63,21 @@ def _stem(factor: Factor, symbol_roles: Mapping[str, str]) -> str:
     roles = {symbol_roles.get(name) for name in names}
     if len(names) == 1 and roles <= INPUT_ROLES and min(names).isalpha():
         return min(names)
-    return "c" if "width" in roles and roles.isdisjoint(INPUT_ROLES) else "n"
+    letters = "cwz" if "width" in roles and roles.isdisjoint(INPUT_ROLES) else "nrz"
+    # Beside a column cᵢ of the stages, c1 would be taken for its first cell.
+    return next((x for x in letters if x + HERE not in symbol_roles), letters[-1])
 
 
 def _deserves_name(
     factor: Factor, uses: int, plain: Notation, symbol_roles: Mapping[str, str]
 ) -> bool:
     roles = {symbol_roles.get(name) for name in _symbols(factor)}
-    if uses < 2 or (isinstance(factor, Form) and roles.isdisjoint(INPUT_ROLES)):
+    if uses < 2 or (isinstance(factor, Form) and not roles <= INPUT_ROLES):
         return False
+    if isinstance(factor, Call) and factor.function == "rounded":
+        return False  # it is short already, and says more than a name would
+    if any(name.endswith((HERE, BEFORE)) for name in _symbols(factor)):
+        return False  # it is another size in each stage
     length = len(plain.spelled_out(factor))
     return length >= _SHORTEST and (uses - 1) * length >= _WORTHWHILE
 
@@ -90,7 +99,7 @@ def abbreviations(forms: Iterable[Form], roles: dict[str, str]) -> dict[Factor, 
     return {factor: next(unused[stem]) for factor, stem in stems.items()}
 
 
-def units(names: Mapping[Factor, str], sizes: Iterable[Dim]) -> dict[Factor, int]:
+def units(names: Mapping[Factor, str], sizes: Iterable[Dim]) -> dict[object, int]:
     """Channels that are rounded to 8 are 8·⌊…⌋ in every shape; their name then means all of it."""
     found: dict[Factor, int] = {}
     for size in sizes:

@@ -1,13 +1,12 @@
 """Formulas as HTML. They hold only numbers and the names of symbols, which are identifiers."""
 
 import re
-from collections.abc import Sequence
 from html import escape
 
 from symcount.dims.notation import Notation
-from symcount.render.document import Equation
+from symcount.render.document import Equations
 from symcount.render.math.line_breaking import Breakable, broken
-from symcount.render.math.subscripts import GREEK, base_and_subscript
+from symcount.render.math.subscripts import GREEK, base_and_subscript, marks_of
 
 _LINE = 90  # characters; a narrower screen wraps each line again
 
@@ -16,9 +15,14 @@ class Html(Breakable):
     times = "\u2009"
 
     def symbol(self, name: str) -> str:
+        name, primes, index, argument = marks_of(name)
         base, subscript = base_and_subscript(name)
+        subscript = ",".join(filter(None, (subscript, index.replace("-", "−"))))
         below = f"<sub>{escape(subscript)}</sub>" if subscript else ""
-        return f"<var>{escape(GREEK.get(base, base))}</var>{below}"
+        return f"<var>{escape(GREEK.get(base, base))}</var>{primes}{below}{escape(argument)}"
+
+    def summed(self, rows: tuple[int, ...]) -> str:
+        return super().summed(rows).replace("[", "<sub>").replace("]", "</sub>")
 
     def power(self, base: str, exponent: int) -> str:
         return f"{base}<sup>{exponent}</sup>"
@@ -36,7 +40,7 @@ def _width(markup: str) -> int:
 Typeset = tuple[str, str, list[tuple[int, str]]]  # left side, sign, and each line with its depth
 
 
-def typeset(shown: Sequence[Equation], like: Notation) -> list[list[Typeset]]:
+def typeset(equations: Equations, like: Notation) -> list[list[Typeset]]:
     """The equations, and their "where" list."""
     notation = Html().named_like(like)
 
@@ -45,6 +49,6 @@ def typeset(shown: Sequence[Equation], like: Notation) -> list[list[Typeset]]:
         return [(depth, re.sub("([+−]) ", "\\1\u00a0", text)) for depth, text in pieces]
 
     return [
-        [(escape(title), sign, lines(notation.form(form))) for title, sign, form in shown],
-        [(name, "=", lines(meaning)) for name, meaning in notation.definitions()],
+        [(escape(title), sign, lines(notation.form(f))) for title, sign, f in equations.shown],
+        [(name, "=", lines(meaning)) for name, meaning in equations.where(notation)],
     ]

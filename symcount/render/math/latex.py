@@ -6,14 +6,22 @@ from collections.abc import Mapping
 from symcount.render.math.latex_escape import LAST_RESORT, escape
 from symcount.render.math.latex_widths import math_width
 from symcount.render.math.line_breaking import Breakable, kept_together, unbroken
-from symcount.render.math.subscripts import GREEK, NAME, base_and_subscript
+from symcount.render.math.subscripts import GREEK, NAME, base_and_subscript, marks_of
 
 _BRACKETS = {"floor": (r"\lfloor", r"\rfloor"), "ceiling": (r"\lceil", r"\rceil")}
+_BRACKETS["rounded"] = r"\langle", r"\rangle"
 _UNBREAKABLE = 11  # ems: up to here a fraction is stacked and brackets stretch, all on one line
 _LONGEST_NUMBER = 20  # characters on one line of a table
 
 
 def typeset_name(name: str) -> str:
+    if name.startswith("⟨"):
+        return rf"\langle {name[1:-1]}\rangle"
+    name, primes, index, argument = marks_of(name)
+    if primes or index or argument:
+        base, _, own = (rf"\mathit{{{name}}}" if argument else typeset_name(name)).partition("_")
+        below = ",".join(filter(None, (own, index, argument[1:-1].replace("−", "-"))))
+        return base + "'" * len(primes) + (f"_{{{below}}}" if below else "")
     base, subscript = base_and_subscript(name)
     if base in GREEK:
         base = f"\\{base}"
@@ -41,6 +49,12 @@ class Latex(Breakable):
         new = self.renamed.get(name)
         return typeset_name(new or name) if new is None or NAME.fullmatch(new) else new
 
+    def summed(self, rows: tuple[int, ...]) -> str:
+        is_range = rows[-1] - rows[0] == len(rows) - 1 > 0
+        listed = ",".join(map(str, rows))
+        limits = f"_{{i={rows[0]}}}^{{{rows[-1]}}}" if is_range else f"_{{i={listed}}}"
+        return rf"{{\textstyle\sum{limits}}}\,"
+
     def _between(self, left: str, text: str, right: str) -> str:
         gap = " " if left != "(" else ""
         if math_width(unbroken(text)) > _UNBREAKABLE:
@@ -54,7 +68,11 @@ class Latex(Breakable):
         return self._between("(", text, ")")
 
     def power(self, base: str, exponent: int) -> str:
-        base = f"{{{base}}}" if "^" in base and not base.endswith((")", "ceil", "floor")) else base
+        base = (
+            f"{{{base}}}"
+            if "^" in base and not base.endswith((")", "ceil", "floor", "angle"))
+            else base
+        )
         return f"{base}^{exponent}" if exponent < 10 else f"{base}^{{{exponent}}}"
 
     def fraction(self, above: list[str], below: list[str]) -> str:
@@ -95,6 +113,13 @@ class InlineLatex(Latex):
 
     def fraction(self, above: list[str], below: list[str]) -> str:
         return Breakable.fraction(self, above, below)
+
+
+class RunningLatex(InlineLatex):
+    """The same with small stacked fractions, for definitions within a sentence."""
+
+    def fraction(self, above: list[str], below: list[str]) -> str:
+        return Latex.fraction(self, above, below)
 
 
 def _is_number(factors: list[str]) -> bool:

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 CHARACTER = r"\symcountchar"  # see latex_escape.py
 _TOKENS = re.compile(r"\\penalty\d+ |\\[A-Za-z]+\s*|\\.|\{[,<]\}|\{\\times\}|.")
 _SCRIPT = 0.82
+_WORD = 0.92
 _UNKNOWN = 1.0
 _COMMON = {
     **dict.fromkeys("0123456789/", 0.5),
     **dict.fromkeys("()[]", 0.39),
     **dict.fromkeys((".", "{,}"), 0.28),
     **dict.fromkeys((r"\left", r"\right", r"\bigl", r"\bigr"), 0.3),
-    **dict.fromkeys((r"\lceil", r"\rceil", r"\lfloor", r"\rfloor"), 0.45),
-    **dict.fromkeys((r"\mathrm", r"\mathit", r"\text", r"\texttt", r"\allowbreak"), 0.0),
+    **dict.fromkeys((r"\lceil", r"\rceil", r"\lfloor", r"\rfloor", r"\langle", r"\rangle"), 0.45),
+    **dict.fromkeys((r"\mathrm", r"\text", r"\texttt", r"\allowbreak"), 0.0),
     r"\penalty999": 0.0,
     r"\,": 0.17,
     r"\_": 0.4,
@@ -44,6 +45,9 @@ _IN_MATH = {
     ",": 0.45,
     " ": 0.0,
     r"\cdot": 0.73,
+    r"\sum": 0.8,  # less one limit, as they are one above the other
+    r"\textstyle": 0.0,
+    "'": 0.3,
     r"\max": 2.05,
     r"\min": 1.85,
     **_COMMON,
@@ -74,6 +78,8 @@ class _Measure:
             return _SCRIPT * self.argument() + 0.05
         if token == r"\frac":
             return max(self.argument(), self.argument()) + 0.25
+        if token == r"\mathit":  # a word is set tighter than a product of letters
+            return _WORD * self.argument()
         if token == CHARACTER:
             return 2.4 + self.argument() + self.argument()
         return (_IN_MATH if self.in_math else _IN_TEXT).get(token, _UNKNOWN)

@@ -13,6 +13,7 @@ _IN_SUM, _IN_PRODUCT, _LAST_RESORT = 0xE000, 0xE400, 0xE800
 _BAND = _IN_PRODUCT - _IN_SUM
 _MARKS = re.compile("[\ue000-\uefff]")
 _BRACKET = re.compile(r"[(⌈⌊]|\\lceil|\\lfloor")
+_ROUNDING = re.compile(r"[⌈⌊]|\\lceil|\\lfloor")
 _INDENT = 0.04  # of a line, for each bracket that is open
 _LONG = 0.22  # of a line
 _DEEPEST = 5
@@ -35,7 +36,13 @@ class Breakable(Readable):
         return f"{chr(_IN_SUM + 2 * self._depth)} ".join(terms)
 
     def product(self, factors: list[str]) -> str:
-        return f"{chr(_IN_PRODUCT + 2 * self._depth)}{self.times}".join(factors)
+        """A lone symbol at the end stays with the factor before it."""
+        mark, last = chr(_IN_PRODUCT + 2 * self._depth), len(factors) - 1
+        while last > 0 and not _BRACKET.search(factors[last]) and last > len(factors) - 3:
+            last -= 1
+        return self.times.join(
+            [(mark + self.times).join(factors[: last + 1]), *factors[last + 1 :]]
+        )
 
     def divided(self, dividend: str, divisor: str) -> str:
         has_sum = any(
@@ -63,7 +70,7 @@ def broken(marked: str, room: float, width: Callable[[str], float] = len) -> lis
         return width(unbroken(line.text)) <= room * (1 - _INDENT * line.depth)
 
     def is_long(term: str) -> bool:
-        return bool(_BRACKET.search(term)) and width(unbroken(term)) > room * _LONG
+        return bool(_ROUNDING.search(term)) and width(unbroken(term)) > room * _LONG
 
     def split(line: Line) -> list[Line]:
         mark = min(_MARKS.findall(line.text), default=None)

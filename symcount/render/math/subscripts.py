@@ -8,6 +8,8 @@ _LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _SUBSCRIPTED = re.compile(
     r"([A-Za-z]+)(\d+)|([A-Za-z])(in|out|kv|ff|model|head)|(?!kv)([A-Zcdfhknr])([a-z])"
 )
+_MARKED = re.compile(r"(.*?)(′*)((?:ᵢ(?:₋₁)?)?)((?:\([\w, −]+\))?)", re.DOTALL)
+_INDEX = str.maketrans("ᵢ₋₁", "i-1")
 
 
 def _spelled(letter: str) -> str:
@@ -16,6 +18,13 @@ def _spelled(letter: str) -> str:
 
 
 GREEK = {_spelled(letter): letter for letter in _LETTERS}
+
+
+def marks_of(name: str) -> tuple[str, str, str, str]:
+    """A name, and the primes, stage index and argument that an outline gave it: block′ᵢ, hw(4)."""
+    match = _MARKED.fullmatch(name)
+    assert match is not None
+    return match[1], match[2], match[3].translate(_INDEX), match[4]
 
 
 def base_and_subscript(name: str) -> tuple[str, str]:

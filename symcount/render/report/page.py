@@ -54,12 +54,12 @@ class _Formulas(HtmlWriter):
     def equations(self, equations: Equations) -> list[str]:
         """Each line wraps again on a narrow screen."""
         markup = ['<div class="equations">']
-        for group in typeset(equations.shown, self.like):
+        for group in typeset(equations, self.like):
             for left, sign, lines in group:
                 markup.append(f'<div class="left">{left} {sign}</div><div>')
                 markup += (f'<div class="line" style="--depth: {n}">{s}</div>' for n, s in lines)
                 markup.append("</div>")
-        return [*markup, "</div>"]
+        return [*markup, "</div>", *(self.table(equations.stages) if equations.stages else ())]
 
 
 class Report:
@@ -217,8 +217,9 @@ class Report:
     def _formulas(self) -> Iterator[str]:
         for number, formulas in enumerate(self.variants):
             yield f'<div id="variant-{number}"{" hidden" if number else ""}>'
+            view = FormulasView(formulas)
             for metric in formulas.formulas:
-                writer = _Formulas(FormulasView(formulas).closed_forms([metric]), Page())
+                writer = _Formulas(view.closed_forms([metric]), Page())
                 yield (
                     f'<div class="formula"><div>{writer.body()}</div><button type="button" '
                     f'data-copy="{metric}" aria-label="Copy {_TITLES[metric]} as LaTeX">'

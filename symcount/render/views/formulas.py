@@ -1,13 +1,18 @@
 """`formula`: a model's closed forms with their legend, and the complexity table of several."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
-from symcount.dims import as_number, symbol, symbols_of
+from symcount.dims import as_number, symbol, symbol_name, symbols_of
+from symcount.dims.forms import HERE
 from symcount.dims.notation import Notation, PythonNotation
 from symcount.graph import SymbolInfo
 from symcount.ledger.arranger import Arranger
 from symcount.ledger.formulas import Formula, Formulas
-from symcount.ledger.rows import rows
+from symcount.ledger.outline.parts import Outline
+from symcount.ledger.outline.table import Column
+from symcount.ledger.rows import Row, rows
 from symcount.render import text
 from symcount.render.document import (
     Aside,
@@ -29,6 +34,7 @@ from symcount.render.math.abbreviations import abbreviations
 from symcount.render.views import common
 from symcount.render.views.layers import Layers, row_records
 
+_MOST_ACROSS = 12  # stages side by side
 _TITLES = {"params": "params", "macs": "MACs"}
 _SIGNS = {"exact": "=", "smooth": "≈", "leading": "∼"}
 _KINDS = {"exact": "Exact", "smooth": "Unrounded", "leading": "Leading-order"}
@@ -91,8 +97,9 @@ def legend(symbols: Mapping[str, SymbolInfo], paper: bool) -> Table:
 
 
 class FormulasView(View):
-    def __init__(self, formulas: Formulas, layers: bool = False) -> None:
-        self.formulas, self.layers = formulas, layers
+    def __init__(self, formulas: Formulas, layers: bool = False, flat: bool = False) -> None:
+        self.formulas, self.layers, self.flat = formulas, layers, flat
+        self._columns: Mapping[str, Column] = {}  # of the equations that were last written
 
     def _at_own_values(self, paper: bool) -> list[Text]:
         """Each total that the symbols' own values make a number."""
@@ -133,23 +140,90 @@ class FormulasView(View):
 
     def closed_forms(self, metrics: Sequence[str], paper: bool = False) -> Document:
         """The equations of these metrics with all that they define, and no legend or notes."""
+        shown, layers = self._equations(metrics, [], paper)
+        return Document([shown], layers.notation, self.formulas.symbols)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return Outline(self.formulas)
+
+    def _equations(
+        self, metrics: Sequence[str], listed: Sequence[Row], paper: bool
+    ) -> tuple[Equations, Layers]:
+        """One notation serves the equations and the layers, so that a name means the same."""
         formulas = self.formulas
         pairs = zip(formulas.formulas, equations(formulas), strict=True)
-        shown = [equation for metric, equation in pairs if metric in metrics]
-        layers = Layers(formulas.ledger, [], beside=[one.form for one in shown])
-        return Document([Equations(shown)], layers.notation, formulas.symbols)
+        flat = {metric: equation for metric, equation in pairs if metric in metrics}
+        if self.flat:
+            forms = [one.form for one in flat.values()]
+            return Equations(list(flat.values())), Layers(formulas.ledger, listed, beside=forms)
+        outline = self._outline
+        shown = [one._replace(form=outline.forms[metric]) for metric, one in flat.items()]
+        defined, columns = outline.defined([one.form for one in shown])
+        forms = [*(one.form for one in shown), *(f for name, f in defined if name[-1] not in ")⟩")]
+        cells = [outline.cell(size) for own in columns.values() for size in own.cells.values()]
+        forms += 3 * cells  # a cell has little room, so a long factor is named for one use
+        layers = Layers(formulas.ledger, listed, beside=forms, arranger=outline.glossary.arranger)
+        self._columns = columns
+        return Equations(shown, defined, self._stages(columns, paper)), layers
+
+    def _in_a_sentence(self) -> Text:
+        """A legend that takes little room, for a formula that has taken some."""
+        cells = (size for column in self._columns.values() for size in column.cells.values())
+        in_table = {n for size in cells if (n := symbol_name(size)) and re.fullmatch(r"L\d+", n)}
+        letters: dict[str, list[Text]] = {}
+        for letter, column in self._columns.items():
+            letters.setdefault(column.meaning, []).append(Math(symbol(letter + HERE)))
+        has = joined(((f"{what} ", joined(own)) for what, own in letters.items()), last=" and ")
+        stages = ("Stage ", Math(symbol("i")), " has ", has, ".") if letters else ""
+        symbols = (
+            (
+                Math(symbol(n)) if s.value is None else common.setting(n, s.value),
+                " (",
+                _described(n, s),
+                ")",
+            )
+            for n, s in self.formulas.symbols.items()
+            if n not in in_table or "L" not in self._columns
+        )
+        return "Symbols: ", joined(symbols), ". ", stages
+
+    def _stages(self, columns: Mapping[str, Column], paper: bool) -> Table | None:
+        """Where Lᵢ is just the symbol L1, L2…, its cells have their values."""
+
+        def cell(letter: str, row: int) -> Text:
+            size = columns[letter].cells.get(row)
+            if size is None:
+                return ""
+            is_own = symbol_name(size) == f"{letter}{row}"
+            value = self.formulas.values.get(f"{letter}{row}") if is_own else None
+            return Math(self._outline.cell(size) if value is None else value)
+
+        numbers = sorted({row for column in columns.values() for row in column.cells})
+        names: list[Text] = [Math(symbol(letter + HERE)) for letter in columns]
+        if len(numbers) > _MOST_ACROSS:
+            body = [[str(row), *(cell(letter, row) for letter in columns)] for row in numbers]
+            return Table([Math(symbol("i")), *names], body, ">" * (1 + len(names)))
+        body = [
+            [name, *(cell(letter, row) for row in numbers), "" if paper else column.meaning]
+            for name, (letter, column) in zip(names, columns.items(), strict=True)
+        ]
+        header: list[Text] = [Math(symbol("i")), *map(str, numbers), "" if paper else "stage"]
+        table = Table(header, body, "<" + ">" * len(numbers) + "<")
+        return table.without_empty_columns() if columns else None
 
     def document(self, paper: bool = False) -> Document:
-        formulas, ledger, shown = self.formulas, self.formulas.ledger, equations(self.formulas)
-        # One notation serves the equations and the layers, so that a name means the same in both.
+        formulas, ledger = self.formulas, self.formulas.ledger
         listed = rows(ledger, "module") if self.layers else []
-        layers = Layers(ledger, listed, beside=[one.form for one in shown])
+        shown, layers = self._equations(list(formulas.formulas), listed, paper)
         notes = common.holds_if(formulas.conditions, paper) + self._at_own_values(paper)
+        is_run_in = paper and shown.is_long
+        notes = [self._in_a_sentence(), *notes] if is_run_in else notes
         unlifted = ledger.network.unlifted
         blocks: list[Block] = [
             Notes(list(map(Aside, unlifted))),
-            Equations(shown),
-            legend(formulas.symbols, paper),
+            shown,
+            legend({} if is_run_in else formulas.symbols, paper),
             Notes([*notes, *common.remarks(ledger)]),
             Notes([Aside(s) for s in formulas.assumptions if s not in unlifted], "Assumed:", "- "),
         ]

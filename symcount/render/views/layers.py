@@ -77,12 +77,14 @@ class Layers:
         rows: Sequence[Row],
         extra: Sequence[Measured] = (),
         beside: Sequence[Form] = (),
+        arranger: Arranger | None = None,
     ) -> None:
         self.ledger, self.rows = ledger, rows
         self.columns = [metric for metric in extra if metric.by_row]
         roles = {name: info.role for name, info in ledger.symbols.items()}
         self.arranger = Arranger(roles)
-        self.notation = Notation(self.arranger)
+        self.notation = Notation(arranger or self.arranger)
+        roles = arranger.roles if arranger else roles  # with the names that it has taken
         if beside or not all(isinstance(size, int) for size in ledger.totals):
             from symcount.render.math.abbreviations import abbreviations, units
 

@@ -49,10 +49,11 @@ class HtmlWriter(TextWriter):
     def equations(self, equations: Equations) -> list[str]:
         rows = (
             _row("td", [f"{left} {sign}", "<br/>".join("\u2003" * n + s for n, s in lines)], "><")
-            for group in typeset(equations.shown, self.like)
+            for group in typeset(equations, self.like)
             for left, sign, lines in group
         )
-        return ["<table><tbody>", *rows, "</tbody></table>"]
+        stages = self.table(equations.stages) if equations.stages else []
+        return ["<table><tbody>", *rows, "</tbody></table>", *stages]
 
     def notes(self, notes: Notes) -> list[str]:
         title = [f"<p>{self.inline(notes.title)}</p>"] if notes.title else []

@@ -23,7 +23,7 @@ from symcount.render.document import (
     Table,
     Text,
 )
-from symcount.render.math.latex import InlineLatex, Latex
+from symcount.render.math.latex import InlineLatex, Latex, RunningLatex
 from symcount.render.math.latex_escape import (
     CHARACTER_DEFINITION,
     LAST_RESORT,
@@ -37,11 +37,16 @@ from symcount.render.math.latex_escape import (
 from symcount.render.math.latex_widths import CHARACTER, math_width, width
 from symcount.render.math.line_breaking import broken, unbroken
 from symcount.render.text import LONGEST_SYMBOL, shortened
-from symcount.render.writers.latex_tables import RULE, SPACE, Line, column_width, table
+from symcount.render.writers.latex_tables import RULE, SPACE, Line, column_width, stage_table, table
 from symcount.render.writers.text import TextWriter
 
 _PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
 _SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")
+_COMPACT = (  # for a formula in parts
+    r"\begingroup\small\raggedright\jot=1pt\abovedisplayskip=2pt\belowdisplayskip=3pt"
+    r"\binoppenalty=100\lineskip=2pt"
+)
+_SMALL = 1.2  # ems that a line of that size holds for each normal one, as widths are estimated
 _NEXT_LINE = " \\\\\n"
 _LETTERS = {"batch": "B", "sequence": "S", "resolution": "R", "width": "d", "depth": "L"}
 _SIGNS = {**MATH, "×": r"{\times}" + LAST_RESORT, ",": "{,}", "%": r"\%"}
@@ -68,15 +73,29 @@ def _renamed(page: Page, symbols: Mapping[str, SymbolInfo]) -> dict[str, str]:
     return renamed
 
 
+def _continued(line: tuple[int, str]) -> str:
+    depth, text = line
+    text = r"\times " + text[2:] if text.startswith(Latex.times) else text
+    return "  &" + r"\quad" * (1 + depth) + f" {text}"
+
+
 def _lines(sides: Sequence[Side], line: float) -> list[str]:
     room = line - max(math_width(left) for left, _, _ in sides) - math_width(r"= \quad")
     lines = []
     for left, sign, right in sides:
         first, *rest = broken(right, room, math_width)
         lines.append(f"  {left} &{MATH.get(sign, sign).strip()} {first.text}")
-        for depth, text in rest:
-            text = r"\times " + text[2:] if text.startswith(Latex.times) else text
-            lines.append("  &" + r"\quad" * (1 + depth) + f" {text}")
+        lines += map(_continued, rest)
+    return [_SPACED_ALREADY.sub(r"\1 ", line) for line in lines]
+
+
+def _hanging(sides: Sequence[Side], line: float) -> list[str]:
+    """Each equation starts at the margin, which leaves its later lines more room."""
+    lines = []
+    for left, sign, right in sides:
+        whole = f"{left} {MATH.get(sign, sign).strip()} {right}"
+        first, *rest = broken(whole, line - math_width(r"\quad"), math_width)
+        lines += [f"  &{first.text}", *(_continued((0, text)) for _, text in rest)]
     return [_SPACED_ALREADY.sub(r"\1 ", line) for line in lines]
 
 
@@ -91,6 +110,7 @@ class _LatexWriter(TextWriter):
         self.notation = InlineLatex(self.renamed).named_like(self.like)
         self.displayed = Latex(self.renamed).named_like(self.like)
         self.has_floated = False
+        self.is_compact = any(isinstance(b, Equations) and b.is_long for b in document.blocks)
 
     def _prose_word(self, word: str) -> str:
         name = word.rstrip(",.;:").rstrip("".join(SUPERSCRIPTS))
@@ -154,11 +174,10 @@ class _LatexWriter(TextWriter):
         write = self.displayed.form
         return (
             [(rf"\text{{{escape(title)}}}", sign, write(f)) for title, sign, f in equations.shown],
-            [(name, "=", meaning) for name, meaning in self.displayed.definitions()],
+            [(name, "=", meaning) for name, meaning in equations.where(self.displayed)],
         )
 
-    def _aligned(self, sides: Sequence[Side]) -> list[str]:
-        lines = _lines(sides, column_width(self.page))
+    def _aligned(self, lines: Sequence[str]) -> list[str]:
         environment = [r"\begin{align*}", _NEXT_LINE.join(lines), r"\end{align*}"]
         if len(lines) <= _LINES_UNBROKEN:
             return environment
@@ -166,12 +185,28 @@ class _LatexWriter(TextWriter):
 
     def equations(self, equations: Equations) -> list[str]:
         shown, defined = self.sides(equations)
-        where = (
-            ["where" if shown else r"In Table~\thetable,", *self._aligned(defined)]
-            if defined
-            else []
-        )
-        return (self._aligned(shown) if shown else []) + where
+        line = column_width(self.page)
+        if self.is_compact:
+            lines = self._aligned(_hanging(shown, line * _SMALL))
+            stages = [stage_table(self.cells(equations.stages), line)] if equations.stages else []
+            return [_COMPACT, *lines, self._run_in(equations), *stages, r"\endgroup"]
+        lines = self._aligned(_lines(shown, line)) if shown else []
+        if defined:
+            lines.append("where" if shown else r"In Table~\thetable,")
+            lines += self._aligned(_lines(defined, line))
+        return lines
+
+    def _run_in(self, equations: Equations) -> str:
+        """The definitions as a sentence, which TeX breaks more tightly than a display."""
+        pairs = equations.where(RunningLatex(self.renamed).named_like(self.like))
+        listed = ",\n".join(f"${left} = {unbroken(right)}$" for left, right in pairs)
+        return f"\\footnotesize where\n{listed}.\\par" if pairs else ""
+
+    def array(self, stages: Table) -> list[str]:
+        """A table within a formula."""
+        rows = (" & ".join(cell.replace("$", "") for cell in row) for row in self.cells(stages))
+        opening = rf"\begin{{array}}{{l|{'r' * (len(stages.align) - 1)}}}"
+        return [f"  &\\quad {opening} " + without_breaks(r" \\ ".join(rows)) + r" \end{array}"]
 
     def notes(self, notes: Notes) -> list[str]:
         """Set loosely, since formulas and names leave few places to break a line."""
@@ -180,8 +215,11 @@ class _LatexWriter(TextWriter):
             comment(f"{title} {s}".strip()) for s in notes.sentences if isinstance(s, Aside)
         ]
         printed = [self.inline(s) + end for s in notes.sentences if not isinstance(s, Aside)]
-        opening = [r"\begin{flushleft}", *([title + end] if title else [])]
-        return comments + ([*opening, *printed, r"\end{flushleft}"] if printed else [])
+        opening, closing = r"\begin{flushleft}", r"\end{flushleft}"
+        if self.is_compact:
+            opening, closing = r"\begingroup\footnotesize\raggedright\noindent", r"\par\endgroup"
+        titled = [opening, *([title + end] if title else [])]
+        return comments + ([*titled, *printed, closing] if printed else [])
 
 
 def as_latex(document: Document, page: Page) -> str:
@@ -203,7 +241,8 @@ def as_latex(document: Document, page: Page) -> str:
 def as_math(document: Document, page: Page) -> str:
     """The equations alone, in the one environment that MathJax and KaTeX both know."""
     writer = _LatexWriter(document._replace(symbols={}), Page())
-    blocks = (block for block in document.blocks if isinstance(block, Equations))
+    blocks = [block for block in document.blocks if isinstance(block, Equations)]
     sides = [side for block in blocks for group in writer.sides(block) for side in group]
     lines = _lines(sides, _NOTEBOOK_LINE) if sides else []
+    lines += (line for block in blocks if block.stages for line in writer.array(block.stages))
     return "\n".join([r"$$\begin{aligned}", _NEXT_LINE.join(lines), r"\end{aligned}$$"])

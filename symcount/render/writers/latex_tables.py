@@ -13,6 +13,7 @@ from symcount.render.math.latex_escape import without_breaks
 from symcount.render.math.latex_widths import width
 
 GAP = 0.9  # ems between columns
+_TIGHT_GAP = 0.5
 # The ems that a line holds in each size, for each em at the normal size.
 _SIZES = (("", 1.0), (r"\small", 1.08), (r"\footnotesize", 1.18), (r"\scriptsize", 1.3))
 _HANGING = 1.5  # ems by which a cell's later lines are indented
@@ -156,6 +157,27 @@ def table(
         parts += front if caption else [rf"\begin{{center}}{setup}"]
         parts += [*opening, *body, r"\bottomrule", r"\end{tabular}", rf"\end{{{kind}}}"]
     return "\n".join(parts)
+
+
+def stage_table(rows: Sequence[Sequence[str]], line: float) -> str:
+    """A tight table under a formula. Stages that do not fit go into a second one."""
+    columns = list(zip(*([without_breaks(cell) for cell in row] for row in rows), strict=True))
+    needed = sum(max(map(width, column)) + _TIGHT_GAP for column in columns) - _TIGHT_GAP
+    size = next((size for size, factor in _SIZES[2:] if needed <= line * factor), None)
+    if size is None and len(columns) > 2:
+        middle = (len(columns) + 1) // 2
+        halves = (
+            [[row[0], *row[own]] for row in rows] for own in (slice(1, middle), slice(middle, None))
+        )
+        return "\n".join(stage_table(half, line) for half in halves)
+    header, *body = (" & ".join(row) + r" \\" for row in zip(*columns, strict=True))
+    lines = [
+        rf"\smallskip{{\centering{size or _SIZES[-1][0]}\tabcolsep={_TIGHT_GAP / 2}em",
+        rf"\begin{{tabular}}{{@{{}}l{'r' * (len(columns) - 1)}@{{}}}}",
+        *(r"\hline", header, r"\hline", *body, r"\hline"),
+        r"\end{tabular}\par}\smallskip",
+    ]
+    return "\n".join(lines)
 
 
 def _in_halves(

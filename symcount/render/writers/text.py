@@ -99,16 +99,23 @@ class TextWriter:
     def equations(self, equations: Equations) -> list[str]:
         from symcount.render.math.line_breaking import Breakable, broken
 
+        def aligned(front: str, marked: str) -> list[str]:
+            first, *rest = broken(marked, LINE - len(front))
+            indented = (" " * (len(front) - 2 + 3 * depth) + line for depth, line in rest)
+            return [front + first.text, *indented]
+
         marking, lines = Breakable().named_like(self.like), []
         width = max((len(one.title) for one in equations.shown), default=0)
         for title, sign, form in equations.shown:
-            front = f"{title:{width}} {sign} "
-            first, *rest = broken(marking.form(form), LINE - len(front))
-            lines.append(front + first.text)
-            lines += (" " * (len(front) - 2 + 3 * depth) + line for depth, line in rest)
-        if definitions := self.notation.definitions():
+            lines += aligned(f"{title:{width}} {sign} ", marking.form(form))
+        if definitions := equations.where(marking):
             width = max(len(name) for name, _ in definitions)
-            lines += ["where", *(f"  {name:{width}} = {meaning}" for name, meaning in definitions)]
+            lines.append("where")
+            for name, meaning in definitions:
+                lines += aligned(f"  {name:{width}} = ", meaning)
+        if equations.stages:
+            plain = TextWriter(self.document, self.page)
+            lines += ["", *plain.table(equations.stages)]
         return lines
 
     def notes(self, notes: Notes) -> list[str]:

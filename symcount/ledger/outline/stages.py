@@ -1,0 +1,264 @@
+"""A ledger's layers, cut into repeated blocks, the layers around them, and sub-blocks."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from symcount.dims import Dim, ceil_div, symbol_name, symbols_of, total
+from symcount.dims.expr import Call, atoms_of, terms_of
+from symcount.infer.queries import given, is_product, regions_around, tensor_of, trait_of
+from symcount.infer.trace import Region, Step, Value
+from symcount.ledger.ledger import FREE, Layer, Ledger
+from symcount.ops.traits import Attention, Convolution, Experts, LinearAttention, Softmax
+
+_FEWEST_ALIKE = 3  # stages that are worth a table
+_SUB_BLOCK = 2  # products on a residual branch; one is an adapter beside a layer
+_LONGEST_LEAD = 64  # layers
+
+
+class Stage:
+    """One Repeat, with the layers in front of it and behind it that belong to it."""
+
+    def __init__(self, region: Region) -> None:
+        self.times, self.index = region.times, region.index
+        self.bodies: list[list[Layer]] = [[] for _ in range(region.period)]
+        self.before: list[Layer] = []  # since the stage before, and part of neither
+        self.lead: list[Layer] = []  # a first block that differs, or a downsampling layer
+        self.first: list[Layer] = []  # a first block that is like no other stage's
+        self.trail: list[Layer] = []  # those that read what all blocks gave
+
+    @property
+    def inside(self) -> list[Layer]:
+        return [layer for body in self.bodies for layer in body]
+
+    @property
+    def around(self) -> list[Layer]:
+        return [*self.first, *self.lead, *self.trail]
+
+    @cached_property
+    def sub_blocks(self) -> "list[list[SubBlock]]":
+        """Of each body."""
+        return list(map(_sub_blocks, self.bodies))
+
+    @property
+    def depth(self) -> Dim:
+        return self.times + self.apart
+
+    @property
+    def apart(self) -> int:
+        """How many blocks the depth counts that are not in the Repeat: the 1 in L − 1."""
+        constant = terms_of(self.times).get((), 0) if symbols_of(self.times) else 0
+        return max(-int(constant), 0)
+
+    def count(self, phases: Sequence[int]) -> Dim:
+        """The number of blocks that have one of these bodies."""
+        period = len(self.bodies)
+        others = [phase for phase in range(period) if phase not in phases]
+        if len(others) < len(phases) or (len(others) == len(phases) and 0 in phases):
+            return self.times - self.count(others) if others else self.times
+        return total(ceil_div(self.times - phase, period) for phase in phases)
+
+
+class SubBlock(NamedTuple):
+    kind: str  # "" for the norms between sub-blocks
+    layers: list[Layer]
+
+
+def repeat_around(step: Step) -> Region | None:
+    """The outermost."""
+    return next((r for r in list(regions_around(step.region))[::-1] if r.counter), None)
+
+
+def costly(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers if layer.cost is not FREE]
+
+
+def layout(layers: Sequence[Layer]) -> tuple[Hashable, ...]:
+    """What layers are apart from their sizes. An axis of 1 tells a 1×1 or depthwise kernel."""
+    return tuple(
+        (
+            type(layer.step.trait).__name__,
+            is_product(layer.step),
+            tuple(tuple(n == 1 for n in tensor_of(value).shape) for value in layer.parameters),
+        )
+        for layer in costly(layers)
+    )
+
+
+def _cut(ledger: Ledger) -> tuple[list[Stage], list[Layer]]:
+    """The stages, and the layers after the last one."""
+    stages: dict[int, Stage] = {}
+    outside: list[Layer] = []
+    for layer in ledger.layers:
+        if (region := repeat_around(layer.step)) is None:
+            outside.append(layer)
+            continue
+        if id(region.node) not in stages:
+            stage = stages[id(region.node)] = Stage(region)
+            stage.before, outside = outside, []
+        stages[id(region.node)].bodies[region.phase].append(layer)
+    return list(stages.values()), outside
+
+
+def _alike(stages: Sequence[Stage]) -> list[list[Stage]]:
+    """Groups of stages whose blocks have the same layers."""
+    groups: dict[Hashable, list[Stage]] = {}
+    for stage in stages:
+        layouts = set(map(layout, stage.bodies))
+        if len(layouts) == 1 and (key := layouts.pop()):
+            groups.setdefault(key, []).append(stage)
+    return [group for group in groups.values() if len(group) >= _FEWEST_ALIKE]
+
+
+def _take_trails(group: Sequence[Stage], following: Sequence[list[Layer]]) -> None:
+    """Move to each stage the layers behind it whose size depends on its depth."""
+
+    def trail(stage: Stage, layers: list[Layer]) -> list[Layer]:
+        depth = symbols_of(stage.times)
+        own = list(takewhile(lambda one: depth & symbols_of(*one.cost), costly(layers)))
+        is_rounded = any(isinstance(a, Call) for one in own for a in atoms_of(one.cost.params))
+        return [] if is_rounded else own  # what halves the channels sets the next stage's
+
+    trails = list(map(trail, group, following))
+    ((commonest, members),) = Counter(map(layout, trails)).most_common(1)
+    for stage, layers, own in zip(group, following, trails, strict=True):
+        if own and members > 1 and layout(own) == commonest:
+            stage.trail = own
+            del layers[: layers.index(own[-1]) + 1]
+
+
+def _take_leads(group: Sequence[Stage]) -> None:
+    """Move to each stage the layers that most of the group have right in front of them."""
+    fronts = [costly(stage.before)[-_LONGEST_LEAD:] for stage in group]
+    endings = Counter(
+        whole[start:]
+        for front in fronts
+        for whole in [layout(front)]
+        for start in range(len(front))
+        if any(is_product(layer.step) for layer in front[start:])
+    )
+    shared = [ending for ending, members in endings.items() if members > 1]
+    best = max(shared, key=lambda ending: endings[ending] ** 3 * len(ending), default=())
+    for stage, front in zip(group, fronts, strict=True):
+        if best and layout(front[-len(best) :]) == best:
+            stage.lead = front[-len(best) :]
+            del stage.before[stage.before.index(stage.lead[0]) :]
+
+
+def _take_first_block(stage: Stage) -> None:
+    """For a stage with no lead: the layers in front of it that are in the same module."""
+    inside = costly(stage.bodies[0])
+    if stage.lead or not (stage.apart and inside):
+        return
+
+    def shared(layer: Layer) -> int:
+        pairs = zip(layer.step.node.scope, inside[0].step.node.scope, strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    front = costly(stage.before)
+    if front and (depth := shared(front[-1])):
+        own = list(takewhile(lambda layer: shared(layer) >= depth, front[::-1]))[::-1]
+        if sum(is_product(layer.step) for layer in own) <= len(inside) + _SUB_BLOCK:
+            stage.first = own
+            del stage.before[stage.before.index(own[0]) :]
+
+
+def _take_last_block(stage: Stage, after: list[Layer]) -> list[Layer]:
+    """A stage of one block has no Repeat. After the last stage, it looks like that one's lead."""
+    own = costly(after)[: len(stage.lead)]
+    is_block = stage.apart == 1 and sum(is_product(layer.step) for layer in own) > _SUB_BLOCK
+    if not is_block or layout(own) != layout(stage.lead):
+        return []
+    del after[: after.index(own[-1]) + 1]
+    return own
+
+
+def _kind(layers: Sequence[Layer]) -> str:
+    def has(trait: type) -> bool:
+        return any(trait_of(layer.step, trait) for layer in layers)
+
+    if has(Experts) or any(layer.cost.idle != 0 for layer in layers):
+        return "experts"
+    if has(LinearAttention):
+        return "mixer"
+    if has(Attention) or has(Softmax):
+        return "attention"
+    return "conv" if has(Convolution) else "mlp"
+
+
+def _branches(body: Sequence[Layer]) -> Iterator[list[Layer]]:
+    """Cut after each step that joins two tensors of one shape, one of them from much deeper."""
+    depths: dict[Value, int] = {}
+    branch: list[Layer] = []
+    for layer in body:
+        step = layer.step
+        branch.append(layer)
+        entering = [depths.get(value, 0) for value in given(step.inputs)]
+        depths.update(dict.fromkeys(step.outputs, max(entering, default=0) + is_product(step)))
+        joined = [
+            depths.get(value, 0)
+            for value in given(step.inputs)
+            if not value.stored and tensor_of(value).shape == layer.shape
+        ]
+        is_stream = (layer.shape or ())[-1:] == (body[-1].shape or ())[-1:]
+        if (
+            joined
+            and max(joined) - min(joined) >= _SUB_BLOCK
+            and is_stream
+            and not is_product(step)
+        ):
+            yield branch
+            branch = []
+    yield branch
+
+
+def _is_norm(layer: Layer) -> bool:
+    shapes = (tensor_of(value).shape for value in layer.parameters)
+    return not is_product(layer.step) and all(sum(n != 1 for n in s) < 2 for s in shapes)
+
+
+def _sub_blocks(body: Sequence[Layer]) -> list[SubBlock]:
+    """Attention, MLP and the like, and the norms between them. Any other block is one piece."""
+    found: list[SubBlock] = []
+    norms: list[Layer] = []
+    for branch in _branches(body):
+        inner = [at for at, layer in enumerate(branch) if not _is_norm(layer)]
+        start, end = (inner[0], inner[-1] + 1) if inner else (0, 0)
+        norms += (*branch[:start], *branch[end:])
+        found += [SubBlock(_kind(branch), branch[start:end])] if inner else []
+    if len(found) < 2 and not any(one.kind in ("mixer", "experts") for one in found):
+        is_one = found and found[0].kind != "conv" and len(costly(norms)) == 1
+        return [SubBlock(found[0].kind if is_one else "block", list(body))]
+    if all(one.kind == "conv" for one in found):
+        return [SubBlock("block", list(body))]
+    return [*found, SubBlock("", norms)]
+
+
+class Structure:
+    """Every layer is in one place: in or around a stage, in `last_block`, or `after` them all."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        stages, self.after = _cut(ledger)
+        self.stages, self.groups = stages, _alike(stages)
+        following = dict(zip(stages, [*(s.before for s in stages[1:]), self.after], strict=False))
+        for group in self.groups:
+            _take_trails(group, [following[stage] for stage in group])
+        for group in self.groups:
+            _take_leads(group)
+        for stage in stages if len(stages) > 2 else ():
+            _take_first_block(stage)
+        self.last_block = _take_last_block(stages[-1], self.after) if stages else []
+        names = (symbol_name(stage.depth) or "" for stage in stages)
+        numbers = [int(name[1:]) for name in names if re.fullmatch(r"L[1-9]\d*", name)]
+        if len(numbers) != len(stages) or numbers != sorted(set(numbers)):
+            numbers = list(range(1, len(stages) + 1))
+        self.rows = dict(zip(stages, numbers, strict=True))  # stage 3 is the one that L3 counts
+
+    @cached_property
+    def is_transformer(self) -> bool:
+        """Whether some stage has sub-blocks, and none of them is made of convolutions."""
+        kinds = ({one.kind for one in stage.sub_blocks[0]} for stage in self.stages)
+        return any(own.isdisjoint({"block", "conv"}) for own in kinds)
