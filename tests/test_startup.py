@@ -1,5 +1,6 @@
 """Speed comes from what a command does not import. These hold that without timing anything."""
 
+import os
 import subprocess
 import sys
 
@@ -60,6 +61,16 @@ def test_a_plain_count_imports_only_what_it_needs(saved):
     assert not [name for name in imported_by("count", "gpt2")[0] if "protobuf" in name]
     unused = ("metrics", "planning", "runtime", "lift.driver", "infer.loops", "ops.microsoft")
     assert not [name for name in ours if name.removeprefix("symcount.").startswith(unused)]
+
+
+def test_protobuf_runs_its_python_implementation_only_where_it_is_the_one_in_use(saved):
+    path = saved(resnet()[0])
+    modules, compiled = imported_by("count", path)
+    assert "google.protobuf.text_format" not in modules
+    chosen = {**os.environ, "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+    words = [sys.executable, "-m", "symcount", "count", path]
+    plain = subprocess.run(words, capture_output=True, check=True, env=chosen).stdout.decode()
+    assert compiled.startswith(plain)
 
 
 def test_a_family_that_is_imported_late_replaces_no_rule():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -87,6 +86,8 @@ def announce(path: str) -> None:
 
 
 def print_json(record: object) -> None:
+    import json
+
     print(json.dumps(record, indent=2))
 
 

@@ -29,7 +29,6 @@ from symcount.dims.expr import (
     terms_of,
     total,
 )
-from symcount.dims.samples import Samples
 from symcount.errors import SizeError
 
 _FEW = 4  # among more sizes than this, most pairs have no order and long proofs do not pay
@@ -144,6 +143,8 @@ def _arguments(function: str, size: Dim) -> tuple[Dim, ...]:
 
 
 def _extreme(function: str, sizes: tuple[Dim, ...]) -> Dim:
+    from symcount.dims.samples import Samples
+
     kept: list[Dim] = []
     sizes = tuple(own for size in sizes for own in _arguments(function, size))
     prover = Prover({}, _ATTEMPTS if len(sizes) <= _FEW else 1)

@@ -307,6 +307,8 @@ def content(size: Dim) -> Fraction:
 
 def check_magnitude(size: Dim) -> Dim:
     """Refuse a number or a degree that no real model has, before it is multiplied further."""
+    if isinstance(size, int) and size.bit_length() <= MAX_BITS:
+        return size
     for monomial, factor in terms_of(size).items():
         too_long = max(abs(factor.numerator), factor.denominator).bit_length() > MAX_BITS
         if too_long or any(abs(exponent) > MAX_DEGREE for _, exponent in monomial):

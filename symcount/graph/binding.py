@@ -18,7 +18,6 @@ from symcount.dims import (
     symbols_of,
 )
 from symcount.dims.expr import Symbol, as_atom, check_magnitude
-from symcount.dims.parse import from_decimal, parse
 from symcount.dims.substitution import coefficients
 from symcount.errors import SizeError, SymcountError, unknown_name
 from symcount.graph import INPUT_ROLES, Network, SymbolInfo, Tensor, bind, show_shape
@@ -53,6 +52,8 @@ def symbol_named(name: str, symbols: Mapping[str, SymbolInfo]) -> str:
 
 def as_size(name: str, given: Setting, symbols: Mapping[str, SymbolInfo]) -> Dim:
     """A symbol's new value: a number, or an expression in the other symbols."""
+    from symcount.dims.parse import from_decimal, parse
+
     try:
         if isinstance(given, str):
             digits = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", given) if "(" not in given else given

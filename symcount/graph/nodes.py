@@ -119,8 +119,8 @@ def map_stored(graph: Graph, change: Callable[[Stored], Stored]) -> Graph:
 
 def names_read(node: Node) -> list[str]:
     """The node's inputs, and what its nested graphs read from outside."""
-    names = [name for name in node.inputs if name]
-    for graph in subgraphs(node):
+    names = list(filter(None, node.inputs))
+    for graph in subgraphs(node) if node.attrs else ():
         own = {*graph.inputs, *graph.stored, *(o for inner in graph.nodes for o in inner.outputs)}
         inside = [name for inner in graph.nodes for name in names_read(inner)]
         names += (name for name in (*inside, *graph.outputs) if name not in own)

@@ -9,6 +9,9 @@ from symcount.graph.nodes import Node, names_read
 def running_order(nodes: Sequence[Node]) -> tuple[Node, ...]:
     """The given order, except that a node comes after those whose outputs it reads."""
     producers = {name: position for position, node in enumerate(nodes) for name in node.outputs}
+    read = ((position, name) for position, node in enumerate(nodes) for name in names_read(node))
+    if all(producers.get(name, -1) < position for position, name in read):
+        return tuple(nodes)
     ordered: list[Node] = []
     placed: dict[int, bool] = {}  # False while a node waits for its inputs
     for start in range(len(nodes)):

@@ -11,6 +11,10 @@ from symcount.graph.nodes import Graph, Node, Repeat
 from symcount.graph.tensor import Scalar, Stored, Tensor
 
 
+def _is_numeric(tensor: Tensor) -> bool:
+    return not tensor.items and Expr not in map(type, (*tensor.shape, *(tensor.value or ())))
+
+
 def map_sizes(graph: Graph, replace: Callable[[Expr], Dim]) -> Graph:
     """Apply `replace` to every symbolic size: in shapes, constants, attributes and depths."""
 
@@ -34,16 +38,26 @@ def map_sizes(graph: Graph, replace: Callable[[Expr], Dim]) -> Graph:
         return new if number is None else float(number)
 
     def tensor(old: Tensor) -> Tensor:
+        if _is_numeric(old):
+            return old
         value = old.value and tuple(element(item, old.dtype) for item in old.value)
         items = old.items and tuple(map(tensor, old.items))
         return Tensor(tuple(map(size, old.shape)), old.dtype, value, items)
 
+    def stored(old: Stored) -> Stored:
+        new, active = tensor(old.tensor), share(old.active)
+        if new is old.tensor and active is old.active:
+            return old
+        return old._replace(tensor=new, active=active)
+
     def attribute(old: Any) -> Any:
         match old:
+            case int() | float() | str():
+                return old
             case Expr():
                 return size(old)
             case Stored():
-                return old._replace(tensor=tensor(old.tensor), active=share(old.active))
+                return stored(old)
             case Graph():
                 return rebuild(old)
             case Repeat(times, bodies, index, growth):
@@ -60,7 +74,7 @@ def map_sizes(graph: Graph, replace: Callable[[Expr], Dim]) -> Graph:
             tuple(node(inner) if inner.attrs else inner for inner in old.nodes),
             {name: declared and tensor(declared) for name, declared in old.inputs.items()},
             old.outputs,
-            {name: attribute(stored) for name, stored in old.stored.items()},
+            {name: stored(one) for name, one in old.stored.items()},
         )
 
     return rebuild(graph)

@@ -9,6 +9,7 @@ from symcount.ops.traits import Activation, Convert, Copy, Elementwise, Lookup, 
 
 Item = TypeVar("Item", bound=Hashable)
 T = TypeVar("T", bound=Trait)
+_MOVING = (View, Copy, Convert, Lookup)
 
 
 def tensor_of(value: Value | None) -> Tensor:
@@ -28,7 +29,7 @@ def trait_of(step: Step | None, kind: type[T]) -> T | None:
 def function_of(step: Step | None) -> str:
     """What an elementwise operator or an activation computes, such as "add"; else ""."""
     trait = step.trait if step else None
-    return trait.function if isinstance(trait, Elementwise | Activation) else ""
+    return trait.function if isinstance(trait, (Elementwise, Activation)) else ""
 
 
 def operands_of(step: Step) -> list[Value]:
@@ -60,7 +61,7 @@ def is_view(step: Step) -> bool:
 
 def only_moves(step: Step) -> bool:
     """Whether it computes nothing: a view, a copy, a lookup or a change of type."""
-    return isinstance(step.trait, View | Copy | Convert | Lookup) and len(step.traits) == 1
+    return isinstance(step.trait, _MOVING) and not (step.outcome and step.outcome.fused)
 
 
 def is_pointwise(step: Step) -> bool:

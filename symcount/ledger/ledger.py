@@ -193,21 +193,19 @@ class Ledger:
             active = next((self._shares[name] for name in rows), active)
             macs = substitute(macs, self._rows)
         routed = routed_weights(step.outputs[0]) if step.outputs else None
-        cost = Cost(
-            total(
-                self.elements(value) for value in parameters if self.uses[value].role == Role.WEIGHT
-            ),
-            total(
-                self.elements(value) for value in parameters if self.uses[value].role == Role.BIAS
-            ),
-            total(self.elements(value) for value in parameters if value in self.frozen),
-            over_runs(macs, step.region),
-            total(
-                self.elements(v) * (1 - (routed.share if routed else v.stored.active * active))
-                for v in parameters
-                if v.stored
-            ),
-        )
+        weights: Dim = 0
+        biases = frozen = idle = weights
+        for value in parameters:
+            size = self.elements(value)
+            if self.uses[value].role == Role.WEIGHT:
+                weights += size
+            else:
+                biases += size
+            if value in self.frozen:
+                frozen += size
+            if value.stored:
+                idle += size * (1 - (routed.share if routed else value.stored.active * active))
+        cost = Cost(weights, biases, frozen, over_runs(macs, step.region), idle)
         return Layer(step, cost, parameters)
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from symcount.dims import Dim, proves_at_least, symbols_of
 from symcount.graph.roles import Role
-from symcount.infer.queries import operands_of, trait_of
+from symcount.infer.queries import is_product, operands_of, trait_of
 from symcount.infer.trace import Step, Trace, Value
 from symcount.ops.traits import Attention, Contraction, Convolution, Source
 from symcount.structure.parameters import Use
@@ -12,8 +12,9 @@ from symcount.structure.parameters import Use
 
 def _is_weighted(step: Step) -> bool:
     """A convolution, or a product that takes a bias. Any other may well multiply two inputs."""
-    has_bias = step.rule is not None and Role.BIAS in step.rule.roles.values()
-    return isinstance(step.trait, Convolution) or (isinstance(step.trait, Contraction) and has_bias)
+    if isinstance(trait := step.trait, Contraction):
+        return step.rule is not None and Role.BIAS in step.rule.roles.values()
+    return isinstance(trait, Convolution)
 
 
 def _is_blank(weight: Value) -> bool:
@@ -56,6 +57,7 @@ def caveats(trace: Trace) -> Iterator[str]:
             "ONNX Runtime padded this file's channels to whole blocks, and the totals include "
             "that padding. For the model's own, count it as saved below ORT_ENABLE_ALL."
         )
-    windows = ((own.window, own.keys) for step in trace.steps if (own := trait_of(step, Attention)))
+    products = filter(is_product, trace.steps)
+    windows = ((own.window, own.keys) for step in products if (own := trait_of(step, Attention)))
     if any(window and not proves_at_least(window, keys) for window, keys in windows):
         yield "MACs cover attention's full square; --metric masked_macs counts only its windows."

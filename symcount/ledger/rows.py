@@ -252,6 +252,7 @@ def largest(ledger: Ledger, metric: str) -> tuple[Layer, Dim] | None:
             own if layer.step.region and layer.step.region.counter else getattr(layer.cost, metric)
         )
 
-    amounts = [(one, amount(one)) for one in ledger.layers if getattr(one.cost, metric) != 0]
+    costly = filter(_is_costly, ledger.layers)
+    amounts = [(one, amount(one)) for one in costly if getattr(one.cost, metric) != 0]
     at = _valid_sizes(ledger)
     return max(amounts, key=lambda pair: typical(pair[1], at), default=None)

@@ -21,12 +21,12 @@ def _any_step(step: Step) -> bool:
 
 def consumers(values: Iterable[Value | None]) -> list[Step]:
     """The steps that read the elements of these values."""
-    steps = (step for value in given(values) for step in value.consumers)
+    steps = [step for value in values if value for step in value.consumers]
     return list(dict.fromkeys(filter(reads_elements, steps)))
 
 
 def producers(values: Iterable[Value | None]) -> list[Step]:
-    return list(dict.fromkeys(value.producer for value in given(values) if value.producer))
+    return list({value.producer: None for value in values if value and value.producer})
 
 
 def steps_after(values: Iterable[Value | None], through: Through = _any_step) -> Iterator[Step]:

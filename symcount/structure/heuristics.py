@@ -130,11 +130,11 @@ def _is_mask(c: Candidate) -> bool:
     if not is_real(c.value):
         is_cast = all(isinstance(s.trait, Convert) and s.trait.kind == "cast" for s in readers)
         return is_cast and not c.is_in_layer and set(c.stored.sample) == {0, 1}
+    if c.stored.pattern != Pattern.BINARY:
+        return False
     is_sliced = all(isinstance(s.trait, View) and s.trait.kind == "slice" for s in readers)
     is_factor = all(function_of(step) == "mul" for step in readers)
-    return c.stored.pattern == Pattern.BINARY and (
-        is_factor or (is_sliced and not any(c.stored.sample[1:]))
-    )
+    return is_factor or (is_sliced and not any(c.stored.sample[1:]))
 
 
 def _role_by_values(c: Candidate) -> str | None:
@@ -206,16 +206,13 @@ def _initial_values(c: Candidate) -> str | None:
 
 
 def _regular_values(c: Candidate) -> str | None:
-    return (
-        None
-        if _PARAMETER_NAME.search(c.value.name) or not c.use.is_parameter
-        else _role_by_values(c)
-    )
+    role = _role_by_values(c) if c.use.is_parameter else None
+    return None if role and _PARAMETER_NAME.search(c.value.name) else role
 
 
 def _named_as_parameter(c: Candidate) -> str | None:
     is_tie = _role_by_values(c) if c.use.is_parameter else True
-    return c.as_parameter if _PARAMETER_NAME.search(c.value.name) and is_tie else None
+    return c.as_parameter if is_tie and _PARAMETER_NAME.search(c.value.name) else None
 
 
 def _named_as_buffer(c: Candidate) -> str | None:

@@ -61,24 +61,25 @@ class Roles:
         return self.origins[value]
 
     def _visit(self, step: Step) -> None:
-        read = _elements_read(step)
-        origins = [self.origin(value) for _, value in read]
-        meets = max(origins, default=Origin.FIXED)
+        meets, fixed = Origin.FIXED, []
+        for slot, value in _elements_read(step):
+            if (origin := self.origin(value)) > meets:
+                meets = origin
+            elif origin == Origin.FIXED and not _is_operand(step, slot):
+                fixed.append((slot, value))
         if step.rule is None:
             meets = Origin.LEARNED
-        elif isinstance(step.trait, Source) and step.trait.kind == "random":
+        elif isinstance(trait := step.trait, Source) and trait.kind == "random":
             meets = Origin.INPUT
-        learned = [
-            self._record(value, Use("", step, _unpacked(step, name), OPERATOR_INPUT))
-            for name, value in step.held
-        ]
-        for (slot, value), origin in zip(read, origins, strict=True):
-            if origin == Origin.FIXED != meets and not _is_operand(step, slot):
-                use = role_at(Place(step, slot, value, meets))
-                learned.append(self._claim(value, _with_unpacked(use, _unpacked(step, slot))))
+        is_learned = False
+        for name, value in step.held:
+            is_learned |= self._record(value, Use("", step, _unpacked(step, name), OPERATOR_INPUT))
+        for slot, value in fixed if meets != Origin.FIXED else ():
+            use = role_at(Place(step, slot, value, meets))
+            is_learned |= self._claim(value, _with_unpacked(use, _unpacked(step, slot)))
         for value in step.outputs:
             if value.producer is step and not value.sources:
-                self.origins[value] = Origin.LEARNED if any(learned) else meets
+                self.origins[value] = Origin.LEARNED if is_learned else meets
 
     def _claim(self, value: Value, use: Use) -> bool:
         """Give a role to the stored tensors behind a value. True if one is a parameter."""

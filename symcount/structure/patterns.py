@@ -127,9 +127,9 @@ def _is_integer_product(value: Value) -> bool:
 
 def _rescales_integers(step: Step) -> bool:
     """Whether a Mul turns an integer product back into floats, or makes the scale for that."""
-    computed = [value for value in step.inputs if value and value.producer]
-    if not computed or function_of(step) != "mul":
+    if function_of(step) != "mul":
         return False
+    computed = (value for value in step.inputs if value and value.producer)
     return any(_is_input_scale(value) or _is_integer_product(value) for value in computed)
 
 

@@ -1,4 +1,7 @@
-"""From protobuf messages to a `Network`. Declared shapes inside a graph are never read."""
+"""From protobuf messages to a `Network`. Declared shapes inside a graph are never read.
+
+A repeated field is sliced (`proto.input[:]`) where it is read for each node: that halves its cost.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -22,6 +25,7 @@ from symcount.readers.onnx.tensors import constant, read_sparse_tensor, read_ten
 
 MAX_NODES = 2_000_000
 MAX_NESTING = 32
+_FEW_ELEMENTS = 8
 
 
 def _domain(name: str) -> str:
@@ -67,6 +71,7 @@ class _GraphReader:
         self._shared_names: dict[Hashable, str] = {}
         self._prefixes: Counter[str] = Counter()
         self._nodes_read = 0
+        self._constants: dict[bytes, Stored] = {}  # exports repeat a few small ones many times
 
     def attribute(self, proto: Any, frame: _Frame) -> Any:
         match proto.type:  # the numbers of `AttributeProto.AttributeType`
@@ -77,19 +82,26 @@ class _GraphReader:
             case 3:
                 return _text(proto.s)
             case 4:
-                return self.read(proto.t)
+                return self.tensor(proto.t)
             case 5:
                 inputs = dict.fromkeys(frame.name(info.name) for info in proto.g.input)
                 return self.graph(proto.g, inputs, frame.nested())
             case 6:
                 return tuple(proto.floats)
             case 7:
-                return tuple(proto.ints)
+                return tuple(proto.ints[:])
             case 8:
                 return tuple(map(_text, proto.strings))
             case 11:
                 return read_sparse_tensor(proto.sparse_tensor, self.read)
         return None
+
+    def tensor(self, proto: Any) -> Stored:
+        if len(shape := proto.dims) > 1 or (shape and shape[0] > _FEW_ELEMENTS):
+            return self.read(proto)
+        if (key := proto.SerializeToString()) not in self._constants:
+            self._constants[key] = self.read(proto)
+        return Stored(*self._constants[key])  # a copy: stored tensors are told apart by identity
 
     def graph(self, proto: Any, inputs: Mapping[str, Any], frame: _Frame) -> Graph:
         stored: dict[str, Stored] = {}
@@ -123,16 +135,16 @@ class _GraphReader:
 
     def node(self, proto: Any, position: int, frame: _Frame) -> Node:
         attrs = {}
-        for attribute in proto.attribute:
+        for attribute in proto.attribute[:]:
             if not attribute.ref_attr_name:
                 attrs[attribute.name] = self.attribute(attribute, frame)
             elif attribute.ref_attr_name in frame.attrs:
                 attrs[attribute.name] = frame.attrs[attribute.ref_attr_name]
-        op, domain = proto.op_type, _domain(proto.domain)
-        inputs, outputs = tuple(proto.input), tuple(proto.output)
-        require_text(op, domain, proto.name, *inputs, *outputs, *attrs)
-        name = proto.name or f"{op}#{position}"
-        scope = scope_of(proto, name)
+        op, domain, name = proto.op_type, _domain(proto.domain), proto.name
+        inputs, outputs = tuple(proto.input[:]), tuple(proto.output[:])
+        require_text(op, domain, name, *inputs, *outputs, *attrs)
+        name = name or f"{op}#{position}"
+        scope = scope_of(proto, name, op)
         if frame.prefix:
             inputs, outputs = tuple(map(frame.name, inputs)), tuple(map(frame.name, outputs))
             name, scope = frame.prefix + name.lstrip("/"), (*frame.scope, *scope)

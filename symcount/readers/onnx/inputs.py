@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from symcount.dims import Dim, symbol
 from symcount.dims.names import identifier, unused_name
-from symcount.dims.parse import parse
 from symcount.errors import SymcountError
 from symcount.graph import SymbolInfo, Tensor
 from symcount.graph.dtypes import from_code, is_float
@@ -88,6 +87,10 @@ def _declared(info: Any) -> list[int | str] | None:
 
 def _as_expression(label: str, labels: Iterable[str], sizes: dict[str, Dim]) -> Dim | None:
     """An axis named `past + seq`, or just `64`, is the size that this spells."""
+    if label.isidentifier():
+        return None
+    from symcount.dims.parse import parse
+
     try:
         return parse(label, {other: sizes.get(other, 1) for other in labels if other != label})
     except SymcountError:

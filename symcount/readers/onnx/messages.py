@@ -2,14 +2,28 @@
 
 import importlib.machinery
 import importlib.util
+import sys
 from functools import cache
 from typing import Any
 
 from symcount.errors import SymcountError
 
 
+def _import_when_used(name: str) -> None:
+    """From now on, importing this module does not run it. Reading one of its names does."""
+    package, _, own = name.rpartition(".")
+    spec = None if name in sys.modules else importlib.util.find_spec(name)
+    if spec and spec.loader:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        setattr(sys.modules[package], own, module)
+
+
 @cache
 def messages() -> Any:
+    # Protobuf imports its pure-Python implementation also where it uses the compiled one.
+    _import_when_used("google.protobuf.internal.python_message")
     package = importlib.util.find_spec("onnx")
     assert package is not None
     spec = importlib.machinery.PathFinder.find_spec(

@@ -28,8 +28,8 @@ def _from_folders(folders: str) -> tuple[str, ...]:
     return tuple(scope)
 
 
-def scope_of(node: Any, name: str) -> tuple[str, ...]:
-    for entry in node.metadata_props:
+def scope_of(node: Any, name: str, op: str) -> tuple[str, ...]:
+    for entry in node.metadata_props[:]:
         if entry.key == "pkg.torch.onnx.name_scopes":
             return _from_name_scopes(str(entry.value))
-    return _from_folders(short_name(name, node.op_type).rpartition("/")[0])
+    return _from_folders(short_name(name, op).rpartition("/")[0])

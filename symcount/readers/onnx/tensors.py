@@ -58,7 +58,7 @@ def _first_elements(proto: Any, dtype: str, count: int, external: ExternalData) 
 
 
 def _shape(name: str, dims: Any) -> tuple[int, ...]:
-    shape = tuple(dims)
+    shape = tuple(dims[:])
     if len(shape) > 64 or min(shape, default=0) < 0 or math.prod(shape) > MAX_ELEMENTS:
         raise SymcountError(
             f"tensor {name!r} claims an impossible shape (the limit is 10^15 elements); "
