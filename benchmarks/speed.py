@@ -1,6 +1,6 @@
-"""Time symcount beside its peers, both in one run.
+"""Time symcount beside its peers, both in one run, and hold the ratios against their goals.
 
-    python benchmarks/speed.py [--corpus FOLDER] [SECTION...]
+    python benchmarks/speed.py [--corpus FOLDER] [--only REGEX] [--cpu] [SECTION...]
 
 The peers are installed, and the inputs written, into --folder (about 3 GB). The sections that
 compare on real exports need a corpus of labelled models, and are skipped without one.
@@ -10,48 +10,46 @@ import argparse
 import compileall
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
-SYMCOUNT = str(Path(sys.executable).with_name("symcount"))
+SYMCOUNT = Path(sys.executable).with_name("symcount")
 PEERS = {
-    "today": ["onnx-tool", "onnx-shape-inference"],
+    "today": ["onnx-tool", "onnx-shape-inference", "polygraphy", "onnxruntime"],
     "ml_dtypes-0.6": ["onnx-tool", "ml_dtypes==0.6.*"],  # which imports much faster than 0.7
 }
 IMAGE = {"image": [1, 3, 224, 224]}
+INCOMPLETE = 3  # symcount's exit status for an answer in which a metric is unknown
 
 
 class Run(NamedTuple):
     seconds: float
     mebibytes: float
-    output: str
+    output: str  # its last line
 
     def __str__(self):
         return f"{self.seconds:.3f} s, {self.mebibytes:.0f} MiB"
 
 
-def run(*words, repeats=3):
-    """The fastest of some runs of a whole process; `None` if it fails."""
-    runs = []
-    for _ in range(repeats):
-        with tempfile.TemporaryFile("w+") as output:
-            start = time.perf_counter()
-            child = subprocess.Popen(map(str, words), stdout=output, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
-            seconds, child.returncode = time.perf_counter() - start, status
-            output.seek(0)
-            if status:
-                return None
-            runs.append(Run(seconds, usage.ru_maxrss / 1024, output.readlines()[-1]))
-    return min(runs)
+class Export(NamedTuple):
+    path: Path
+    inputs: dict
+    label: dict | None = None
+
+    @property
+    def flags(self):
+        shapes = self.inputs.items()
+        return [f"--input={name}={'x'.join(map(str, shape))}" for name, shape in shapes if shape]
 
 
 def table(title, header, rows):
@@ -60,98 +58,242 @@ def table(title, header, rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-class Bench:
-    def __init__(self, folder):
-        self.folder = folder
-        self.corpus = sorted(folder.glob("corpus/*.onnx"))
+def times(above, below):
+    """A ratio of two runs' times; `None` if one failed."""
+    return above.seconds / below.seconds if above and below else None
 
-    def peer(self, environment, *words, **options):
+
+class Bench:
+    def __init__(self, options):
+        self.options, self.folder = options, options.folder
+        self.goals = []
+        self.corpus = {}
+        for path in sorted(self.folder.glob("corpus/*/*.json")) if options.corpus else ():
+            label = json.loads(path.read_text())
+            inputs = label["points"][0]["inputs"]
+            self.corpus[path.stem] = Export(path.with_suffix(".onnx"), inputs, label)
+        self.resnet = self.corpus.get("resnet50-ts", Export(self.folder / "resnet50.onnx", IMAGE))
+
+    def run(self, words):
+        """One whole process; `None` if it fails."""
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
+            start = time.perf_counter()
+            child = subprocess.Popen(map(str, words), stdout=output, stderr=subprocess.DEVNULL)
+            _, status, usage = os.wait4(child.pid, 0)
+            wall, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+            output.seek(0)
+            if child.returncode not in (0, INCOMPLETE):
+                return None
+            seconds = usage.ru_utime + usage.ru_stime if self.options.cpu else wall
+            return Run(seconds, usage.ru_maxrss / 1024, "".join(output.readlines()[-1:]))
+
+    def fastest(self, *commands, rounds):
+        """Of each command. They take turns, so that all see the same machine."""
+        runs = [[self.run(words) for words in commands] for _ in range(rounds)]
+        return [min(own) if all(own) else None for own in zip(*runs, strict=True)]
+
+    def goal(self, work, measured, *, least=None, most=None, unit="x"):
+        target = f"at least {least}{unit}" if least else f"at most {most}{unit}"
+        if measured is None:
+            self.goals.append((work, "failed", target, "no"))
+        else:
+            is_met = measured >= least if least else measured <= most
+            self.goals.append((work, f"{measured:.3g}{unit}", target, "yes" if is_met else "no"))
+
+    def chosen(self, names):
+        return [name for name in names if re.search(self.options.only, str(name))]
+
+    def peer(self, environment):
+        """The folder of its commands."""
         home = self.folder / environment
         if not (home / "installed").exists():
             subprocess.run([sys.executable, "-m", "venv", home], check=True)
             subprocess.run([home / "bin/pip", "install", "-q", *PEERS[environment]], check=True)
             (home / "installed").touch()
-        return run(home / "bin/python", HERE / "peers.py", *words, **options)
+        return home / "bin"
 
-    def count(self, path, inputs):
-        flags = (f"--input={name}={'x'.join(map(str, s))}" for name, s in inputs.items() if s)
-        return run(SYMCOUNT, "count", path, *flags, repeats=5)
+    def onnx_tool(self, export, environment="today"):
+        python = self.peer(environment) / "python"
+        return [python, HERE / "peers.py", "count", export.path, json.dumps(export.inputs)]
 
-    def labelled(self):
-        for path in self.corpus:
-            label = json.loads(path.with_suffix(".json").read_text())
-            yield path, label, label["points"][0]
+    def ours(self, export):
+        return [SYMCOUNT, "count", export.path, *export.flags], [SYMCOUNT, "formula", export.path]
+
+    def prepare(self):
+        """Install the peers and write the inputs, and time nothing."""
+        for environment in PEERS:
+            self.peer(environment)
 
     def headline(self):
-        named = {path.stem: (path, point["inputs"]) for path, _, point in self.labelled()}
-        inputs = [
-            named.get("resnet50-ts", (self.folder / "resnet50.onnx", IMAGE)),
-            (self.folder / "matrices.onnx", {"x": [1, 4096]}),
-            *filter(None, [named.get("llama-deep-ts")]),
-            (self.folder / "70b.onnx", {"x": [1, 8192]}),
-        ]
+        # The rounds, and the goals of count against each peer and of formula against the first.
+        cases = {
+            "ResNet-50": (self.resnet, 7, (12, 5, 8)),
+            "llama-deep-ts": (self.corpus.get("llama-deep-ts"), 3, (15, None, 8)),
+            "1.3 GB": (Export(self.folder / "matrices.onnx", {"x": [1, 4096]}), 2, (60,)),
+            "70b": (Export(self.folder / "70b.onnx", {"x": [1, 8192]}), 2, ()),
+        }
 
-        def row(path, sizes):
-            count, formula = self.count(path, sizes), run(SYMCOUNT, "formula", path, repeats=5)
-            peers = (self.peer(name, "count", path, json.dumps(sizes)) for name in PEERS)
-            cells = (f"{p} ({p.seconds / count.seconds:.1f}x)" if p else "fails" for p in peers)
-            return path.stem, count, formula, *cells
+        def row(name, export, rounds, goals):
+            peers = (self.onnx_tool(export, environment) for environment in PEERS)
+            count, formula, new, old = self.fastest(*self.ours(export), *peers, rounds=rounds)
+            ratios = {
+                f"`count` on {name}, against onnx-tool": times(new, count),
+                f"`count` on {name}, against onnx-tool with ml_dtypes 0.6": times(old, count),
+                f"`formula` on {name}, against onnx-tool's count": times(new, formula),
+            }
+            for (work, ratio), least in zip(ratios.items(), goals, strict=False):
+                if least:
+                    self.goal(work, ratio, least=least)
+            cells = (f"{p} ({times(p, count):.1f}x)" if p else "fails" for p in (new, old))
+            return name, count, formula, *cells
 
         header = ["Input", "count", "formula", *(f"onnx-tool, {name}" for name in PEERS)]
-        table("Whole processes", header, (row(*entry) for entry in inputs))
+        names = [name for name in self.chosen(cases) if cases[name][0]]
+        table("Whole processes", header, (row(name, *cases[name]) for name in names))
 
     def corpus_files(self):
-        ratios, exact = {"count": {}, "formula": {}}, {"read": 0, "outputs": 0, "params": 0}
-        for path, label, point in self.labelled():
-            if peer := self.peer("today", "count", path, json.dumps(point["inputs"]), repeats=2):
-                ratios["count"][path.stem] = (
-                    peer.seconds / self.count(path, point["inputs"]).seconds
-                )
-                ratios["formula"][path.stem] = peer.seconds / run(SYMCOUNT, "formula", path).seconds
-                answer = json.loads(peer.output)
+        """One run of each file, and the best of three for the five with the lowest ratios."""
+        counts, formulas, exact = {}, {}, {"read": 0, "outputs": 0, "params": 0}
+        names = self.chosen(self.corpus)
+        for name in names:
+            export = self.corpus[name]
+            if peer := self.run(self.onnx_tool(export)):
+                count, formula = self.fastest(*self.ours(export), rounds=1)
+                counts[name], formulas[name] = times(peer, count) or 0, times(peer, formula) or 0
+                answer, label = json.loads(peer.output), export.label
                 exact["read"] += 1
-                exact["outputs"] += answer["outputs"] == point["outputs"]
-                exact["params"] += (
+                exact["outputs"] += answer["outputs"] == label["points"][0]["outputs"]
+                exact["params"] += bool(
                     label.get("params_arguable") or answer["params"] == label["params"]
                 )
+        if not counts:
+            return
+        for name in sorted(counts, key=counts.get)[:5]:
+            export = self.corpus[name]
+            runs = self.fastest(self.onnx_tool(export), self.ours(export)[0], rounds=3)
+            counts[name] = times(*runs) or 0
         rows = (
             (
-                name,
-                f"{statistics.median(r.values()):.1f}x",
-                f"{min(r.values()):.1f}x",
-                min(r, key=r.get),
+                command,
+                f"{statistics.median(ratios.values()):.1f}x",
+                sum(ratio < 10 for ratio in ratios.values()),
+                ", ".join(f"{n} {ratios[n]:.1f}x" for n in sorted(ratios, key=ratios.get)[:3]),
             )
-            for name, r in ratios.items()
-            if r
+            for command, ratios in (("count", counts), ("formula", formulas))
         )
-        table("Times faster than onnx-tool's count", ["Command", "Median", "Least", "On"], rows)
-        table(f"onnx-tool on {len(self.corpus)} files", list(exact), [exact.values()])
+        header = ["Command", "Median", "Files under 10x", "Least"]
+        table("Times faster than onnx-tool's count", header, rows)
+        table(f"onnx-tool on {len(names)} files", list(exact), [exact.values()])
+        self.goal("`count` on each corpus file, against onnx-tool", min(counts.values()), least=10)
+
+    def slowest(self, title, ratios):
+        """Print the median and the highest of some ratios, and give the highest."""
+        failed = [name for name, ratio in ratios.items() if ratio is None]
+        found = {name: ratio for name, ratio in ratios.items() if ratio is not None}
+        order = sorted(found, key=found.get, reverse=True)
+        highest = ", ".join(f"{name} {found[name]:.1f}x" for name in order[:3])
+        row = len(found), f"{statistics.median(found.values()):.1f}x", highest, ", ".join(failed)
+        table(title, ["Models", "Median", "Most", "Failed"], [row])
+        return None if failed else found[order[0]]
+
+    def metrics(self):
+        listing = "import symcount; print(*symcount.built_in_specs())"
+        ratios = {}
+        for spec in self.chosen(self.run([sys.executable, "-c", listing]).output.split()):
+            commands = [SYMCOUNT, "formula", spec, "--metric=all"], [SYMCOUNT, "count", spec]
+            ratios[spec] = times(*self.fastest(*commands, rounds=1))
+        if ratios:
+            worst = self.slowest("Every metric of a built-in spec, against its count", ratios)
+            self.goal("`formula --metric all` on each spec, against `count`", worst, most=15)
+
+    def configs(self):
+        paths = self.options.corpus.glob("configs/*.config.json") if self.options.corpus else ()
+        ratios = {}
+        for path in self.chosen(sorted(paths)):
+            runs = self.fastest([SYMCOUNT, "count", path], [SYMCOUNT, "count", "gpt2"], rounds=2)
+            ratios[path.name.removesuffix(".config.json")] = times(*runs)
+        if ratios:
+            worst = self.slowest("The count of a config, against that of gpt2", ratios)
+            self.goal("`count` on each config, against `count gpt2`", worst, most=1.5)
 
     def growth(self):
-        def row(kind, command):
-            runs = []
-            for nodes in (7_000, 70_000):
-                path = self.folder / f"{kind}-{nodes}.onnx"
-                more = {
-                    "diff": [self.folder / f"irregular-{nodes}.onnx"],
-                    "report": ["-o", self.folder / "report.html", "--force"],
-                }
-                runs.append(run(SYMCOUNT, command, path, *more.get(command, ()), repeats=2))
-            small, large = runs
-            times = (
-                f"{large.seconds / small.seconds:.1f}x, {large.mebibytes / small.mebibytes:.1f}x"
-            )
-            return kind, command, small, large, times
+        """`diff` compares with another graph that has no repetition."""
+        nodes = self.options.nodes
 
-        kinds, commands = (
-            ("repeated", "irregular", "branching"),
-            ("count", "formula", "diff", "report"),
-        )
-        header = ["Graph", "Command", "7,000 nodes", "70,000 nodes", "Time, memory"]
-        table("Growth", header, (row(kind, command) for kind in kinds for command in commands))
+        def rows(kind):
+            def runs(size):
+                path = self.folder / f"{kind}-{size}.onnx"
+                commands = {"count": [], "formula": []}
+                if kind == "irregular":
+                    commands["diff"] = [self.folder / f"branching-{size}.onnx"]
+                return {name: self.run([SYMCOUNT, name, path, *w]) for name, w in commands.items()}
+
+            small, large = runs(nodes // 10), runs(nodes)
+            count, work = large["count"], f"on {nodes:,} {kind} nodes, against `count`"
+            if kind != "repeated":
+                self.goal(f"`formula` {work}", times(large["formula"], count), most=3)
+            if "diff" in large:
+                self.goal(f"`diff` {work}", times(diff := large["diff"], count), most=5)
+                self.goal("Its memory", diff and diff.mebibytes / count.mebibytes, most=2)
+            for name, run in large.items():
+                growth = f"{times(run, small[name]):.1f}x" if run and small[name] else ""
+                yield kind, name, small[name], run, growth
+
+        kinds = self.chosen(("repeated", "irregular", "branching"))
+        header = ["Graph", "Command", f"{nodes // 10:,} nodes", f"{nodes:,} nodes", "Time"]
+        table("Growth", header, (row for kind in kinds for row in rows(kind)))
+
+    def stages(self):
+        def row(kind, suffix):
+            paths = (self.folder / f"stages-{n}.{suffix}" for n in (30, 300))
+            few, many = self.fastest(*([SYMCOUNT, "scale", path] for path in paths), rounds=1)
+            self.goal(f"`scale` on 300 stages against 30, {kind}", times(many, few), most=12)
+            return kind, few, many
+
+        rows = (row(*kind) for kind in (("spec", "json"), ("export", "onnx")))
+        table("scale", ["Model", "30 stages", "300 stages"], rows)
+
+    def fit(self):
+        words = [SYMCOUNT, "solve", "--runs", self.folder / "runs.csv", "--compute=1e23"]
+        (run,) = self.fastest(words, rounds=3)
+        self.goal("A fit to 10,000 runs", run and run.seconds, most=1, unit=" s")
+
+    def report(self):
+        words = [SYMCOUNT, "report", self.resnet.path, "--force", "-o", self.folder / "report.html"]
+        (run,) = self.fastest(words, rounds=5)
+        self.goal("`report` on ResNet-50", run and run.seconds, most=0.3, unit=" s")
+
+    def verify(self):
+        """Polygraphy marks every output. It pairs them by name, so the other export is a copy."""
+        polygraphy = self.peer("today") / "polygraphy"
+        others = (self.corpus[name] for name in ("vit-ts", "llama-dynamo") if name in self.corpus)
+        exports = {export.path.stem: export for export in (self.resnet, *others)}
+
+        def row(name, scratch):
+            path, inputs, _ = exports[name]
+            (copy := scratch / f"{name}.onnx").write_bytes(path.read_bytes())
+            shapes = (f"{n}:{json.dumps(s, separators=',:')}" for n, s in inputs.items())
+            flags = ["--onnxrt", "--onnx-outputs", "mark", "all", "--input-shapes", *shapes]
+            fed, got = scratch / "inputs.json", scratch / "outputs.json"
+            alone, one, against, first, second = self.fastest(
+                [SYMCOUNT, "verify", path],
+                [polygraphy, "run", path, *flags],
+                [SYMCOUNT, "verify", path, "--against", copy],
+                [polygraphy, "run", path, *flags, "--save-inputs", fed, "--save-outputs", got],
+                [polygraphy, "run", copy, *flags, "--load-inputs", fed, "--load-outputs", got],
+                rounds=1,
+            )
+            two = first and second and max(first, second, key=lambda run: run.mebibytes)
+            two = two and two._replace(seconds=first.seconds + second.seconds)
+            self.goal(f"`verify` on {name}, against Polygraphy", times(alone, one), most=0.5)
+            self.goal("With `--against`, against its two runs", times(against, two), most=0.5)
+            return name, alone, one, against, two
+
+        header = ["Export", "verify", "Polygraphy", "verify --against", "Polygraphy, twice"]
+        with tempfile.TemporaryDirectory() as scratch:
+            table("verify", header, (row(name, Path(scratch)) for name in self.chosen(exports)))
 
     def subcommands(self):
-        """In the last sections this process imports symcount, which would add to a child's peak."""
         out = ["--force", "-o"]
         words = {
             "count": [],
@@ -170,15 +312,20 @@ class Bench:
         models["deepseek_v3"] = "deepseek_v3"
 
         def cell(command, model):
-            if model == "deepseek_v3" and command in ("build", "verify", "time"):
+            runs_it = command in ("build", "verify", "time")
+            if model == "deepseek_v3" and runs_it:
                 return "too large to run"
             sizes = ["--set=H=224", "--set=W=224"] if isinstance(model, Path) else []
-            return run(SYMCOUNT, command, model, *words[command], *sizes, repeats=2) or "refused"
+            line = [SYMCOUNT, command, model, *words[command], *sizes]
+            return self.fastest(line, rounds=1 if runs_it else 2)[0] or "failed"
 
-        rows = (
-            (command, *(cell(command, model) for model in models.values())) for command in words
-        )
+        rows = ((c, *(cell(c, model) for model in models.values())) for c in self.chosen(words))
         table("Every subcommand", ["Command", *models], rows)
+
+    def in_process(self, call, number=1, repeat=3):
+        """These sections come last: importing symcount here would add to a child's peak memory."""
+        clock = time.process_time if self.options.cpu else time.perf_counter
+        return min(timeit.repeat(call, timer=clock, number=number, repeat=repeat)) / number
 
     def python_calls(self):
         import symcount
@@ -189,7 +336,7 @@ class Bench:
             "scale": lambda model: model.scale(),
             "solve": lambda model: model.solve("d", "params<=100B"),
             "memory": lambda model: model.memory(),
-            "diff": lambda model: model.diff(symcount.load("tiny_cnn")),
+            "diff": lambda model: model.diff("tiny_cnn"),
         }
         export = self.folder / "resnet50.onnx"
         loaders = {
@@ -198,54 +345,63 @@ class Bench:
             "deepseek_v3": lambda: symcount.load("deepseek_v3"),
         }
 
-        def fastest(call, number=1):
-            return min(timeit.repeat(call, number=number, repeat=5)) / number
-
         def cell(call, load):
-            return f"{fastest(lambda: call(load())) * 1e3:.1f} ms"
+            return f"{self.in_process(lambda: call(load())) * 1e3:.1f} ms"
 
         rows = [
             (f"load, {name}", *(cell(call, load) for load in loaders.values()))
             for name, call in calls.items()
         ]
         formulas = [load().formula() for load in loaders.values()]
-        each = (fastest(lambda f=f: f.at(d=2 * f.values["d"], B=4), 1000) for f in formulas)
+        each = (self.in_process(partial(f.at, d=2 * f.values["d"], B=4), 1000) for f in formulas)
         rows.append(("totals at a new size", *(f"{seconds * 1e6:.0f} µs" for seconds in each)))
         table("Python calls", ["Call", *loaders], rows)
 
     def shape_inference(self):
-        import symcount
         from symcount.infer.interpreter import trace
+        from symcount.readers import read
 
-        networks = {str(path): symcount.load(path)._analysis.network for path in self.corpus}
-        dynamic = [path for path, network in networks.items() if network.symbols]
-        if dynamic:
-            theirs = json.loads(self.peer("today", "infer", *dynamic, repeats=1).output)
-            walks = (lambda path=path: trace(networks[path].graph) for path in theirs)
-            ours = sum(min(timeit.repeat(walk, number=1, repeat=3)) for walk in walks)
+        paths = (str(self.corpus[name].path) for name in self.chosen(self.corpus))
+        graphs = {path: network.graph for path in paths if (network := read(path)).symbols}
+        if graphs:
+            words = [self.peer("today") / "python", HERE / "peers.py", "infer", *graphs]
+            theirs = json.loads(self.run(words).output)
+            ours = sum(self.in_process(partial(trace, graphs[path])) for path in theirs)
             peer = sum(theirs.values())
             row = len(theirs), f"{ours:.2f} s", f"{peer:.2f} s", f"{peer / ours:.1f}x"
             header = ["Files", "symcount", "onnx-shape-inference", "Ratio"]
             table("Symbolic shape inference, in process", header, [row])
 
 
-SECTIONS = ("headline", "corpus_files", "growth", "subcommands", "python_calls", "shape_inference")
+USUAL = (
+    "headline", "metrics", "configs", "growth", "stages", "fit", "report", "verify",
+    "corpus_files", "subcommands", "python_calls",
+)  # fmt: skip
+SECTIONS = ("prepare", *USUAL, "shape_inference")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    text = f"{', '.join(SECTIONS)} (default: all but the first and the last)"
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=text)
     parser.add_argument("--folder", type=Path, default=HERE.parent / "build" / "speed")
     parser.add_argument("--corpus", type=Path)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the inputs or rows to time")
+    parser.add_argument("--nodes", type=int, default=20_000, help="of growth's larger graphs")
+    parser.add_argument("--cpu", action="store_true", help="take CPU time, as on a busy machine")
     options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"unknown section {min(unknown)}")
     options.folder.mkdir(parents=True, exist_ok=True)
-    folders = filter(None, (options.folder, options.corpus))
-    subprocess.run([sys.executable, HERE / "speed_inputs.py", *folders], check=True)
+    words = filter(None, (options.folder, str(options.nodes), options.corpus))
+    subprocess.run([sys.executable, HERE / "speed_inputs.py", *words], check=True)
     # As `pip install` does, in case this is an editable install that may not write bytecode.
     compileall.compile_dir(Path(find_spec("symcount").origin).parent, quiet=1)
-    bench = Bench(options.folder)
-    for section in options.sections or SECTIONS:
+    bench = Bench(options)
+    for section in sorted(options.sections or USUAL, key=SECTIONS.index):
         getattr(bench, section)()
+    if bench.goals:
+        table("Goals", ["Work", "Measured", "Goal", "Met"], bench.goals)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """The files that `speed.py` times, written once into a folder.
 
-python speed_inputs.py FOLDER [CORPUS]
+python speed_inputs.py FOLDER NODES [CORPUS]
 """
 
 import json
 import random
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import symcount
 
-SCALING_NODES = (7_000, 70_000)
+STAGES = (30, 300)
 
 
 class Net:
@@ -88,31 +89,66 @@ def branching(nodes):
     return net.model(x)
 
 
+def staged(stages):
+    """Each stage is three identical blocks, and so gets a depth symbol of its own."""
+    net, x, width = Net(32), "x", 32
+    for stage in range(stages):
+        x = net.linear(x, width, width := 64 + 8 * stage)
+        for _ in range(3):
+            x = net.add("Add", x, net.linear(x, width, width))
+    return net.model(x)
+
+
+def staged_spec(stages):
+    symbols, layers = {"d": {"role": "width", "value": 8}}, []
+    for stage in range(stages):
+        symbols[f"L{stage}"] = {"role": "depth", "value": 3}
+        linear = {"type": "linear", "features": f"{8 + stage}*d"}
+        block = [linear, {"type": "relu"}]
+        layers += linear, {"type": "repeat", "times": f"L{stage}", "layers": block}
+    spec = {"symcount": 1, "symbols": symbols, "inputs": {"x": ["B", 32]}, "layers": layers}
+    return json.dumps(spec)
+
+
+def training_runs():
+    """10,000 runs under Chinchilla's law, with 1% of noise."""
+    rng, lines = random.Random(0), ["params,tokens,loss"]
+    for params in np.geomspace(1e7, 1e10, 100):
+        for tokens in params * np.geomspace(2, 300, 100):
+            loss = 1.69 + 406.4 / params**0.34 + 410.7 / tokens**0.28
+            lines.append(f"{params},{tokens},{loss * rng.gauss(1, 0.01)}")
+    return "\n".join(lines)
+
+
 def corpus_files(corpus, folder):
-    """Each labelled model with its weights filled in, beside its label."""
+    """Each model that has labelled sizes, with its weights filled in, beside its label."""
     sys.path.insert(0, str(corpus))
     import oracle
 
-    folder.mkdir(exist_ok=True)
     for packed in sorted(corpus.glob("*/*.onnx.xz")):
-        label = json.loads(packed.with_suffix("").with_suffix(".json").read_text())
-        path = folder / packed.stem
-        if "points" in label and not path.exists():
-            onnx.save(oracle.fill(oracle.load(packed)), path)
-            path.with_suffix(".json").write_text(json.dumps(label))
+        label = packed.with_suffix("").with_suffix(".json")
+        copy = folder / label.relative_to(corpus)
+        if label.exists() and "points" in json.loads(label.read_text()) and not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            onnx.save(oracle.fill(oracle.load(packed)), copy.with_suffix(".onnx"))
+            copy.write_bytes(label.read_bytes())
 
 
-def main(folder, corpus=None):
-    makers = {"matrices": matrices, "70b": seventy_billion}
-    makers["resnet50"] = symcount.load("resnet50").to_onnx
+def main(folder, nodes, corpus=None):
+    makers = {"matrices.onnx": matrices, "70b.onnx": seventy_billion, "runs.csv": training_runs}
+    makers["resnet50.onnx"] = lambda: symcount.load("resnet50").to_onnx()
     for make in (repeated, irregular, branching):
-        makers |= {f"{make.__name__}-{n}": lambda make=make, n=n: make(n) for n in SCALING_NODES}
+        makers |= {f"{make.__name__}-{n}.onnx": partial(make, n) for n in (nodes // 10, nodes)}
+    for n in STAGES:
+        makers[f"stages-{n}.onnx"] = partial(staged, n)
+        makers[f"stages-{n}.json"] = partial(staged_spec, n)
     for name, make in makers.items():
-        if not (path := folder / f"{name}.onnx").exists():
-            path.write_bytes(make().SerializeToString())
+        if not (path := folder / name).exists():
+            made = make()
+            path.write_bytes(made.encode() if isinstance(made, str) else made.SerializeToString())
     if corpus:
         corpus_files(corpus, folder / "corpus")
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), *map(Path, sys.argv[3:]))
