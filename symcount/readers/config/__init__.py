@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from symcount.errors import SymcountError
 from symcount.graph import Network
 from symcount.readers.config import decoders, encoders, multimodal, state_space
+from symcount.readers.config.context import context_length
 from symcount.readers.config.defaults import notes_on_defaults
 from symcount.readers.config.quantization import read_quantization
 from symcount.readers.config.table import (
@@ -19,10 +20,7 @@ from symcount.readers.config.table import (
     NotModelledError,
     Tower,
     expected,
-    factor,
     not_modelled,
-    required,
-    size,
     within,
 )
 from symcount.readers.spec.document import VERSION, Document, Symbol
@@ -122,26 +120,8 @@ def _bound_spec(keys: Mapping[str, Any]) -> tuple[Document, Config]:
     options = {name: config[name] for name in table if name not in spec.symbols}
     spec = extended(spec, Document(VERSION, symbols=dict(sizes), options=options))
     if (tokens := spec.symbols.get("S")) and isinstance(tokens, Symbol):
-        text = config.section("text_config") if keys.get("text_config") else config
-        spec.symbols["S"] = replace(tokens, limit=_context(text))
+        spec.symbols["S"] = replace(tokens, limit=context_length(config))
     return spec, config
-
-
-def _context(config: Config) -> int | None:
-    """The most tokens that the model was made for, if the config says."""
-    if config.keys.get("max_position_embeddings") is None:
-        return None
-    positions: int = required("max_position_embeddings")(config)
-    rope = config.keys.get("rope_scaling") or config.keys.get("rope_parameters")
-    if isinstance(rope, dict) and "yarn" in (rope.get("rope_type"), rope.get("type")):
-        yarn = Config(rope, {})
-        original = size("original_max_position_embeddings", positions)(yarn)
-        return (
-            max(positions, int(original * factor(yarn, "factor", 1)))
-            if rope.get("factor")
-            else positions
-        )
-    return positions
 
 
 def _built_in(name: str) -> Document:

@@ -50,7 +50,8 @@ def test_the_built_model_runs(row):
 @pytest.mark.parametrize(
     ("keys", "limit"),
     [
-        ({}, None),
+        ({}, 2048),
+        ({"model_type": "mamba"}, None),
         ({"max_position_embeddings": 8192}, 8192),
         ({"max_position_embeddings": 8192, "rope_scaling": {"type": "yarn", "factor": 4}}, 32768),
     ],
