@@ -46,6 +46,7 @@ class Stored(NamedTuple):
     pattern: Pattern | None = None
     provenance: Provenance | None = None
     merged_into: str = ""  # the equal tensor that the file stores in its place
+    learned: Dim = 1  # the share that is a parameter, where the exporter joined one with a buffer
 
     @property
     def is_uniform_vector(self) -> bool:

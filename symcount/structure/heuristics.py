@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from symcount.dims import floor
 from symcount.graph import Stored
 from symcount.graph.dtypes import BITS
 from symcount.graph.roles import UNIFORM_PATTERNS, Pattern, Provenance, Role
@@ -126,14 +127,14 @@ def _trained_values(c: Candidate) -> str | None:
 
 def _is_mask(c: Candidate) -> bool:
     """Zeros and ones that prune a weight, are cast for arithmetic, or start a lower triangle."""
-    readers = c.value.consumers
+    steps = c.value.consumers
     if not is_real(c.value):
-        is_cast = all(isinstance(s.trait, Convert) and s.trait.kind == "cast" for s in readers)
+        is_cast = all(isinstance(s.trait, Convert) and s.trait.kind == "cast" for s in steps)
         return is_cast and not c.is_in_layer and set(c.stored.sample) == {0, 1}
     if c.stored.pattern != Pattern.BINARY:
         return False
-    is_sliced = all(isinstance(s.trait, View) and s.trait.kind == "slice" for s in readers)
-    is_factor = all(function_of(step) == "mul" for step in readers)
+    is_sliced = all(isinstance(s.trait, View) and s.trait.kind == "slice" for s in steps)
+    is_factor = all(function_of(step) == "mul" for step in steps)
     return is_factor or (is_sliced and not any(c.stored.sample[1:]))
 
 
@@ -247,5 +248,8 @@ def decide(value: Value, use: Use, export: Export) -> Use:
     candidate = Candidate(value, value.stored, use, export)
     for evidence, name, rule in RULES:
         if role := rule(candidate):
-            return Use(role, use.step, use.unpacked, name or use.rule, evidence, use.meets)
+            use = Use(role, use.step, use.unpacked, name or use.rule, evidence, use.meets)
+            break
+    if value.stored.learned != 1 and use.is_parameter:
+        return use._replace(unpacked=floor(value.stored.tensor.size * value.stored.learned))
     return use

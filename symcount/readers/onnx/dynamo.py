@@ -11,6 +11,7 @@ from typing import Any
 from symcount.graph import Graph, Node, Stored, Tensor
 from symcount.graph.dtypes import is_float
 from symcount.graph.roles import Pattern, Provenance, Role
+from symcount.readers.onnx.value_patterns import WITHOUT_KEYS
 
 _SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 _FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
@@ -72,12 +73,18 @@ class Dynamo:
 
         return {name: of_folded(name) for name in self.folded} | self.listed
 
+    def _lacks_keys(self, name: str, graph: Graph) -> bool:
+        """Whether it joins the biases of queries and values with a buffer for the keys."""
+        sources = len(self._sources(name)), len(self._sources(name, Provenance.BUFFER))
+        shape = graph.stored[name].tensor.shape
+        return name.startswith("cat") and sources == (2, 1) and len(shape) == 1
+
     def notes(self, graph: Graph) -> Iterator[str]:
         """Rows of a table, or a result of several tensors, have a size of their own."""
         lost = set()
         for name in self.folded.keys() & graph.stored.keys():
             parameters, buffers = self._sources(name), self._sources(name, Provenance.BUFFER)
-            is_joined = name.startswith("cat") and not buffers
+            is_joined = name.startswith("cat") and (not buffers or self._lacks_keys(name, graph))
             if name.startswith(("embedding", "index")) or (
                 len(parameters + buffers) > 1 and not is_joined
             ):
@@ -95,6 +102,8 @@ class Dynamo:
         first: dict[Hashable, str] = {}
         repeats = {}  # a module that runs several times has its weight folded anew for each run
         for name, one in graph.stored.items():
+            if name in self.folded and self._lacks_keys(name, graph):
+                stored[name] = one._replace(learned=WITHOUT_KEYS)
             if len(parameters := self._sources(name)) != 1 or not is_float(one.tensor.dtype):
                 continue
             is_view = self.folded[name] == parameters
@@ -133,9 +142,10 @@ class Dynamo:
         modules = {
             n.rpartition(".")[0] for n, kind in self.listed.items() if kind == Provenance.PARAMETER
         }
+        unfolded = {name for node in graph.nodes for name in self._given(node)}
         for node in graph.nodes:
             inputs = list(node.inputs)
-            for slot, name in self._own_names(node, graph.stored, modules):
+            for slot, name in self._own_names(node, graph.stored, modules, unfolded):
                 kept = graph.stored[inputs[slot]]
                 provenance = self.listed.get(name, kept.provenance)
                 stored.setdefault(
@@ -146,7 +156,7 @@ class Dynamo:
         return graph._replace(nodes=tuple(nodes), stored=stored)
 
     def _own_names(
-        self, node: Node, stored: Mapping[str, Stored], modules: set[str]
+        self, node: Node, stored: Mapping[str, Stored], modules: set[str], unfolded: set[str]
     ) -> Iterator[tuple[int, str]]:
         """The inputs that stand for another parameter or buffer than their own, with its name."""
         slots = [
@@ -170,5 +180,7 @@ class Dynamo:
                 yield slot, own if name in self.listed else f"{own}@{name}"
             elif module in modules and stored[name].pattern:  # it was folded with a view
                 earlier = node.inputs[:slot].count(name) if node.op == "Concat" else 0
-                if home != module or earlier:
+                if name in self.listed and f"{module}.{leaf}" in unfolded and not earlier:
+                    yield slot, f"{module}.{leaf}"  # a second form of it, as Snake's 1/α
+                elif home != module or earlier:
                     yield slot, f"{module}.{leaf}@{name}#{earlier}"

@@ -4,10 +4,11 @@ Both exporters store equal tensors once. In an untrained model every norm is one
 that merges parameters of different layers. Each of those gets a tensor of its own back here.
 """
 
+from collections import Counter
 from typing import Any
 
 from symcount.graph import Graph
-from symcount.graph.roles import Provenance
+from symcount.graph.roles import Pattern, Provenance
 from symcount.readers.onnx.dynamo import Dynamo
 from symcount.readers.onnx.torchscript import TorchScript
 
@@ -16,6 +17,25 @@ _UNTRAINED = (
     "counted for each layer. An untrained file cannot show a parameter that was folded away, nor "
     "always tell one from a buffer. To be sure, give the parameters random values and export again."
 )
+_REWRITTEN = (
+    "Several layers read {}, which holds only ones or zeros. If the model is untrained, its norms "
+    "or biases were merged; this file no longer shows whose they were, so the count is too low. "
+    "Count the file as it was exported, or give the parameters random values and export again."
+)
+
+
+def _shared_initial_values(graph: Graph) -> str | None:
+    """A vector of ones or zeros that several nodes read, and of which the exporter says nothing."""
+    suspects = {
+        name
+        for name, one in graph.stored.items()
+        if one.pattern in (Pattern.ONES, Pattern.ZEROS) and one.provenance is None
+        if one.tensor.rank == 1 and one.is_uniform_vector
+    }
+    if not suspects:
+        return None
+    reads = Counter(name for node in graph.nodes for name in node.inputs if name in suspects)
+    return next((name for name, count in reads.items() if count > 1), None)
 
 
 def annotate(model: Any, graph: Graph) -> tuple[Graph, tuple[str, ...]]:
@@ -31,9 +51,11 @@ def annotate(model: Any, graph: Graph) -> tuple[Graph, tuple[str, ...]]:
     is_untrained = any(one.is_uniform_vector for one in state)
     if isinstance(exporter, Dynamo):
         notes += exporter.notes(graph)
-        graph = exporter.undo_rewrites(graph)
+    graph = exporter.undo_rewrites(graph)
     if is_untrained:
         graph = exporter.unmerge(graph)
     if len(graph.stored) > len(stored):
         notes.append(_UNTRAINED)
+    elif shared := _shared_initial_values(graph):
+        notes.append(_REWRITTEN.format(shared))
     return graph, tuple(notes)

@@ -1,6 +1,7 @@
 """Stored tensors: always their shape and type, and their elements if they are few."""
 
 import math
+import re
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,14 @@ from symcount.errors import SymcountError
 from symcount.graph import Stored, Tensor
 from symcount.graph.dtypes import BITS, from_code, is_float
 from symcount.readers.onnx.external import ExternalData
-from symcount.readers.onnx.value_patterns import SHORT, pattern_of
+from symcount.readers.onnx.value_patterns import SHORT, WITHOUT_KEYS, lacks_keys, pattern_of
 
 MAX_READ_INTEGERS = 1024  # elements; shapes, pads and split sizes
 MAX_READ_FLOATS = 64  # scales and limits
 MAX_READ_BOOLEANS = 16_384  # masks
 MAX_ELEMENTS = 10**15
+_LONGEST_BIAS = 2**16
+_FOLDED = re.compile(r"onnx::|cat(_\d+)?$")  # how PyTorch's exporters name a joined tensor
 _EXTERNAL = 1  # `TensorProto.EXTERNAL`
 
 # How `struct` reads one element of `raw_data`, and the typed field that may hold it instead.
@@ -88,7 +91,11 @@ def read_tensor(proto: Any, external: ExternalData) -> Stored:
         return _first_elements(proto, dtype, min(count, size), external)
 
     pattern = pattern_of(read, shape, is_coarse=BITS[dtype] < 32) if is_float(dtype) else None
-    return Stored(Tensor(shape, dtype, value), sample=elements[:SHORT], pattern=pattern)
+    stored = Stored(Tensor(shape, dtype, value), sample=elements[:SHORT], pattern=pattern)
+    may_be_joined = len(shape) == 1 and is_float(dtype) and _FOLDED.match(proto.name)
+    if may_be_joined and size <= _LONGEST_BIAS and lacks_keys(read(size), size):
+        return stored._replace(learned=WITHOUT_KEYS)
+    return stored
 
 
 def read_sparse_tensor(proto: Any, read: Callable[[Any], Stored]) -> Stored:

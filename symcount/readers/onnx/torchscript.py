@@ -6,7 +6,8 @@ from typing import Any
 
 from symcount.graph import Graph
 from symcount.graph.dtypes import is_float
-from symcount.graph.roles import Provenance
+from symcount.graph.roles import Provenance, Role
+from symcount.readers.onnx.value_patterns import SHORT
 
 Scope = tuple[str, ...]
 _CONSTANT_NODE = re.compile(r"/Constant(_\d+)?_output_0$")
@@ -48,6 +49,22 @@ class TorchScript:
             return state | dict.fromkeys(constants, Provenance.LITERAL)
         return dict.fromkeys(filter(_CONSTANT_NODE.search, graph.stored), Provenance.LITERAL)
 
+    def undo_rewrites(self, graph: Graph) -> Graph:
+        """A parameter that is also read through a reshape is stored twice, and counts once."""
+        trained = {
+            name: (one.tensor.size, one.sample)
+            for name, one in graph.stored.items()
+            if one.provenance == Provenance.STATE and is_float(one.tensor.dtype)
+            if one.pattern is None and len(one.sample) >= SHORT
+        }
+        named = {values for name, values in trained.items() if not _is_anonymous(name)}
+        copies = {
+            name: graph.stored[name]._replace(role=Role.DERIVED)
+            for name, values in trained.items()
+            if _is_anonymous(name) and values in named
+        }
+        return graph._replace(stored={**graph.stored, **copies}) if copies else graph
+
     def unmerge(self, graph: Graph) -> Graph:
         """A merged tensor is left as an Identity of the one that was kept."""
         state = {
@@ -65,6 +82,12 @@ class TorchScript:
         has_clones = any(
             not (_is_anonymous(n) or state[kept].pattern) for n, kept in aliases.items()
         )
+        named = {
+            (aliases.get(name, name), node.scope): name
+            for node in graph.nodes
+            for name in node.inputs
+            if node.op == "Mul" and not _is_anonymous(name)
+        }
         own: dict[str, str] = {}  # the tensor that each name stands for
         by_module: dict[tuple[str, Scope], list[str]] = {}  # the same, for each kept tensor
         for node in (node for node in graph.nodes if aliases.keys().isdisjoint(node.outputs)):
@@ -74,6 +97,8 @@ class TorchScript:
                 here = by_module.setdefault((kept, node.scope), [])
                 if name == kept or not _is_anonymous(name):
                     own[name] = name
+                elif node.op == "Reciprocal" and (kept, node.scope) in named:
+                    own[name] = named[kept, node.scope]  # Snake's α + ε, beside its α
                 elif state[kept].pattern or (has_clones and node.scope):
                     calls = (by_module.get((kept, scope)) for scope in _first_calls(node.scope))
                     first = next(filter(None, calls), [])

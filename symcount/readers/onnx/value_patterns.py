@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
 from math import isclose, isfinite
 
+from symcount.dims import ratio
 from symcount.graph.roles import Pattern
 
 SHORT, LONG = 8, 1024  # elements; the long sample is read only if the short one is not noise
 _WINDOW = 24
+WITHOUT_KEYS = ratio(2, 3)  # of one bias for queries, keys and values
 
 
 def _differences(values: Sequence[float]) -> list[float]:
@@ -79,3 +81,12 @@ def pattern_of(
         return Pattern.FEW_DIGITS
     is_repetitive = len(nonzero) >= SHORT and 2 * len(set(map(abs, nonzero))) <= len(nonzero)
     return Pattern.FEW_DIGITS if is_repetitive and not is_coarse else None
+
+
+def lacks_keys(bias: Sequence[float], size: int) -> bool:
+    """Whether the middle third alone is zero, as where EVA and BEiT give the keys no bias."""
+    third, rest = divmod(size, 3)
+    if rest or third < 4:
+        return False
+    queries, keys, values = bias[:third], bias[third : 2 * third], bias[2 * third :]
+    return any(queries) and not any(keys) and any(values)

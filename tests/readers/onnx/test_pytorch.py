@@ -1,6 +1,7 @@
 """Files as PyTorch's two exporters write them. Expected counts are the modules' own."""
 
 import numpy as np
+import onnxruntime as ort
 import pytest
 from onnx import helper, numpy_helper
 
@@ -145,3 +146,62 @@ def test_what_was_folded_from_a_parameter_that_is_stored_too_is_derived():
     info = model.graph.value_info.add(name="reciprocal")
     annotate(info, **{"pkg.onnxscript.optimizer.folded_from": "['add', 'alpha', 'val_5']"})
     assert count(model).params == 4
+
+
+def fused_bias(name, queries):
+    net = Builder()
+    y = net.MatMul(net.input("x", 2, WIDTH), net.weight(WIDTH, 3 * WIDTH), name="/qkv/MatMul")
+    return net, net.Add(y, store(net, name, [*queries, *[0] * WIDTH, *queries[::-1]]))
+
+
+def test_the_zeros_that_stand_for_the_keys_bias_are_no_parameters():
+    trained = np.random.default_rng(0).normal(size=WIDTH)
+    assert count(torchscript(*fused_bias("onnx::Add_5", trained))).params == 3 * LINEAR + 2 * WIDTH
+    assert count(torchscript(*fused_bias("qkv.bias", trained))).params == 3 * LINEAR + 3 * WIDTH
+
+
+def test_a_buffer_that_dynamo_joined_with_untrained_biases_is_no_parameter():
+    listed = {"q_bias": "PARAMETER", "k_bias": "BUFFER", "v_bias": "PARAMETER"}
+    model = dynamo(*fused_bias("cat_1", [0] * WIDTH), listed)
+    info = model.graph.value_info.add(name="cat_1")
+    annotate(info, **{"pkg.onnxscript.optimizer.folded_from": str(sorted(listed))})
+    ledger = count(model)
+    assert (ledger.params, ledger.notes) == (3 * LINEAR + 2 * WIDTH, [])
+
+
+def test_a_codebook_that_is_stored_twice_counts_once():
+    net = Builder()
+    codes = np.random.default_rng(0).normal(size=(12, 3))
+    y = net.MatMul(net.input("x", 5, 1, 3), net.weight(3, 3), name="/fc/MatMul")
+    offsets = net.Sub(y, store(net, "onnx::Sub_9", codes[None]))
+    nearest = net.ArgMin(net.ReduceSum(net.Mul(offsets, offsets), [-1], keepdims=0), axis=1)
+    assert count(torchscript(net, net.Gather(store(net, "codes", codes), nearest))).params == 9 + 36
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_an_untrained_snake_has_one_alpha(exporter):
+    net, listed = Builder(), {f"snake.{n}.alpha": "PARAMETER" for n in range(3)}
+    x = net.MatMul(net.input("x", 2, WIDTH), net.weight(WIDTH, WIDTH))
+    kept = store(net, "snake.0.alpha", [1] * WIDTH)
+    for n, own in enumerate(listed):
+        alpha = inverse = kept
+        if exporter == "torchscript":
+            alpha = alias(net, own, kept) if n else kept
+            shifted = alias(net, f"onnx::Reciprocal_{n}", kept)
+            inverse = net.Reciprocal(shifted, name=f"/snake.{n}/Reciprocal")
+        scaled = net.Mul(alpha, x, name=f"/snake.{n}/Mul")
+        called_with(net, own)
+        x = net.Add(x, net.Mul(inverse, net.Sin(scaled), name=f"/snake.{n}/Mul_1"))
+    model = dynamo(net, x, listed) if exporter == "dynamo" else torchscript(net, x)
+    assert count(model).params == LINEAR + 3 * WIDTH
+
+
+def test_an_untrained_file_that_an_optimizer_rewrote_says_what_it_cannot_show(tmp_path):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    model = untrained_torchscript(4)
+    model.producer_name = "optimizer"
+    ort.InferenceSession(model.SerializeToString(), options)
+    notes = symcount.load(tmp_path / "optimized.onnx").count().notes
+    assert any("the count is too low" in note for note in notes)
