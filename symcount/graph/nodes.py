@@ -65,6 +65,13 @@ class SymbolInfo(NamedTuple):
     least: int = 1  # 0 for an exponent, as phi in d=64*2**phi
 
 
+class Modules(NamedTuple):
+    """Where a checkpoint's linear modules are not the graph's."""
+
+    joined: tuple[str, ...] = ()  # ends of paths: layers stored in an earlier layer's matrix
+    bare: tuple[str, ...] = ()  # modules that hold plain tensors, and no linear modules
+
+
 class Network(NamedTuple):
     """A graph with its symbols: what every reader makes."""
 
@@ -80,6 +87,8 @@ class Network(NamedTuple):
     quantization: Quantization | None = None  # of its checkpoint, likewise
     description: str = ""  # its author's
     unlifted: tuple[str, ...] = ()  # the assumptions that say what lifting left as numbers
+    modules: Modules = Modules()  # of its checkpoint
+    folded_buffers: tuple[Tensor, ...] = ()  # those that lifting replaced by their results
 
 
 def short_name(name: str, op: str) -> str:

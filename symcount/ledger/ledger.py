@@ -18,6 +18,7 @@ from symcount.structure.experts import find_dispatches, routed_weights
 from symcount.structure.parameters import PLAIN_RULES, Origin, Roles, Use, product_before
 
 _EVEN_ROUTING = "Each expert is shown with an even share of the tokens; any routing has this total."
+_NOT_BUFFERS = (*PARAMETER_ROLES, Role.CONSTANT, Role.INDEX)
 
 
 class Cost(NamedTuple):
@@ -219,6 +220,16 @@ class Ledger:
     @property
     def flops(self) -> Any:
         return plain(2 * self.totals.macs)
+
+    @cached_property
+    def buffers(self) -> list[Value]:
+        """The stored tensors that a framework would hold beside the parameters."""
+        return [
+            value
+            for value, use in self.uses.items()
+            if use.role not in _NOT_BUFFERS
+            if use.role != Role.POSITION_TABLE or tensor_of(value).size != 1  # a range's step
+        ]
 
     def _in_file(self) -> list[Value]:
         return [

@@ -9,7 +9,7 @@ from symcount.infer.queries import given, is_product, tensor_of
 from symcount.infer.trace import Step, Value, over_copies
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.module_names import words_of
-from symcount.ops.traits import Convolution, Experts, Recurrent
+from symcount.ops.traits import Contraction, Convolution, Experts, Recurrent
 from symcount.structure.dataflow import consumers, steps_before
 from symcount.structure.experts import routed_weights
 from symcount.structure.parameters import Origin
@@ -35,7 +35,9 @@ def _matrix(ledger: Ledger, step: Step, value: Value) -> Matrix | None:
     tensor, use, path = tensor_of(value), ledger.uses[value], path_of(step, value)
     if step.outputs and routed_weights(step.outputs[0]):
         step = next(iter(consumers(step.outputs)), step)
-    if use.role != Role.WEIGHT or tensor.rank < 2 or not (step.outcome and is_product(step)):
+    # A vision tower that is given no image has its matrices all the same.
+    multiplies = is_product(step) or isinstance(step.trait, Contraction | Convolution)
+    if use.role != Role.WEIGHT or tensor.rank < 2 or not (step.outcome and multiplies):
         return None
     is_one = use.unpacked or isinstance(step.trait, Convolution)
     stacked = 1 if is_one and not isinstance(step.trait, Experts) else prod(tensor.shape[:-2])

@@ -18,6 +18,7 @@ from symcount.graph import (
     subgraphs,
     with_subgraphs,
 )
+from symcount.graph.roles import Role
 from symcount.infer.queries import reads_elements
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
@@ -62,7 +63,7 @@ class _Folder:
 
     def declared(self, stored: Stored) -> Stored:
         """With what it is in the export, which folding and resizing could otherwise hide."""
-        role = self._roles.get(id(stored), "constant")
+        role = self._roles.get(id(stored), Role.CONSTANT)
         is_frozen = id(stored) in self._frozen
         return stored._replace(role=role, frozen=is_frozen, mask=self._masks.get(id(stored)))
 
@@ -94,7 +95,7 @@ class _Folder:
             for value in step.outputs:
                 assert value.tensor is not None
                 mask = self._as_exported(value)
-                self.stored[value.name] = Stored(value.tensor, "constant", mask=mask)
+                self.stored[value.name] = Stored(value.tensor, Role.CONSTANT, mask=mask)
             if not sources or any(name in self.computed for name in step.node.inputs):
                 self.computed.update(dict.fromkeys(node.outputs, step))
             return

@@ -16,6 +16,7 @@ from symcount.graph import (
     map_sizes,
     map_stored,
 )
+from symcount.infer.queries import tensor_of
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.selectors import node_matcher
 from symcount.lift import assumptions
@@ -153,8 +154,10 @@ def generalize(
         *assumptions.about_inputs(naming, graph),
     )
     order = ("width", "depth", "batch", "resolution", "sequence", "data", "fixed")
+    dropped = network.graph.stored.keys() - folded.graph.stored.keys()
     return network._replace(
         graph=graph,
+        folded_buffers=tuple(tensor_of(v) for v in plain.buffers if v.name in dropped),
         symbols=dict(sorted(naming.symbols.items(), key=lambda entry: order.index(entry[1].role))),
         conditions=tuple(condition for condition in conditions if condition.symbols),
         assumptions=assumed,

@@ -29,13 +29,19 @@ class Adapter(NamedTuple):
     weights: tuple[Value, ...] = ()  # that the copy replaces
 
 
+class _Target(NamedTuple):
+    matrix: Matrix
+    follows: bool  # it shares the first matrix of an earlier layer's adapter
+    share: Dim = 1  # of its blocks that have an adapter
+    rank_factor: int = 1
+
+
 def _follows(pattern: Pattern, matrix: Matrix) -> bool:
     """Whether it is a later part of one fused matrix, with which it shares an adapter."""
     return matrix.path[-1] in FUSED.get(pattern.words[-1], ())[1:]
 
 
-def _targets(ledger: Ledger, lora: Lora) -> Iterator[tuple[Matrix, bool, Dim]]:
-    """Each matrix, whether it shares the adapter before, and the share of its blocks with one."""
+def _targets(ledger: Ledger, lora: Lora) -> Iterator[_Target]:
     linear = [
         m for m in weight_matrices(ledger) if isinstance(m.step.trait, Contraction) and m.path
     ]
@@ -46,7 +52,7 @@ def _targets(ledger: Ledger, lora: Lora) -> Iterator[tuple[Matrix, bool, Dim]]:
     for name in named:
         if not any(pattern.names(path) for pattern in read_patterns([name]) for path in paths):
             raise unknown_name("LoRA target", name, [ALL_LINEAR, *(path[-1] for path in paths)])
-    patterns = read_patterns(named)
+    patterns, modules = read_patterns(named), ledger.network.modules
     takes_all, head = not lora.targets or ALL_LINEAR in lora.targets, output_head(ledger)
     excluded, share = read_patterns((*lora.excluded, *lora.trained)), share_of_blocks(linear)
     for matrix in linear:
@@ -54,9 +60,19 @@ def _targets(ledger: Ledger, lora: Lora) -> Iterator[tuple[Matrix, bool, Dim]]:
         if any(pattern.covers(matrix.path) for pattern in excluded):
             continue
         if hits:
-            yield matrix, _follows(hits[0], matrix), share(matrix, map(patterns.get, hits))
-        elif takes_all and matrix.step is not head and matrix.path[-1] != "router":
-            yield matrix, False, 1
+            target = _Target(
+                matrix, _follows(hits[0], matrix), share(matrix, map(patterns.get, hits))
+            )
+        elif takes_all and matrix.step is not head and set(modules.bare).isdisjoint(matrix.path):
+            target = _Target(matrix, ".".join(matrix.path).endswith(modules.joined))
+        else:
+            continue
+        # transformers joins the experts' gate and up matrices, and peft doubles their rank.
+        is_gated = matrix.stacked != 1 and (*matrix.path[:-1], "gate_proj") in paths
+        is_named_joined = hits and hits[0].words[-1] in FUSED
+        if is_gated and matrix.path[-1] in FUSED["gate_up_proj"] and not is_named_joined:
+            target = target._replace(follows=matrix.path[-1] == "up_proj", rank_factor=2)
+        yield target
 
 
 def _trained_copies(ledger: Ledger, lora: Lora) -> list[Adapter]:
@@ -76,9 +92,10 @@ def _trained_copies(ledger: Ledger, lora: Lora) -> list[Adapter]:
 def find_adapters(ledger: Ledger, lora: Lora) -> list[Adapter]:
     adapters = []
     ranks = [(pattern, rank) for name, rank in lora.ranks for pattern in read_patterns([name])]
-    for matrix, follows, share in _targets(ledger, lora):
+    for matrix, follows, share, rank_factor in _targets(ledger, lora):
         assert matrix.step.outcome is not None
         rank = next((own for pattern, own in ranks if pattern.names(matrix.path)), lora.rank)
+        rank *= rank_factor
         inputs = 0 if follows else matrix.inputs
         each = rank * (inputs + matrix.outputs)
         rows = share * ratio(matrix.step.outcome.macs, matrix.inputs * matrix.outputs)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from symcount.dims import Dim, ceil_div, ceiling, minimum, ratio, total
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, byte_size, is_float
-from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.infer.queries import first_of, is_product, tensor_of
 from symcount.infer.trace import Step, over_copies
 from symcount.ledger.ledger import Layer
@@ -41,7 +40,6 @@ OPTIMIZERS = {
 }
 # Cross-entropy holds the log-probabilities, their gradient and that of the logits, in float32.
 _LOSS_COPIES = 3
-_NOT_BUFFERS = (*PARAMETER_ROLES, Role.CONSTANT, Role.INDEX)
 
 
 class Plan(NamedTuple):
@@ -147,11 +145,9 @@ def _on_one_device(flow: Flow, plan: Plan, shares: Iterable[Share]) -> Dim:
 
 def _held(flow: Flow, plan: Plan) -> dict[str, Dim]:
     weights = _on_one_device(flow, plan, weight_bytes(flow))
-    buffers = (value for value, use in flow.ledger.uses.items() if use.role not in _NOT_BUFFERS)
-    return {
-        "weights": plan.sharded(weights, stage=3),
-        "buffers": total(over_copies(flow.bytes(value), value.region) for value in buffers),
-    }
+    buffers = [over_copies(flow.bytes(value), value.region) for value in flow.ledger.buffers]
+    buffers += map(flow.setup.bytes, flow.ledger.network.folded_buffers)
+    return {"weights": plan.sharded(weights, stage=3), "buffers": total(buffers)}
 
 
 def is_chunked(flow: Flow, plan: Plan) -> bool:

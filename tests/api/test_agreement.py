@@ -36,8 +36,6 @@ FAMILIES = {  # the values to draw from, and the layers to freeze
     "mlp": ({"B": BATCH, "n": [3, 20], "d": [1, 16], "L": DEPTH}, ["hidden", "classifier"]),
 }
 RUNS = [{}, {}, {"dtype": "bf16"}, {"weight_dtype": "int8"}, {"attention": "eager"}]
-# A file, and lifting again, hold rotary tables in another form, so the buffers differ.
-WITH_TABLES = ("llama3_8b", "mixtral_8x7b")
 OF_INPUTS = ("B", "S", "H", "W")
 each_case = pytest.mark.parametrize(
     ("family", "seed"), [(family, seed) for seed in SEEDS for family in FAMILIES]
@@ -74,12 +72,7 @@ def known(totals):
     return {name: size for name, size in totals.items() if size is not None}
 
 
-def assert_same(found, expected, buffers_differ, where):
-    loose = {"training_memory": expected["training_memory"]} if buffers_differ else {}
-    assert found | loose == expected, where
-
-
-def assert_agree(model, sizes, run, chance, buffers_differ=False):
+def assert_agree(model, sizes, run, chance):
     """Ask with all the sizes set, and with some left open until the formulas are evaluated."""
     expected = known(counted(model.at(sizes), run))
     numbers = [name for name, size in sizes.items() if isinstance(size, int)]
@@ -87,11 +80,11 @@ def assert_agree(model, sizes, run, chance, buffers_differ=False):
     left = {name: size for name, size in left.items() if name in model.formula().symbols}
     partly = model.at({name: size for name, size in sizes.items() if name not in left})
     formulas = partly.formula(metrics="all", **run)
-    assert_same(rounded(vars(formulas.at(left))), expected, buffers_differ, f"formula in {left}")
+    assert rounded(vars(formulas.at(left))) == expected, f"formula in {left}"
     if left:
         columns = partly.sweep(left, "all", **run).metrics
         swept = rounded({name: column[0] for name, column in columns.items()})
-        assert_same(swept, expected, buffers_differ, f"sweep of {left}")
+        assert swept == expected, f"sweep of {left}"
 
     serving = model.at(sizes).memory(train=False, prefill_chunk=0, **run)  # one whole pass
     training = model.at(sizes).memory(train=True, **run)
@@ -124,17 +117,17 @@ def test_the_built_file_measures_as_its_spec(family, seed):
     sized = spec(family).at(sizes)
     built = symcount.load(sized.to_onnx())
     expected = counted(sized.freeze(frozen), run)
-    assert_same(counted(built.freeze(frozen), run), expected, family in WITH_TABLES, "built")
+    assert counted(built.freeze(frozen), run) == expected
 
 
 @each_case
 def test_commands_agree_on_an_export(family, seed):
     sizes, frozen, run = draw(family, seed)
     inputs = {name: size for name, size in sizes.items() if name in OF_INPUTS}
-    baked = sizes if seed % 2 else {name: sizes[name] for name in sizes if name not in inputs}
-    export = symcount.load(spec(family).at(baked).to_onnx())
-    open_ = {name: size for name, size in inputs.items() if name not in baked}
-    assert_agree(export.freeze(frozen), open_, run, random.Random(seed), family in WITH_TABLES)
+    fixed = sizes if seed % 2 else {name: sizes[name] for name in sizes if name not in inputs}
+    export = symcount.load(spec(family).at(fixed).to_onnx())
+    open_ = {name: size for name, size in inputs.items() if name not in fixed}
+    assert_agree(export.freeze(frozen), open_, run, random.Random(seed))
 
 
 def test_a_derived_symbol_that_is_set_reaches_the_report_and_the_plots():

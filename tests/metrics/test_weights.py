@@ -87,6 +87,22 @@ def test_lora_trains_what_peft_prints():
     assert symcount.load("gpt2").metric("trainable", lora=8, lora_targets="c_attn") == 294_912
 
 
+@pytest.mark.parametrize(
+    ("model_type", "keys", "trained"),
+    [
+        ("phi3", {}, 44_544),
+        ("mixtral", {"num_local_experts": 4}, 215_136),
+        ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64},
+         92_256),
+    ],
+)  # fmt: skip
+def test_all_linear_follows_peft_where_matrices_are_fused(model_type, keys, trained):
+    small = {"vocab_size": 500, "hidden_size": 128, "intermediate_size": 320}
+    small |= {"num_hidden_layers": 3, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = symcount.load({"model_type": model_type} | small | keys)
+    assert model.metric("trainable", lora=8) == trained
+
+
 def test_qlora_from_an_adapters_config(tmp_path):
     adapter = {"peft_type": "LORA", "r": 64, "target_modules": ["q_proj", "v_proj"]}
     (tmp_path / "adapter_config.json").write_text(json.dumps(adapter))

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from symcount.errors import SymcountError
 from symcount.graph import Network
+from symcount.graph.nodes import Modules
 from symcount.readers.config import decoders, encoders, multimodal, state_space
+from symcount.readers.config.adapter import MODULES
 from symcount.readers.config.context import context_length
 from symcount.readers.config.defaults import notes_on_defaults
 from symcount.readers.config.quantization import read_quantization
@@ -186,6 +188,7 @@ def _annotated(network: Network, keys: Mapping[str, Any]) -> Network:
         notes=(*network.notes, *_notes(keys)),
         dtype=_own_dtype(keys),
         quantization=read_quantization(keys),
+        modules=MODULES.get(keys["model_type"], Modules()),
     )
 
 
