@@ -324,13 +324,13 @@ def auto_int(w, n):
 
 def sasrec(w, n):
     def forward(m, items, candidates):
-        x = m.items(items) + m.places(torch.arange(items.shape[1]))
+        x = m.table(items) + m.places(torch.arange(items.shape[1]))
         mask = torch.ones(items.shape[1], items.shape[1]).triu(1).bool()
-        return (m.body(x, mask)[:, -1:] * m.items(candidates)).sum(-1)
+        return (m.body(x, mask)[:, -1:] * m.table(candidates)).sum(-1)
 
     d = 32 * w
     body = encoder(d, 2 * w, d, 3 + n)
-    return Function(forward, items=nn.Embedding(90, d), places=nn.Embedding(40, d), body=body)
+    return Function(forward, table=nn.Embedding(90, d), places=nn.Embedding(40, d), body=body)
 
 
 def jamba(w, n):
@@ -374,7 +374,7 @@ def retention(w, n):
 
 
 def mambaout(w, n):
-    return tm.MambaOut(depths=plus(n, 2, 2, 3, 2), dims=times(w, 24, 48, 72, 96), num_classes=11)
+    return tm.mambaout.MambaOut(depths=plus(n, 2, 2, 3, 2), dims=times(w, 24, 48, 72, 96), num_classes=11)
 
 
 def davit(w, n):

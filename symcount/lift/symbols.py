@@ -20,6 +20,7 @@ _FIXED_NAMES = {
     Fixed.LATENT: "C_z",
     Fixed.STATE: "N",
     Fixed.BINS: "bins",
+    Fixed.TOKEN_MIXING: "f_t",
 }
 
 

@@ -278,3 +278,63 @@ def test_two_layers_of_a_head_are_no_depth():
     for layer in range(2):
         x = net.Relu(conv(net, x, 4, 4, name=f"/head/head.{layer}/Conv"))
     assert depths_of(net.model(conv(net, x, 4, 7, 1, name="/head/head.2/Conv"))) == []
+
+
+def wide_and_deep(d=8, L=3):
+    net = Builder()
+    x = net.Relu(linear(net, net.input("x", 1, 3), 3, d // 2))
+    wide, features = net.ReduceSum(net.Mul(x, x), [1]), d // 2
+    for _ in range(L):
+        x, features = net.Relu(net.Gemm(x, net.weight(features, d))), d
+    return net.model(net.Add(net.Gemm(x, net.weight(d, 1)), wide)), net.learned
+
+
+def relative_positions(d=8):
+    net = Builder()
+    table = net.Sin(net.constant(np.arange(6 * d).reshape(6, d), np.float32))
+    x = net.Add(tokens(net, d), net.MatMul(table, net.weight(d, d)))
+    return net.model(linear(net, x, d, 3)), net.learned
+
+
+def mixed_patches(d=20):
+    """Six patches are unfolded, and mixed through twice as many units."""
+    net = Builder()
+    x = linear(net, net.Gather(net.input("x", 1, 24), np.arange(24).reshape(6, 4), axis=1), 4, d)
+    mixed = linear(net, net.Relu(linear(net, net.Transpose(x, perm=[0, 2, 1]), 6, 12)), 12, 6)
+    mixed = net.Mul(mixed, net.Sigmoid(linear(net, mixed, 6, 6)))
+    x = net.Add(x, net.Transpose(mixed, perm=[0, 2, 1]))
+    return net.model(linear(net, x, d, 3)), net.learned
+
+
+def matrix_for_each_head(d=24):
+    net = Builder()
+    x = net.Transpose(net.Reshape(tokens(net, d), [6, d // 8, 8]), perm=[1, 0, 2])
+    x = net.Transpose(net.MatMul(x, net.weight(d // 8, 8, 8)), perm=[1, 0, 2])
+    return net.model(linear(net, net.Reshape(x, [1, 6, d]), d, 3)), net.learned
+
+
+def blocks_with_inner_chains(d=4, L=2):
+    """The one block after the first is the stage, not the layers inside it."""
+    net = Builder()
+    x, channels = conv(net, net.input("x", 1, 3, 6, 6), 3, d, 1), d
+    for block in range(L):
+        parts = [x, conv(net, x, channels, 3 * d)]
+        for _ in range(2):
+            parts.append(conv(net, net.Relu(parts[-1]), 3 * d, 3 * d))
+        y = conv(net, net.Concat(*parts, axis=1), channels + 9 * d, 2 * d, 1)
+        x, channels = net.Add(x, y) if block else y, 2 * d
+    return classify(net, x, channels)
+
+
+@pytest.mark.parametrize(
+    ("build", "sizes"),
+    [
+        (wide_and_deep, {"L": 5}),
+        (relative_positions, {"d": 12}),
+        (mixed_patches, {"d": 30}),
+        (matrix_for_each_head, {"d": 40}),
+        (blocks_with_inner_chains, {"d": 6, "L": 4}),
+    ],
+)
+def test_the_sibling_of_a_rarer_kind_is_predicted(build, sizes):
+    assert_predicts(symcount.load(build()[0]), sizes, build(**sizes))

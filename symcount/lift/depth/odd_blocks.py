@@ -1,6 +1,7 @@
 """Blocks that belong to a stage though they differ, as the first does by its stride or shortcut."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from symcount.lift.depth.main_path import MainPath, common_scope
 
@@ -60,8 +61,16 @@ def first_block(path: MainPath, start: int, end: int, taken: Sequence[bool]) -> 
     return None
 
 
-def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> tuple[int, int] | None:
-    """How many blocks come before and after these in their list of modules, if all are of a kind.
+class Listed(NamedTuple):
+    """A list of modules that are all of a kind, and how many lie before and after a chain."""
+
+    scope: tuple[str, ...]
+    before: int
+    after: int
+
+
+def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> Listed | None:
+    """The list that holds the blocks which start at these cuts, and at most two others.
 
     A U-Net's last block reads a narrower skip, and its author counts it all the same.
     """
@@ -80,4 +89,4 @@ def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> tuple[int,
     are_alike = all(3 * len(own & usual) >= 2 * len(own | usual) for own in parts.values())
     before, after = first - min(parts), max(parts) - first - len(starts) + 1
     is_one_stage = second == first + 1 and min(before, after) >= 0 and before + after <= 2
-    return (before, after) if is_one_stage and are_alike and len(usual) > 1 else None
+    return Listed(parent, before, after) if is_one_stage and are_alike and len(usual) > 1 else None

@@ -11,6 +11,10 @@ class Stretch(NamedTuple):
     end: int
     period: int
 
+    @property
+    def layers(self) -> range:
+        return range(self.start, self.end)
+
 
 def repeating_stretches(items: Sequence[Hashable]) -> Iterator[Stretch]:
     """The longest stretches that hold a period at least twice, each with its shortest period."""

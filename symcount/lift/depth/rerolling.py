@@ -1,6 +1,6 @@
 """Rolling each stage into a `Repeat`, so that its blocks are lifted and counted once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from symcount.dims import Condition, Dim, symbol
@@ -10,7 +10,7 @@ from symcount.graph.roles import Role
 from symcount.lift.depth.blocks import Block, Plan, cut_into_blocks, plan_rolling
 from symcount.lift.depth.main_path import MainPath, common_scope
 from symcount.lift.depth.odd_blocks import listed_blocks
-from symcount.lift.depth.stages import find_stages
+from symcount.lift.depth.stages import Stage, find_stages
 from symcount.lift.depth.wiring import collector
 from symcount.lift.fold import Folded
 
@@ -52,6 +52,7 @@ class _Planned(NamedTuple):
     grows: bool
     before: int  # blocks that count, and are not rolled
     after: int
+    listed: tuple[str, ...]  # the list of modules that its blocks make up, if they do
 
     @property
     def blocks(self) -> int:
@@ -189,6 +190,25 @@ def _has_loose_skips(path: MainPath, stages: Sequence[_Planned], position: int) 
     return any(block.skips_out for block in stage.chain[:-1]) and not is_read
 
 
+def _with_odd_blocks(path: MainPath, stage: Stage, chain: list[Block], plan: Plan) -> _Planned:
+    """Count the blocks that differ, by the list of modules if the file has one."""
+    starts, end = [block.start for block in chain], chain[-1].end
+    listed = listed_blocks(path, starts, end)
+    if stage.lead is not None and not (listed and listed.before == 0):
+        starts.insert(0, stage.lead)
+        listed = listed_blocks(path, starts, end)
+    scope, before, after = listed or ((), 0, 0)
+    before += plan.before + len(starts) - len(chain)
+    return _Planned(plan, chain, starts[0], stage.grows, before, plan.after + after, scope)
+
+
+def _is_nested(path: MainPath, stage: _Planned, lists: Iterable[tuple[str, ...]]) -> bool:
+    """Whether it lies inside one block of another stage."""
+    module = path.module(stage.chain[0].start, stage.chain[-1].end)
+    others = (scope for scope in lists if scope != stage.listed)
+    return any(len(module) > len(scope) and module[: len(scope)] == scope for scope in others)
+
+
 def _plan(
     path: MainPath, is_excluded: Callable[[Node], bool]
 ) -> tuple[list[_Planned], list[Refused]]:
@@ -206,10 +226,9 @@ def _plan(
         elif len({frozenset(block.shared & path.folded.learned) for block in plan.rolled}) > 1:
             refused.append(Refused(nodes, "they share weights with other layers"))
         else:
-            listed = listed_blocks(path, [block.start for block in chain], chain[-1].end)
-            before, after = listed or (int(stage.lead is not None), 0)
-            apart = plan.before + before, plan.after + after
-            planned.append(_Planned(plan, chain, start, stage.grows, *apart))
+            planned.append(_with_odd_blocks(path, stage, chain, plan))
+    lists = {entry.listed for entry in planned if entry.listed}
+    planned = [entry for entry in planned if not _is_nested(path, entry, lists)]
     while loose := [n for n in range(len(planned)) if _has_loose_skips(path, planned, n)]:
         stage_ = planned.pop(loose[0])
         nodes = path.nodes[stage_.start : stage_.chain[-1].end]

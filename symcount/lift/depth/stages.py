@@ -118,9 +118,12 @@ class _Finder:
 
     def take_repeats(self, grows: bool) -> None:
         likeness = [self.path.likeness(layer, grows) for layer in range(len(self.taken))]
-        found = repeating_stretches(likeness)
-        for stretch in sorted(found, key=lambda s: (s.start - s.end, s.period)):
-            if self.taken[stretch.start : stretch.end].count(False) >= 2 * stretch.period:
+        found: list[Stretch | _Chain] = [*repeating_stretches(likeness)]
+        found += () if grows else self._residual_blocks()
+        for stretch in sorted(found, key=lambda one: (-len(one.layers), one.period)):
+            if isinstance(stretch, _Chain):
+                self._take_single(stretch)
+            elif self.taken[stretch.start : stretch.end].count(False) >= 2 * stretch.period:
                 for chain in self._best_chains(stretch, grows):
                     self.take(chain, grows)
 
@@ -242,35 +245,43 @@ class _Finder:
             return False
         near = path.gap(min(chain.layers.stop + chain.period, len(path.layers))).stop - 1
         opening = path.gap(max(chain.first - chain.period, 0)).start
+        result = path.shape(path.nodes[cuts[-1] - 1].outputs[0])
+
+        def is_shortcut(name: str) -> bool:
+            is_forked = path.read_at[name][0] <= path.layers[chain.first]
+            return path.made_at[name] >= opening - 1 and (is_forked or path.shape(name) == result)
+
         inside: set[str] = set()
         for at in range(path.layers[chain.first], near):
             outside = [name for name in path.reads[at] if name not in inside]
             if at == path.layers[chain.first] or len(outside) < len(path.reads[at]):
                 inside.update(path.nodes[at].outputs)
-                is_near = any(path.made_at[name] >= opening - 1 for name in outside)
-                if at >= cuts[1] and path.is_sum(at) and is_near:
+                if at >= cuts[1] and path.is_sum(at) and any(map(is_shortcut, outside)):
                     return True
         return False
 
-    def take_single_blocks(self) -> None:
-        """A lone residual block is a stage if a like block that changes the shape comes first."""
+    def _residual_blocks(self) -> Iterator[_Chain]:
+        """Each residual block of convolutions, as a chain of one."""
         path = self.path
         for at in filter(path.is_sum, range(len(path.nodes))):
             source = min(path.reads[at], key=path.made_at.__getitem__)
-            first, past = path.layers_up_to[path.made_at[source]], path.layers_up_to[at]
-            if not 1 < past - first <= _LONGEST_SINGLE or any(self.taken[first:past]):
-                continue
-            cuts = [path.made_at[source] + 1, at + 1]
-            is_closed = path.leaving(cuts[0], at, at + 1) == []
-            convolutions = sum(path.kernel(n) is not None for n in range(*cuts))
-            is_branch = any(cuts[0] <= reader < at for reader in path.read_at[source])
-            lead = (
-                first_block(path, cuts[0], cuts[1], self.taken) if is_closed and is_branch else None
-            )
-            if lead is not None and convolutions > 1:
-                before = {path.shape(name) for name in path.entering(lead, cuts[0])}
-                if before and path.shape(source) not in before:
-                    self.take(_Chain(first, past - first, cuts), grows=False)
+            start = path.made_at[source] + 1
+            first, past = path.layers_up_to[start - 1], path.layers_up_to[at]
+            is_short = 1 < past - first <= _LONGEST_SINGLE
+            if is_short and sum(path.kernel(n) is not None for n in range(start, at)) > 1:
+                is_branch = any(start <= reader < at for reader in path.read_at[source])
+                if is_branch and not path.leaving(start, at, at + 1):
+                    yield _Chain(first, past - first, [start, at + 1])
+
+    def _take_single(self, chain: _Chain) -> None:
+        """A lone block is a stage if a like block that changes the shape comes first."""
+        path, (start, end) = self.path, chain.cuts
+        if any(self.taken[chain.layers.start : chain.layers.stop]):
+            return
+        if (lead := first_block(path, start, end, self.taken)) is not None:
+            before = {path.shape(name) for name in path.entering(lead, start)}
+            if before and path.shape(path.nodes[end - 1].outputs[0]) not in before:
+                self.take(chain, grows=False)
 
     def _with_alternating_blocks(self, chain: _Chain) -> list[int]:
         """The cuts, where a period holds several blocks that differ in one part.
@@ -278,6 +289,9 @@ class _Finder:
         Local attention, MLP, global attention, MLP is two blocks: every second part is the same.
         """
         path, first = self.path, chain.first
+        modules = [path.module(*span) for span in pairwise(chain.cuts[:3])]
+        if min(map(len, modules)) > len(common_scope(modules)):  # its author made it one block
+            return chain.cuts
         cutter = _Cutter(path, chain.layers, chain.period, grows=False)
         middle = first + chain.period  # the first block may lack what the later ones carry
         severed = cutter.narrowest(middle)
@@ -318,7 +332,6 @@ def find_stages(path: MainPath, is_excluded: Callable[[Node], bool]) -> list[Sta
     finder = _Finder(path, is_excluded)
     finder.take_repeats(grows=False)
     finder.take_repeats(grows=True)
-    finder.take_single_blocks()
     stages = sorted(finder.stages, key=lambda stage: stage.cuts)
     for stage, following in pairwise(stages):
         following.cuts[0] = max(stage.cuts[-1], following.cuts[0])

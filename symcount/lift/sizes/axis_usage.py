@@ -51,6 +51,7 @@ class Projection(NamedTuple):
     inputs: Dim
     outputs: Dim
     kernel: Shape | None  # of a convolution
+    shape: Shape  # of its result
 
 
 def shape_of(value: Value) -> Shape:
@@ -71,6 +72,7 @@ class AxisUsage:
         self.shapes: set[Shape] = set()  # of the features
         self.head_sizes: list[Dim] = []  # innermost axes where features multiply each other
         self.indexed: list[Dim] = []  # axes from which single elements are picked
+        self.unfolded: list[Dim] = []  # the axes of stored indices into an input's axis
         self.sliced: list[Dim] = []
         self.tables: list[Table] = []
         self.experts: list[Dim] = []  # axes of stacked weights, from which features choose
@@ -156,6 +158,7 @@ class AxisUsage:
         product = terms.producer
         factors = operands_of(product) if product and function_of(product) == "mul" else []
         if len(set(factors)) == 2 and all(v in self.features or v in self.learned for v in factors):
+            self.in_products.update(shape_of(terms))
             shapes = [shape_of(factor)[::-1] for factor in factors]
             for axis in (len(shape_of(terms)) - 1 - axis for axis in axes):
                 if all(len(shape) > axis and shape[axis] != 1 for shape in shapes):
@@ -190,7 +193,15 @@ class AxisUsage:
                 convolution.channels if convolution else summed,
                 made[0],
                 convolution.window.kernel if convolution else None,
+                shape_of(step.outputs[0]),
             )
+        solver, is_stacked = self.solver, len(shape_of(weights[-1])) > 2 and not convolution
+        if is_stacked and solver.unknown(summed, SizeKind.FACTOR):  # a matrix for each head
+            self.head_sizes.append(summed)
+        is_square = len(made) == 1 and solver.exported(summed) == solver.exported(made[0])
+        if is_square and not data and len(weights) == 1 and solver.free(summed):
+            # It projects a table of sinusoids, which is as wide as the model.
+            solver.equal(summed, made[0], "the widths of a position table and its layer")
         if not self.solver.free(summed, kinds=[SizeKind.WIDTH]):
             kinds = self.solver.kinds
             for atom in atoms_of(self.solver.resolve(summed)):

@@ -164,6 +164,8 @@ class Rewriter:
         ):
             # Every element of a flat tensor: PyTorch's way to write a strided view.
             return {**self.reshape(baked), "op": "Reshape", "axis": None}
+        if indices is not None and self._follows_the_input(baked.shape[baked.given.get("axis", 0)]):
+            self.usage.unfolded += indices.shape if indices.rank == 2 else ()
         if indices is not None and indices.value is not None:
             self.usage.indexed.append(baked.shape[baked.given.get("axis", 0)])
         return {}

@@ -121,6 +121,7 @@ def find_widths(
     is_kept: Callable[[Node], bool],
     is_grown: Callable[[Node], bool],
 ) -> Widths:
+    solver.windows.update(solver.free(*usage.unfolded))
     consumers = Counter(name for size in usage.summed for name in solver.free(size))
     staying, grown = _staying(solver, usage, consumers), set[str]()
     widths: list[tuple[list[str], Node]] = []
