@@ -374,7 +374,9 @@ def retention(w, n):
 
 
 def mambaout(w, n):
-    return tm.mambaout.MambaOut(depths=plus(n, 2, 2, 3, 2), dims=times(w, 24, 48, 72, 96), num_classes=11)
+    return tm.mambaout.MambaOut(
+        depths=plus(n, 2, 2, 3, 2), dims=times(w, 24, 48, 72, 96), num_classes=11
+    )
 
 
 def davit(w, n):
