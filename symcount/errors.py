@@ -31,15 +31,27 @@ class UnknownNameError(SymcountError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> SymcountError:
-    """An error for a misspelt name, which suggests the nearest."""
-    from difflib import get_close_matches
-
+    """An error for a misspelt name, which suggests a near one or else lists the choices."""
     choices = list(dict.fromkeys(known))
-    by_lowercase = {choice.lower(): choice for choice in choices}
-    if nearest := get_close_matches(name.lower(), by_lowercase, n=1):
-        fix = f"did you mean {by_lowercase[nearest[0]]!r}?"
+    if nearest := _nearest(name, choices):
+        fix = f"did you mean {nearest!r}?"
     elif choices:
         fix = "choose from " + ", ".join(choices[:20]) + (", …" if len(choices) > 20 else "")
     else:
         fix = "there is none to choose from"
     return UnknownNameError(f"unknown {kind} {name!r}; {fix}")
+
+
+def _nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that `name` is a typo of, or that it shortens or extends."""
+    from difflib import SequenceMatcher, get_close_matches
+
+    typed, by_lowercase = name.lower(), {choice.lower(): choice for choice in choices}
+    for choice in get_close_matches(typed, by_lowercase, n=3):
+        is_similar = SequenceMatcher(None, typed, choice).ratio() >= 0.72
+        # One wrong letter, or two swapped, gives a short name a low ratio.
+        is_slip = len(typed) == len(choice) and sum(map(str.__ne__, typed, choice)) == 1
+        is_swap = sorted(typed) == sorted(choice)
+        if is_similar or is_slip or is_swap or typed in choice or choice in typed:
+            return by_lowercase[choice]
+    return None

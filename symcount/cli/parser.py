@@ -69,7 +69,7 @@ class Parser(argparse.ArgumentParser):
         # A size that lacks its flag would be taken for a further model.
         strays = (word for word in getattr(options, "others", ()) if _SIZE.fullmatch(word))
         if extra := extra or [word for word in strays if not os.path.exists(word)]:  # noqa: PTH110
-            raise SymcountError(f"unexpected {extra[0]!r}; {_advice(extra[0])}")
+            raise SymcountError(f"unexpected {extra[0]!r}; {_advice(extra[0], words, self.prog)}")
         return options
 
     def _check_flags(self, words: Sequence[str]) -> None:
@@ -91,12 +91,17 @@ class Parser(argparse.ArgumentParser):
             self.error(f"unknown flag {flag!r}")
 
 
-def _advice(word: str) -> str:
+def _advice(word: str, words: Sequence[str], command: str) -> str:
     if word.startswith("-"):
         return "there is no such flag"
     if "=" in word:
         return f"write --set {word}"
-    return "a flag takes one value, without spaces: --set d=96, --input 1x3x224x224, --for d,L"
+    before = words[: words.index(word)]
+    if len(before) > 1 and before[-2].startswith("-") and "=" not in before[-2]:
+        return f"if it belongs to {before[-2]}, write that value without spaces: 1x3x224x224, d,L"
+    if _SIZE.fullmatch(word):
+        return "a size needs its flag, as in --input 1x3x224x224 or --set d=96"
+    return f"that is one model more than {command} takes"
 
 
 def choice(kind: str, names: Iterable[str]) -> dict[str, Any]:

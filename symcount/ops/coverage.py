@@ -1,4 +1,4 @@
-"""The list in docs/operators.md. `python -m symcount.ops.coverage` prints it."""
+"""The operators that have a rule. `python -m symcount.ops.coverage` prints them."""
 
 import textwrap
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _DOMAINS = sorted({domain for domain, _ in registered()} - {"symcount"})
 
 def _section(domain: str, ops: Iterable[str]) -> str:
     names = sorted(ops)
-    return f"### {domain or 'ai.onnx'} ({len(names)})\n\n{textwrap.fill(', '.join(names), 100)}\n"
+    return f"{domain or 'ai.onnx'} ({len(names)})\n\n{textwrap.fill(', '.join(names), 100)}\n"
 
 
 def coverage() -> str:

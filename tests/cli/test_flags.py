@@ -29,6 +29,8 @@ def in_empty_folder(tmp_path, monkeypatch):
         ("count gpt2 --format jsno", "did you mean 'json'"),
         ("count gpt2 --set d=96 L=2", "write --set L=2"),
         ("count gpt2 --set d 96", "without spaces"),
+        ("memory gpt2 mlp", "one model more than symcount memory takes"),
+        ("count gpt2 1x8", "a size needs its flag"),
         ("count gpt2 --set", "--set: expected one argument"),
         ("count resnet50 --set H=W=128 --set H=64", "gives H twice"),
         ("count gpt2 --keep-width mlp --set d=128", "--keep-width is for ONNX files"),

@@ -10,8 +10,10 @@ PAGE = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding=
 NEWEST_CHECKED = 29  # a later onnx may bring operators that have no rule yet
 
 
-def test_the_page_lists_the_registry():
-    assert PAGE.endswith(coverage())
+def test_the_list_has_every_rule_and_the_page_every_domain():
+    listed = coverage()
+    assert {op for domain, op in registered() if domain == ""} <= set(re.findall(r"\w+", listed))
+    assert all(f"`{domain}`" in PAGE for domain in re.findall(r"^(\S+) \(", listed, re.MULTILINE))
 
 
 def test_every_standard_operator_has_a_rule_or_is_listed_without_one():
