@@ -4,6 +4,7 @@ An export of a 4-block transformer holds four copies of the block and the number
 places. Lifting gives one block that repeats L times and is d wide, in five steps:
 
 1. `fold` replaces shape arithmetic by its results, so that identical blocks look identical.
+   Before that, `experts` writes a mixture's experts as one.
 2. `depth` finds chains of identical blocks, and rolls each into one `Repeat` with a symbol.
 3. `sizes` puts an unknown in place of each baked number, and runs the ordinary operator rules.
    Each equality that a rule states binds an unknown, so a layer's inputs follow the layer before.

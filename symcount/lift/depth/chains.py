@@ -1,0 +1,156 @@
+"""Turning a stretch of layers that repeats into chains of blocks that are connected alike."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import groupby, pairwise
+from operator import or_
+
+from symcount.lift.depth.cuts import Chain, Cutter
+from symcount.lift.depth.main_path import MainPath, common_scope
+from symcount.lift.depth.periods import Stretch
+from symcount.lift.depth.wiring import Wiring, collector, wiring
+
+_MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
+_MOST_PHASES = 3  # tried for one period
+_MOST_INSIDE_A_RESIDUAL = 3  # identical layers under one shortcut, which are no stage
+_FEWEST_GROWING = 3  # blocks; two show one step, which anything can be
+
+
+class ChainFinder:
+    def __init__(self, path: MainPath, taken: Sequence[bool]) -> None:
+        self.path = path
+        self.taken = taken  # for each layer: whether it is in a stage already, or may be in none
+
+    def best_chains(self, stretch: Stretch, grows: bool) -> list[Chain]:
+        """The way to cut a stretch that covers most of it, in the fewest stages."""
+        start, end, unit = stretch
+        best: tuple[tuple[int, ...], list[Chain]] = ((0,), [])
+        for period in range(unit, min((end - start) // 2, _MOST_LIKE_LAYERS * unit) + 1, unit):
+            cutter = Cutter(self.path, range(start, end), period, grows)
+            phases = sorted(
+                (cutter.narrowest(first + period), -((end - first) // period), -first)
+                for first in range(start, min(start + period, end - 2 * period + 1))
+            )
+            is_done, found = False, math.inf
+            for severed, blocks, first in phases[:_MOST_PHASES]:
+                if severed > found:
+                    break
+                wired_alike = list(self._split(cutter, -first, -blocks))
+                chains = [part for chain in wired_alike for part in self._by_module(cutter, chain)]
+                covered = sum(len(chain.layers) - unit for chain in chains)
+                best = max(best, ((covered, -severed, -period, -first), chains))
+                found = severed if wired_alike else found
+                is_done |= any(len(chain.layers) > end - start - period for chain in wired_alike)
+            if is_done:
+                break
+        return best[1]
+
+    def _split(self, cutter: Cutter, first: int, blocks: int) -> Iterator[Chain]:
+        """The chains among these blocks in which all are connected alike."""
+        if blocks < (_FEWEST_GROWING if cutter.grows else 2):
+            return
+        chain = cutter.chain(first, blocks)
+        wired = wiring(self.path, chain.cuts)
+        starts = self._breaks(chain, wired) or self._breaks_at_skips(chain, wired)
+        for start, end in pairwise((0, *starts, blocks)) if starts else ():
+            yield from self._split(cutter, first + start * cutter.period, end - start)
+        is_stage = not starts and self._is_chained(chain, cutter.grows)
+        if is_stage and not self._is_inside_a_residual(chain, wired[1]):
+            yield chain
+
+    def _breaks(self, chain: Chain, wired: list[Wiring]) -> list[int]:
+        """The blocks that cannot be in one stage with the block before."""
+        path, start = self.path, chain.cuts[0]
+        taken = [any(self.taken[n : n + chain.period]) for n in chain.layers[:: chain.period]]
+        later = range(1, chain.blocks)
+        if breaks := [n for n in later if taken[n - 1] or taken[n] or not wired[n].carried]:
+            return breaks
+        if breaks := [n for n in later if any(path.made_at[s] >= start for s in wired[n].skips_in)]:
+            return breaks
+        counts = [(len(block.carried), len(block.skips_in)) for block in wired]
+        for n in later[1:]:  # a block with fewer inputs than the next may still open its stage
+            if counts[n] != counts[n - 1]:
+                breaks.append(n - 1 if counts[n] > counts[n - 1] and n > 2 else n)
+        return sorted(set(breaks))
+
+    def _breaks_at_skips(self, chain: Chain, wired: list[Wiring]) -> list[int]:
+        """A block whose features are read later ends its stage, unless every block's are."""
+        skips = [block.skips_out for block in wired[:-1]]
+        breaks, position = set(), 0
+        for is_tapped, group in groupby(skips, bool):
+            own = list(group)
+            start, position = position, position + len(own)
+            is_stage = len(own) > 1 or len(own) == len(skips)
+            names = [name for names in own for name in names]
+            if is_tapped and is_stage and self._are_merged(names, chain.cuts[-1], chain.period):
+                breaks |= {start, position} - {0, len(skips)}
+            elif is_tapped:
+                breaks.update(range(start + 1, position + 1))
+        return sorted(breaks)
+
+    def _are_merged(self, skips: list[str], end: int, period: int) -> bool:
+        """Whether any number of these could be read: by one Concat, or as a U-Net's skips."""
+        path = self.path
+        readers = [at for name in skips for at in path.read_at[name] if at >= end]
+        far = path.layers_up_to[end - 1] + period
+        return collector(path, skips, end) is not None or all(
+            path.is_concat(at) or (path.is_sum(at) and path.layers_up_to[at] > far)
+            for at in readers
+        )
+
+    def _by_module(self, cutter: Cutter, chain: Chain) -> list[Chain]:
+        """Split where the blocks pass from one list of modules to one of another length."""
+        path = self.path
+        modules = [path.module(*span) for span in pairwise(chain.cuts)]
+        levels = [len(common_scope(pair)) for pair in pairwise(modules)]
+        deepest = max(levels)
+        breaks = [n for n, level in enumerate(levels, 1) if level < deepest]
+        spans = list(pairwise((0, *breaks, chain.blocks)))
+        if len({end - start for start, end in spans}) == 1:
+            return [chain]
+        firsts = ((chain.first + start * chain.period, end - start) for start, end in spans)
+        return [part for first, blocks in firsts for part in self._split(cutter, first, blocks)]
+
+    def _is_chained(self, chain: Chain, grows: bool) -> bool:
+        """Whether a layer follows the same layer of the block before, as parallel ones do not."""
+        path, (first, second, third, *_) = self.path, chain.cuts
+        if grows and not any(map(path.is_concat, range(first, second))):
+            return False
+        passed: dict[str, int] = {}  # a bit for each of the first block's layers
+        for at in range(first, third):
+            before = reduce(or_, (passed.get(name, 0) for name in path.reads[at]), 0)
+            if path.is_product(at) and path.weights[at]:
+                own = 1 << (path.layers_up_to[at] - chain.first) % chain.period
+                if at >= second and before & own:
+                    return True
+                before |= own if at < second else 0
+            passed.update(dict.fromkeys(path.nodes[at].outputs, before))
+        return False
+
+    def _is_inside_a_residual(self, chain: Chain, second: Wiring) -> bool:
+        """Whether a few layers with no shortcut of their own lie under one."""
+        path, cuts = self.path, chain.cuts
+        merges = [at for at in range(*cuts[1:3]) if len(path.reads[at]) > 1]
+        has_shortcut = any(
+            not set(second.carried).isdisjoint(path.reads[at]) and path.products(cuts[1], at)
+            for at in merges
+        )
+        if has_shortcut or chain.blocks > _MOST_INSIDE_A_RESIDUAL:
+            return False
+        near = path.gap(min(chain.layers.stop + chain.period, len(path.layers))).stop - 1
+        opening = path.gap(max(chain.first - chain.period, 0)).start
+        result = path.shape(path.nodes[cuts[-1] - 1].outputs[0])
+
+        def is_shortcut(name: str) -> bool:
+            is_forked = path.read_at[name][0] <= path.layers[chain.first]
+            return path.made_at[name] >= opening - 1 and (is_forked or path.shape(name) == result)
+
+        inside: set[str] = set()
+        for at in range(path.layers[chain.first], near):
+            outside = [name for name in path.reads[at] if name not in inside]
+            if at == path.layers[chain.first] or len(outside) < len(path.reads[at]):
+                inside.update(path.nodes[at].outputs)
+                if at >= cuts[1] and path.is_sum(at) and any(map(is_shortcut, outside)):
+                    return True
+        return False

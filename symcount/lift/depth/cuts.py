@@ -1,0 +1,102 @@
+"""Where one block ends and the next begins: where the fewest tensors cross."""
+
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from symcount.lift.depth.main_path import MainPath, common_scope
+
+
+class Chain(NamedTuple):
+    """Blocks of `period` layers each, the first of which starts at layer `first`."""
+
+    first: int
+    period: int
+    cuts: list[int]
+
+    @property
+    def blocks(self) -> int:
+        return len(self.cuts) - 1
+
+    @property
+    def layers(self) -> range:
+        return range(self.first, self.first + self.period * self.blocks)
+
+
+class Cutter:
+    """Places the cuts among some layers, for blocks of `period` layers."""
+
+    def __init__(self, path: MainPath, layers: range, period: int, grows: bool) -> None:
+        self.path, self.period, self.grows = path, period, grows
+        self.crossing = path.crossing(layers, period, with_last_concat=grows)
+
+    def narrowest(self, gap: int) -> int:
+        return min(self.crossing[cut] for cut in self.path.gap(gap))
+
+    def _cut(self, gap: int) -> int:
+        """The last narrowest cut, short of a node that joins a skip connection to the features."""
+        cuts, least = self.path.gap(gap), self.narrowest(gap)
+        narrow = [cut for cut in cuts if self.crossing[cut] == least]
+        joins = (c for c in narrow if c + 1 in narrow and len(self.path.reads[c]) > 1)
+        return next(joins, narrow[-1])
+
+    def _ending(self, cut: int) -> list[Hashable]:
+        """The nodes between the last layer and this cut."""
+        start = self.path.gap(self.path.layers_up_to[cut - 1] if cut else 0).start
+        return [self.path.summary(at, not self.grows) for at in range(start, cut)]
+
+    def _after(self, gap: int, ending: list[Hashable]) -> int | None:
+        """The cut in this gap that comes after just these nodes."""
+        cut = self.path.gap(gap).start + len(ending)
+        return cut if cut in self.path.gap(gap) and self._ending(cut) == ending else None
+
+    def _outer(self, gap: int, inner: int, *, is_last: bool) -> int:
+        """The start of the first block or the end of the last, as like an inner cut as can be."""
+        path, cuts = self.path, self.path.gap(gap)
+        if is_last and (cut := self._after(gap, self._ending(inner))) is not None:
+            return cut
+        last_node = path.summary(inner - 1, not self.grows)
+        narrow = [c for c in cuts if self.crossing[c] <= max(self.narrowest(gap), is_last)]
+        like = [c for c in narrow if c and path.summary(c - 1, not self.grows) == last_node]
+        return (like or narrow)[0] if is_last else max(like, default=self._cut(gap))
+
+    def cuts(self, gaps: Sequence[int]) -> list[int]:
+        """A block may not show where it ends; then it ends as another with those nodes does."""
+        first, *between, last = gaps
+        inner = list(map(self._cut, between))
+        closing = min(self.path.gap(last), key=self.crossing.__getitem__)
+        for ending in sorted({tuple(self._ending(cut)) for cut in (*inner, closing)}, key=len):
+            like = (self._after(gap, list(ending)) or 0 for gap in between)
+            inner = list(map(max, inner, like))
+        start = self._outer(first, inner[0], is_last=False)
+        return [start, *inner, self._outer(last, inner[-1], is_last=True)]
+
+    def chain(self, first: int, blocks: int) -> Chain:
+        gaps = range(first, first + blocks * self.period + 1, self.period)
+        return Chain(first, self.period, self.cuts(gaps))
+
+
+def with_alternating_blocks(path: MainPath, chain: Chain) -> list[int]:
+    """The cuts, where a period holds several blocks that differ in one part.
+
+    Local attention, MLP, global attention, MLP is two blocks: every second part is the same.
+    """
+    first = chain.first
+    modules = [path.module(*span) for span in pairwise(chain.cuts[:3])]
+    if min(map(len, modules)) > len(common_scope(modules)):  # its author made it one block
+        return chain.cuts
+    cutter = Cutter(path, chain.layers, chain.period, grows=False)
+    middle = first + chain.period  # the first block may lack what the later ones carry
+    severed = cutter.narrowest(middle)
+    starts = [n for n in range(chain.period) if cutter.narrowest(middle + n) == severed]
+    spans = [range(first + a, first + b) for a, b in pairwise((*starts, chain.period))]
+    parts = [[path.likeness(layer, grows=False) for layer in span] for span in spans]
+    products = [sum(path.is_product(path.layers[layer]) for layer in span) for span in spans]
+    for size in range(2, len(parts) // 2 + 1):
+        common = (n for n in range(size) if all(part == parts[n] for part in parts[n::size]))
+        if len(parts) % size == 0 and any(products[n] > 1 for n in common):
+            gaps = [gap + n for gap in chain.layers[:: chain.period] for n in starts[::size]]
+            cuts = cutter.cuts([*gaps, chain.layers.stop])
+            if len({path.shape(path.nodes[cut - 1].outputs[0]) for cut in cuts[1:-1]}) == 1:
+                return cuts
+    return chain.cuts
