@@ -338,3 +338,18 @@ def blocks_with_inner_chains(d=4, L=2):
 )
 def test_the_sibling_of_a_rarer_kind_is_predicted(build, sizes):
     assert_predicts(symcount.load(build()[0]), sizes, build(**sizes))
+
+
+def fused_mixture(d=8, E=4, k=2, gates=1, is_swapped=False):
+    net, order = Builder(), -1 if is_swapped else 1
+    x = net.Reshape(tokens(net, d), [6, d])
+    up, down = net.weight(E, *(gates * 3 * d, d)[::order]), net.weight(E, *(d, 3 * d)[::order])
+    x = net.MoE(x, net.MatMul(x, net.weight(d, E)), up, "", down, k=k, domain="com.microsoft")
+    return net.model(linear(net, x, d, 3)), net.learned
+
+
+@pytest.mark.parametrize("layout", [{}, {"gates": 2}, {"is_swapped": True}])
+def test_a_fused_mixture_grows_inside_too(layout):
+    model = symcount.load(fused_mixture(**layout)[0]).lifting(free_sizes=True)
+    macs = 6 * 12 * (7 + 3 * (layout.get("gates", 1) + 1) * 3 * 12 + 3)
+    assert model.formula().at(d=12, E=7, k=3) == (fused_mixture(12, 7, 3, **layout)[1], macs)

@@ -23,6 +23,7 @@ from symcount.ops.traits import (
     Contraction,
     Convolution,
     Copy,
+    Experts,
     LinearAttention,
     Lookup,
     Reduction,
@@ -124,13 +125,26 @@ class AxisUsage:
         if isinstance(step.trait, Attention | LinearAttention) and not trait_of(step, Contraction):
             operands = operands_of(step)  # not its gates, sinks or norms
             data, weights = ([v for v in values if v in operands] for values in (data, weights))
-        if is_product(step):
+        if mixture := trait_of(step, Experts):
+            self._note_mixture(step, mixture)
+        elif is_product(step):
             self._note_contraction(step, step.outcome.summed, weights, data)
         elif weights and trait_of(step, Lookup):
             self.tables.append(Table(shape_of(weights[0])[0], by_input=bool(data)))
             self._note_widths(step, data)
         elif data and (reduction := trait_of(step, Reduction)) and reduction.function == "sum":
             self._note_dot_product(data[0], reduction.axes)
+
+    def _note_mixture(self, step: Step, mixture: Experts) -> None:
+        """A fused mixture hides its inner width, which it both produces and sums over."""
+        self.experts.append(mixture.experts)
+        self.chosen.append(mixture.active)
+        self.in_products.update(shape := shape_of(step.outputs[0]))
+        stored = self.solver.free(mixture.inner, kinds=[SizeKind.STORED])
+        self.solver.kinds.update(dict.fromkeys(stored, SizeKind.WIDTH))
+        self.produced.append(Produced(mixture.inner, step.node))
+        for sizes in (self.summed, self.summed_by_weights):
+            sizes += (shape[-1], mixture.inner)
 
     def _note_features(self, step: Step, data: list[Value], weights: list[Value]) -> None:
         shape = shape_of(step.outputs[0])

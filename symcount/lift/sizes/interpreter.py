@@ -163,7 +163,8 @@ class LiftingInterpreter(Interpreter):
         return self._changed(node, rule, changes, scope) if changes else node
 
     def _size_attribute(self, name: str, size: Dim | Shape) -> Dim | Shape:
-        kind = SizeKind.HEADS if "heads" in name else SizeKind.STORED
+        usual = SizeKind.SETTING if name == "k" else SizeKind.STORED
+        kind = SizeKind.HEADS if "heads" in name else usual
         if isinstance(size, tuple):
             return tuple(self.solver.fresh(part, kind) for part in size)
         return self.solver.fresh(size, kind)

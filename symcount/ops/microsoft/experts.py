@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from symcount.dims import Dim, divide_exactly, prod, ratio, require_equal, total
+from symcount.dims import Dim, divide_exactly, prod, proves_equal, ratio, require_equal, total
 from symcount.graph import Tensor
 from symcount.ops.common.shapes import require_rank, require_shape
 from symcount.ops.quantization import scales_at
@@ -21,8 +21,8 @@ def _mixture(
     require_equal(tokens, prod(router.shape[:-1]), "tokens and their routes")
     up, down, *gate = (matrix for matrix in matrices if matrix is not None)
     # As before ONNX Runtime 1.23. Where one matrix is square, the other tells.
-    is_swapped = require_rank(up, 3)[1] == hidden != up.shape[2]
-    is_swapped |= require_rank(down, 3)[2] == hidden != down.shape[1]
+    sides = require_rank(up, 3)[1:], require_rank(down, 3)[:0:-1]
+    is_swapped = any(proves_equal(a, hidden) and not proves_equal(b, hidden) for a, b in sides)
     order = -1 if is_swapped else 1
     wide, inner = up.shape[1:][::order][0], down.shape[1:][::order][1]
     divide_exactly(wide, inner, "the inner sizes of the experts")  # twice as wide with its gate
@@ -35,7 +35,7 @@ def _mixture(
     return Result(x.shape, macs=macs, summed=hidden, active=ratio(k, experts), trait=trait)
 
 
-@rule("MoE", domain=MICROSOFT, weights=(2, 4, 6), biases=(3, 5, 7))
+@rule("MoE", domain=MICROSOFT, weights=(2, 4, 6), biases=(3, 5, 7), sizes=["k"])
 def mixture(x: Tensor, router: Tensor, *experts: Tensor | None, k: Dim = 1) -> Result:
     padded = (*experts, *[None] * 6)
     return _mixture(x, router, padded[0:6:2], padded[1:6:2], k)
@@ -47,6 +47,7 @@ def mixture(x: Tensor, router: Tensor, *experts: Tensor | None, k: Dim = 1) -> R
     weights=(2, 5, 8),
     biases=(4, 7, 10),
     others=scales_at(3, 6, 9, 11, 12, 13, *range(15, 21)),
+    sizes=["k"],
 )
 def quantized_mixture(
     x: Tensor,
