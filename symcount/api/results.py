@@ -211,7 +211,7 @@ class Answer(Generic[_Data]):
         vars(self).update(_data=data, _options={} if options is None else options)
 
     def __setattr__(self, name: str, value: object = None) -> None:
-        raise AttributeError(f"a {type(self).__name__} is frozen; ask the model again")
+        raise AttributeError(f"a {type(self).__name__} is frozen; call the model's method again")
 
     __delattr__ = __setattr__
 
@@ -254,7 +254,7 @@ class Answer(Generic[_Data]):
 
     @property
     def limits(self) -> Limits | None:
-        """Of a count or a diff that was given `limits` or a `baseline`."""
+        """The check of `limits` or a `baseline`, if one was given."""
         return Limits(self._options["checked"]) if "checked" in self._options else None
 
     @property
@@ -487,7 +487,7 @@ class Formulas(Comparable["formulas.Formulas"]):
     symbols: Field[dict[str, SymbolInfo]] = Field("Each symbol's role, value and meaning.")
     values: Field[dict[str, Amount]] = Field("The symbols' own values.")
     conditions: Field[list[Condition]] = Field("Where the formulas hold.")
-    assumptions: Field[tuple[str, ...]] = Field("What lifting took for granted.")
+    assumptions: Field[tuple[str, ...]] = Field("What lifting assumed.")
     uncounted: Field[list[ledgers.Uncounted]] = Field("Nodes left out.", "ledger.uncounted")
 
     @property
@@ -677,7 +677,7 @@ class Memory(Answer["planning.Memory"]):
 
     @property
     def unknown(self) -> dict[str, str]:
-        """Why, for each part that cannot be determined. The total is then a lower limit."""
+        """The reason for each part that cannot be determined. The total is then a lower limit."""
         return dict(self._data.unknown)
 
     @property
@@ -702,7 +702,7 @@ class Difference(Answer["planning.Difference"]):
     ratio: Field[dict[str, sympy.Expr]] = Field("after / before, as formulas.")
     layers: Field[list[planning.Change]] = Field("Those that were added, removed or changed.")
     unchanged: Field[int] = Field("How many layers are the same.")
-    symbols: Field[dict[str, SymbolInfo]] = Field("Of the formulas.")
+    symbols: Field[dict[str, SymbolInfo]] = Field("The formulas' symbols.")
     notes: Field[list[str]] = Field("What was assumed.")
 
     def _ledgers(self) -> Sequence[ledgers.Ledger]:
@@ -715,7 +715,7 @@ class Difference(Answer["planning.Difference"]):
 
 
 class Limits(Answer["gate.Limits"]):
-    """How a count or a diff keeps to its limits. It is true when all are known to hold."""
+    """How a count or a diff is within its limits. It is true when all are known to hold."""
 
     ok: Field[bool] = Field("Whether they all hold.")
     broken: Field[list[gate.Limit]] = Field("Those that do not.")
@@ -757,7 +757,9 @@ class Verdict(Answer["runtime.Verdict"]):
     checked: Field[list[str]] = Field("The checks that ran.")
     skipped: Field[list[str]] = Field("The checks that could not run, and why.")
     runs: Field[list[runtime.InputShapes]] = Field("The inputs of each run that ended well.")
-    reconciliation: Field[runtime.Reconciliation | None] = Field("Of two parameter counts.")
+    reconciliation: Field[runtime.Reconciliation | None] = Field(
+        "How the parameter count relates to the reference's."
+    )
     waived: Field[list[runtime.Finding]] = Field("The findings of the kinds that were allowed.")
     compared: Field[dict[str, list[str]]] = Field("What was compared, for each reference.")
     outputs: Field[list[runtime.Agreement]] = Field("Each output's cosine and signal to noise.")
@@ -778,7 +780,7 @@ class Timing(Comparable["runtime.Timing"]):
     latency: Field[runtime.Latency] = Field("Seconds for one run, at the first size.")
     measurements: Field[list[runtime.Measurement]] = Field("One for each size.")
     profile: Field[runtime.Profile | None] = Field("The time of each layer.")
-    fit: Field[runtime.Fit | None] = Field("Of a sweep's latencies to its costs.")
+    fit: Field[runtime.Fit | None] = Field("A sweep's latency as a function of its costs.")
     conditions: Field[runtime.Conditions] = Field("The provider, the threads and the like.")
     notes: Field[list[str]] = Field("What was assumed.")
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _Answer = TypeVar("_Answer", bound="Comparable[Any]")
 
 MODEL_HELP = (
-    "an ONNX file, a JSON spec, a Hugging Face config, its folder or hf:ORG/NAME, "
+    "an ONNX file, nets.py:build, a spec, a Hugging Face config, its folder or hf:ORG/NAME, "
     "or a name from `symcount specs`"
 )
 _NEXT_ASSIGNMENT = re.compile(r"[,;]\s*(?=\w+\s*=)")

@@ -59,7 +59,7 @@ def loop(state: State, step: Step, scope: Scope) -> list[Value]:
     counter, condition, *_ = step.node.attrs["body"].inputs
     most = scalar(step.inputs[0])
     if most is None and step.inputs[0]:
-        most = data_size("trips", f"the most runs of the loop {step.node.name}")
+        most = data_size("trips", f"the maximum iterations of the loop {step.node.name}")
     most = None if most is None or (isinstance(most, int) and most >= HUGE) else larger_of(most, 0)
 
     def arguments(run: Dim, region: Region, carried: list[Value]) -> list[Value]:

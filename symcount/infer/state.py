@@ -29,7 +29,7 @@ class Scope(dict[str, Value]):
 
     def __missing__(self, name: str) -> Value:
         if self.outer is None:
-            raise SymcountError(f"nothing makes the tensor {name!r}; export the model again")
+            raise SymcountError(f"no node produces the tensor {name!r}; export the model again")
         return self.outer[name]
 
 

@@ -27,7 +27,7 @@ def on_names(uses: Mapping[Value, Use]) -> Iterator[str]:
         which = names[0] if len(names) == 1 else f"{len(names)} tensors, such as {names[0]}"
         yield (
             f"Only the name tells whether this is a parameter: {which}. "
-            "--as-parameter and --as-constant overrule that."
+            "--as-parameter and --as-constant override that."
         )
 
 

@@ -67,7 +67,7 @@ def cache_notes(flow: Flow) -> list[str]:
     if not any(block.stored_mask and not block.trait.window for block in flow.attention):
         return []
     return [
-        "Attention's masks are constants in this file. Where they show no window, none was taken."
+        "Attention's masks are constants in this file. A window is assumed only if they show it."
     ]
 
 

@@ -70,7 +70,7 @@ def _saved_count(path: Path) -> _SavedCount:
         return msgspec.convert(read_json(path), _SavedCount)
     except msgspec.ValidationError:
         raise SymcountError(
-            "this is no saved count; write one with count MODEL -o FILE.json"
+            "this is not a saved count; write one with count MODEL -o FILE.json"
         ) from None
 
 
@@ -128,7 +128,7 @@ def _bound(metric: str, amount: str, meter: Meter, baseline: Baseline | None) ->
     if not (share := _SHARE.fullmatch(amount)):
         return quantity(amount, "bytes" if metric == BYTES else unit_of(metric, meter))
     if baseline is None:
-        raise SymcountError("a change needs something to start from; add --baseline FILE.json")
+        raise SymcountError("a relative limit needs a baseline; add --baseline FILE.json")
     if metric not in baseline.totals:
         raise SymcountError(
             f"{baseline.name} has no number for {metric}; count it with every size set"

@@ -36,7 +36,7 @@ def _require_spread(runs: Floats) -> None:
             raise SymcountError(f"a fit needs at least three different {name}; add runs")
     if abs(np.corrcoef(np.log(runs[:, :2].T))[0, 1]) > 0.999:
         raise SymcountError(
-            "tokens rise in step with parameters in these runs, so the fit cannot tell their "
+            "tokens grow together with parameters in these runs, so the fit cannot tell their "
             "effects apart; add runs with more or fewer tokens for their size"
         )
 

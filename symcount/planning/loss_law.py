@@ -50,7 +50,7 @@ def compute_optimal(budget: str | float, *, fit: str | LossFit = "epoch") -> Opt
     """By a published loss law, or by a fitted one, which gives intervals too."""
     compute = float(quantity(budget, "FLOPs"))
     if compute < 1e6:
-        raise SymcountError(f"{budget} FLOPs train nothing; give a budget like 1e21")
+        raise SymcountError(f"{budget} FLOPs is too small a budget; give a budget like 1e21")
     if isinstance(fit, str):
         return optimum_under(FITS[one_of("fit", fit, FITS)], compute)
     return optimum_with_intervals(fit, compute)

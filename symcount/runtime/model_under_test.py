@@ -112,7 +112,7 @@ def only_part(model: Analysis) -> Analysis:
     first, *others = parts = parts_of(model)
     if others:
         names = ", ".join(part.network.name for part in parts)
-        raise SymcountError(f"it holds several models that run apart; name one of {names}")
+        raise SymcountError(f"it holds several separate models; name one of {names}")
     return first
 
 

@@ -72,7 +72,7 @@ def test_files_as_people_save_them(path, text):
         (table("params,compute (PF-days),loss"), "cannot read the unit of the column"),
         (table("pooling,params,tokens,loss", "mean,{},{},{}") + "mean,1e8,,3\n", "line 14: tokens"),
         (table(runs=RUNS[:4]), "at least 6 runs, not 4"),
-        (table(runs=[(n, 20 * n, 3.0) for n, _, _ in RUNS]), "rise in step"),
+        (table(runs=[(n, 20 * n, 3.0) for n, _, _ in RUNS]), "grow together"),
         (table(runs=[(n, d, 9 - loss) for n, d, loss in RUNS]), "does not fall"),
     ],
 )

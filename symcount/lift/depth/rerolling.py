@@ -222,7 +222,7 @@ def _plan(
             continue
         plan = plan_rolling(path, chain, stage.grows)
         if plan is None:
-            refused += [] if stage.grows else [Refused(nodes, "they are not connected alike")]
+            refused += [] if stage.grows else [Refused(nodes, "their connections differ")]
         elif len({frozenset(block.shared & path.folded.learned) for block in plan.rolled}) > 1:
             refused.append(Refused(nodes, "they share weights with other layers"))
         else:

@@ -182,7 +182,9 @@ def contours(
 ) -> None:
     directions = [direction_of(space, one.name) for one in varied]
     if len(directions) != 2 or set(directions[0].names) & set(directions[1].names):
-        raise SymcountError("contours need two sizes that can grow apart, such as width and depth")
+        raise SymcountError(
+            "contours need two sizes that can vary independently, such as width and depth"
+        )
     if not all(space.values[name] for one in directions for name in one.names):
         raise SymcountError("a size of 0 cannot be scaled; raise it with --set")
     own = [float(space.position(direction)) for direction in directions]

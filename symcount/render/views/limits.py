@@ -37,8 +37,8 @@ class LimitsView(View):
         if broken := dict.fromkeys(limit.text for limit in limits.broken):
             return f"FAILED  {limits.model} breaks {', '.join(broken)}"
         if not limits.is_complete:
-            return f"NOT KNOWN  the totals of {limits.model} are only lower limits"
-        return f"PASSED  {limits.model} keeps to its limits"
+            return f"NOT KNOWN  the totals of {limits.model} are only lower bounds"
+        return f"PASSED  {limits.model} is within its limits"
 
     def document(self, paper: bool = False) -> Document:
         limits = self.limits

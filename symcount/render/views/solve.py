@@ -136,7 +136,7 @@ class SolvedView(View):
             ranges = (f"{n} from {low} to {high}" for n, (low, high) in solved.searched.items())
             yield Aside(f"Searched {', '.join(ranges)}.")
         if not solved.exhaustive:
-            yield "The ranges are too large to search whole, so one a little nearer may exist."
+            yield "The ranges are too large to search fully, so a closer solution may exist."
         if solved.fit:
             yield from skipped_runs(solved.fit)
             yield Aside(

@@ -92,7 +92,7 @@ def _sweep(measurements: Sequence[Measurement], fit: Fit | None) -> list[Block]:
     ]
     notes = [
         f"latency ≈ {' + '.join(filter(None, terms))}",
-        f"With each size left out of the fit, it errs by {fit.mean_error:.1%} on average "
+        f"With each size left out of the fit, its error is {fit.mean_error:.1%} on average "
         f"and {fit.worst_error:.1%} at worst.",
     ]
     return [Table(header, body, ">" * len(header)), Notes(notes)]

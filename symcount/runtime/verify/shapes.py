@@ -20,7 +20,7 @@ from symcount.runtime.verify.samples import SampleRun, Samples
 
 _FIXES = {
     "runtime": "fix that node in the model's code, or give sizes that it accepts with --input",
-    "crash": "try another version of ONNX Runtime, and report the file to its makers",
+    "crash": "try another version of ONNX Runtime, and report the file to its maintainers",
     "hang": "look for a loop that never ends, or raise --timeout",
 }
 
@@ -154,7 +154,7 @@ def check_shapes(verdict: Verdict, samples: Samples) -> None:
         return
     if harness.rejection:
         message = f"the model runs, but its shapes cannot be predicted: {harness.rejection}"
-        verdict.add("warning", "prediction", "", message, "report the file to symcount's makers")
+        verdict.add("warning", "prediction", "", message, "report this as a bug in symcount")
     else:
         _compare_predictions(verdict, harness, runs)
     declarations = [

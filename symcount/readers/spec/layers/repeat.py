@@ -118,7 +118,7 @@ def _cycle(entries: Entries) -> dict[str, list[Value]]:
     cycle = {name: listed(entry.resolved(bare=True), "a list") for name, entry in entries.items()}
     if not 0 < math.lcm(*map(len, cycle.values())) <= MAX_PERIOD:
         raise SymcountError(
-            f"cycle: the lists must come round together in 1 to {MAX_PERIOD} blocks"
+            f"cycle: the lists must have a common period of 1 to {MAX_PERIOD} blocks"
         )
     return cycle
 

@@ -131,7 +131,7 @@ def check_cache(verdict: Verdict, prompt: Experiments, stepper: Harness) -> None
         if failure.kind != "runtime" or failure.is_out_of_range:
             raise
         if not agreed:  # else it takes only one token at a time
-            message = f"it fails on the cache that it handed back: {failure}"
+            message = f"it fails on the cache that it returned: {failure}"
             verdict.add("error", "cache", failure.node, message, _CACHE_FIX)
             return
     if noise >= 1:
