@@ -66,13 +66,23 @@ def leading(size: Dim, growing: Collection[str]) -> Dim:
     terms = terms_of(map_atoms(smooth(size), leading_maximum))
     degrees = {monomial: _degrees(monomial, growing) for monomial in terms}
 
+    having: dict[Atom, list[dict[Atom, int]]] = {}
+    for own in degrees.values():
+        for atom in own:
+            having.setdefault(atom, []).append(own)
+
+    def rivals(own: dict[Atom, int]) -> Collection[dict[Atom, int]]:
+        """Only a term that has each of these factors can outgrow them; take the rarest."""
+        groups = [having[atom] for atom, exponent in own.items() if exponent > 0]
+        return min(groups, key=len) if groups else degrees.values()
+
     def outgrows(a: dict[Atom, int], b: dict[Atom, int]) -> bool:
         return a != b and all(a.get(atom, 0) >= b.get(atom, 0) for atom in a.keys() | b.keys())
 
     return from_terms(
         {
-            monomial: factor
-            for monomial, factor in terms.items()
-            if not any(outgrows(other, degrees[monomial]) for other in degrees.values())
+            monomial: terms[monomial]
+            for monomial, own in degrees.items()
+            if not any(outgrows(other, own) for other in rivals(own))
         }
     )

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from itertools import count
 from typing import ClassVar, TypeAlias
 
@@ -18,8 +19,13 @@ MAX_TERMS = 100_000  # in one product
 MAX_BITS = 4096  # of one number
 MAX_DEGREE = 64
 MAX_NESTING = 100  # of floors, minima and maxima
+_REMEMBERED = 4096  # results of one function; a model's layers ask for the same ones many times
 
 _serial = count()
+
+
+def _union(sets: list[frozenset[str]]) -> frozenset[str]:
+    return sets[0] if len(sets) == 1 else frozenset().union(*sets)
 
 
 class Atom:
@@ -83,8 +89,8 @@ class Expr:
     @property
     def symbols(self) -> frozenset[str]:
         if self._symbols is None:
-            found = (atom.symbols for monomial in self.terms for atom, _ in monomial)
-            self._symbols = frozenset().union(*found)
+            found = [atom.symbols for monomial in self.terms for atom, _ in monomial]
+            self._symbols = _union(found)
         return self._symbols
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -96,7 +102,7 @@ class Expr:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.terms == other.terms
+        return self is other or (isinstance(other, Expr) and self.terms == other.terms)
 
     def __add__(self, other: Dim) -> Dim:
         return self if other == 0 else total((self, other))
@@ -121,7 +127,8 @@ class Expr:
         for left, a in self.terms.items():
             for right, b in other.terms.items():
                 monomial = multiply_monomials(left, right)
-                terms[monomial] = terms.get(monomial, 0) + a * b
+                factor = a if b == 1 else b if a == 1 else a * b
+                terms[monomial] = terms[monomial] + factor if monomial in terms else factor
         return from_terms(terms)
 
     __rmul__ = __mul__
@@ -184,6 +191,7 @@ def call(function: str, *args: Dim, whole: bool = False) -> Expr:
     return from_atom(_intern_call(function, args, whole))
 
 
+@lru_cache(_REMEMBERED)
 def from_atom(atom: Atom, exponent: int = 1) -> Expr:
     return Expr({((atom, exponent),): 1})
 
@@ -193,11 +201,12 @@ def from_number(number: Number) -> Dim:
 
 
 def from_terms(terms: Mapping[Monomial, Number]) -> Dim:
-    kept: dict[Monomial, Number] = {
-        monomial: factor.numerator if factor.denominator == 1 else factor
-        for monomial, factor in terms.items()
-        if factor
-    }
+    kept: dict[Monomial, Number] = {}
+    for monomial, factor in terms.items():
+        if factor.denominator != 1:
+            kept[monomial] = factor
+        elif factor:
+            kept[monomial] = factor.numerator
     if not kept:
         return 0
     if len(kept) == 1 and isinstance(constant := kept.get(()), int):
@@ -217,7 +226,7 @@ def atoms_of(size: Dim) -> list[Atom]:
 
 
 def symbols_of(*sizes: object) -> frozenset[str]:
-    return frozenset().union(*(size.symbols for size in sizes if isinstance(size, Expr)))
+    return _union([size.symbols for size in sizes if isinstance(size, Expr)])
 
 
 def as_number(size: Dim) -> Number | None:
@@ -253,6 +262,7 @@ def is_whole(size: Dim) -> bool:
     )
 
 
+@lru_cache(_REMEMBERED)
 def multiply_monomials(left: Monomial, right: Monomial) -> Monomial:
     if not left or not right:
         return left or right
@@ -265,6 +275,8 @@ def multiply_monomials(left: Monomial, right: Monomial) -> Monomial:
 def scale(size: Dim, factor: Number) -> Dim:
     if factor == 1:
         return size
+    if isinstance(size, int) and isinstance(factor, int):
+        return size * factor
     return from_terms({monomial: own * factor for monomial, own in terms_of(size).items()})
 
 
@@ -275,12 +287,13 @@ def total(sizes: Iterable[Dim]) -> Dim:
     for size in sizes:
         if isinstance(size, Expr):
             for monomial, factor in size.terms.items():
-                terms[monomial] = terms.get(monomial, 0) + factor
+                terms[monomial] = terms[monomial] + factor if monomial in terms else factor
         else:
             constant += size
     if not terms:
         return constant
-    terms[()] = terms.get((), 0) + constant
+    if constant:
+        terms[()] = terms.get((), 0) + constant
     return from_terms(terms)
 
 
@@ -300,6 +313,8 @@ def lowest_powers(*sizes: Dim) -> dict[Atom, int]:
 
 def content(size: Dim) -> Fraction:
     """The largest positive rational that leaves whole coefficients when divided out."""
+    if isinstance(size, int):
+        return Fraction(abs(size) or 1)
     factors = terms_of(size).values()
     numerator = math.gcd(*(factor.numerator for factor in factors))
     return Fraction(numerator or 1, math.lcm(*(factor.denominator for factor in factors)))
@@ -325,6 +340,7 @@ def _rank(monomial: Monomial) -> list[tuple[int, int]]:
     return [(atom.serial, exponent) for atom, exponent in reversed(monomial)]
 
 
+@lru_cache(_REMEMBERED, typed=True)
 def quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     """The polynomial that gives `dividend` when multiplied by `divisor`, if there is one."""
     terms = terms_of(divisor)
@@ -376,6 +392,7 @@ def _falling_part(size: Expr) -> Dim:
     return from_terms(part) if signs == {True} else 0
 
 
+@lru_cache(_REMEMBERED)
 def floor(size: Dim) -> Dim:
     """Round down. Whole terms move out, and ⌊(⌊x/a⌋ + b)/c⌋ becomes ⌊(x + ab)/(ac)⌋."""
     if (number := as_number(size)) is not None:

@@ -122,7 +122,8 @@ def require_equal(left: Dim, right: Dim, what: str) -> Dim:
 
 def require_at_least(larger: Dim, smaller: Dim, problem: Callable[[], str]) -> None:
     """State that `larger` ≥ `smaller`; `problem` words the error if that cannot be."""
-    current_facts().at_least(larger, smaller, problem)
+    if not (isinstance(larger, int) and isinstance(smaller, int) and larger >= smaller):
+        current_facts().at_least(larger, smaller, problem)
 
 
 def divide_exactly(dividend: Dim, divisor: Dim, what: str) -> Dim:

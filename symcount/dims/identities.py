@@ -43,7 +43,8 @@ def without_first_phase(size: Dim, depths: Collection[str]) -> Dim:
 
 def without_exact_roundings(size: Dim, conditions: Iterable[Condition]) -> Dim:
     """⌊H/4⌋ as H/4 where a condition says that 32 divides H."""
-    steps = multiples(conditions)
+    if not (_is_rounded(size) and (steps := multiples(conditions))):
+        return size
     stretched = {name: step * own for name, (step, own) in steps.items()}
     shrunk = {name: ratio(own, step) for name, (step, own) in steps.items()}
 
@@ -51,4 +52,4 @@ def without_exact_roundings(size: Dim, conditions: Iterable[Condition]) -> Dim:
         exact = substitute(from_atom(atom), stretched)
         return from_atom(atom) if _is_rounded(exact) else substitute(exact, shrunk)
 
-    return map_atoms(size, replace) if steps and _is_rounded(size) else size
+    return map_atoms(size, replace)

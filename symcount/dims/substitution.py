@@ -8,10 +8,13 @@ from symcount.dims.expr import (
     Call,
     Dim,
     Expr,
+    Monomial,
+    Number,
     atoms_of,
     ceiling,
     floor,
     from_atom,
+    from_terms,
     prod,
     ratio,
     scale,
@@ -50,8 +53,8 @@ class _Substitution(Fold[Dim]):
         self.values = values
 
     def atom(self, atom: Atom) -> Dim:
-        is_changed = any(name in self.values for name in atom.symbols)
-        return super().atom(atom) if is_changed else from_atom(atom)
+        is_kept = self.values.keys().isdisjoint(atom.symbols)
+        return from_atom(atom) if is_kept else super().atom(atom)
 
     def symbol(self, name: str) -> Dim:
         return self.values[name]
@@ -65,7 +68,7 @@ class _Substitution(Fold[Dim]):
 
 def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
     """`size` with the named symbols replaced, all at once, and simplified again."""
-    if not isinstance(size, Expr) or not any(name in values for name in size.symbols):
+    if not isinstance(size, Expr) or values.keys().isdisjoint(size.symbols):
         return size
     name = symbol_name(size)
     return values[name] if name else _Substitution(values).fold(size)
@@ -73,11 +76,12 @@ def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
 
 def coefficients(size: Dim, name: str) -> dict[int, Dim] | None:
     """`size` as a polynomial in one symbol, by exponent; `None` if it is inside a call."""
-    found: dict[int, list[Dim]] = {}
+    found: dict[int, dict[Monomial, Number]] = {}
     for monomial, factor in terms_of(size).items():
         if any(isinstance(atom, Call) and name in atom.symbols for atom, _ in monomial):
             return None
         exponent = sum(n for atom, n in monomial if name in atom.symbols)
-        rest = prod(from_atom(atom, n) for atom, n in monomial if name not in atom.symbols)
-        found.setdefault(exponent, []).append(scale(rest, factor))
-    return {exponent: total(parts) for exponent, parts in found.items()}
+        rest = tuple(pair for pair in monomial if name not in pair[0].symbols)
+        terms = found.setdefault(exponent, {})
+        terms[rest] = terms.get(rest, 0) + factor
+    return {exponent: from_terms(terms) for exponent, terms in found.items()}

@@ -78,9 +78,9 @@ def _check_widths(ledger: Ledger, widths: set[str]) -> None:
 
 def _check_depths(ledger: Ledger, depths: Sequence[Depth]) -> None:
     even = [depth.symbol for depth in depths if not depth.grows]
-    for count, name in enumerate(even, 1):
-        if _degree(ledger.totals.params, even[:count]) > 1:
-            raise SelfCheckError("parameters would not be linear in it", name)
+    if _degree(params := ledger.totals.params, set(even)) > 1:
+        blamed = next(name for n, name in enumerate(even, 1) if _degree(params, even[:n]) > 1)
+        raise SelfCheckError("parameters would not be linear in it", blamed)
 
 
 def _problem_at(ledger: Ledger, changed: Mapping[str, int], own: Mapping[str, Dim]) -> str:

@@ -108,7 +108,8 @@ class LiftingInterpreter(Interpreter):
         values = [scope[name] if name else None for name in node.inputs]
         for value in values:
             if value and (tensor := value.tensor):
-                value.tensor = tensor._replace(shape=tuple(map(self.solver.resolve, tensor.shape)))
+                shape = tuple(map(self.solver.resolve, tensor.shape))
+                value.tensor = tensor if shape == tensor.shape else tensor._replace(shape=shape)
         return [value.tensor if value else None for value in values]
 
     def _with_computed_constants(self, node: Node, scope: Scope) -> Node:

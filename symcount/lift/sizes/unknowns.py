@@ -20,7 +20,7 @@ from symcount.dims import (
     symbol_name,
     symbols_of,
 )
-from symcount.dims.expr import Call, atoms_of, content, from_terms, scale, terms_of
+from symcount.dims.expr import Call, atoms_of, content, from_terms, terms_of
 from symcount.dims.substitution import coefficients
 
 
@@ -86,7 +86,7 @@ class Solver(Facts):
         self._serials[name] = len(self._serials)
         if kind == SizeKind.INPUT:
             self._inputs.append(name)
-        return symbol(name) * scale(number, 1 / factor)
+        return symbol(name) * ratio(number, factor.numerator)
 
     def exported(self, size: Dim) -> Dim:
         """The size as the export has it: in its dynamic axes alone."""
@@ -96,11 +96,10 @@ class Solver(Facts):
 
     def resolve(self, size: Dim) -> Dim:
         """The size in the unknowns that are still free."""
-        if not isinstance(size, Expr):
+        if not isinstance(size, Expr) or self.bound.keys().isdisjoint(size.symbols):
             return size
         is_bound = self.bound.__contains__
-        pending = list(filter(is_bound, size.symbols))
-        stack = list(pending)
+        stack = list(filter(is_bound, size.symbols))
         while stack:  # without recursion, since bindings can chain through a whole network
             value = self.bound[stack[-1]]
             inner = [name for name in symbols_of(value) if name in self.bound]
@@ -109,7 +108,7 @@ class Solver(Facts):
                 stack += stale
             else:
                 self.bound[stack.pop()] = substitute(value, self.bound)
-        return substitute(size, self.bound) if pending else size
+        return substitute(size, self.bound)
 
     def free(self, *sizes: Dim, kinds: Collection[SizeKind] = _ANY) -> list[str]:
         """The free unknowns of these kinds in the sizes, oldest first."""
