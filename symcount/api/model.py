@@ -238,6 +238,7 @@ class Model:
                 meter = meter_of(ledger, options)
                 names = known_metrics((), options, meter)
                 formulas.formulas |= {name: meter.formula(name, formulas) for name in names}
+                formulas.units = meter.units(names)
                 formulas.ledger = ledger.with_notes(meter.notes)
             return results.Formulas(formulas, options)
 

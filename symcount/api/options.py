@@ -134,7 +134,9 @@ class LatexOptions(TypedDict, total=False):
     columns: Annotated[int, Flag("N", "of your paper: 1 (default) or 2")]
     rename: Annotated[
         Mapping[str, str],
-        Flag("SYMBOL=NAME", r"write a symbol as your paper does: d=d_model, 'L=\ell'"),
+        Flag(
+            "SYMBOL=NAME", r"write a symbol as your paper does, also in text: d=d_model, 'L=\ell'"
+        ),
     ]
     caption: Annotated[str, Flag("TEXT", "of the table; with a \\ or a $ it is taken as LaTeX")]
     label: Annotated[str, Flag("KEY", r"of the table, for \ref")]

@@ -62,8 +62,11 @@ def directed(run: Callable[[argparse.Namespace], int], typed: argparse.Namespace
     if "formats" not in typed:
         return run(typed)
     typed.format = typed.format or _format_of(typed.output or "", typed.formats)
-    if (page := flags.given(typed, LatexOptions)) and typed.format != "latex":
-        raise SymcountError(f"--{next(iter(page))} is for LaTeX; add --format latex")
+    page = flags.given(typed, LatexOptions)
+    if "rename" in page and typed.format in ("json", "csv"):
+        raise SymcountError(f"--rename is for people to read; drop it, or --format {typed.format}")
+    if (others := [name for name in page if name != "rename"]) and typed.format != "latex":
+        raise SymcountError(f"--{others[0]} is for LaTeX; add --format latex")
     if typed.output in (None, "-"):
         return run(typed)
     from symcount.files import guarding_inputs, new_file

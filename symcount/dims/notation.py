@@ -1,5 +1,6 @@
 """Writing a form down: for people, or for `sympy.parse_expr`."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Self
 
@@ -17,10 +18,12 @@ class Notation:
 
     def __init__(self, ordering: Ordering | None = None) -> None:
         self.ordering = ordering or Ordering()
+        self.renamed: Mapping[str, str] = {}  # what the author calls a symbol
         self.names: dict[Atom | Form, str] = {}  # for the factors that a "where" list defines
         self.units: dict[object, int] = {}  # a name stands for this multiple of its factor
 
     def named_like(self, other: "Notation") -> Self:
+        self.renamed = self.renamed or other.renamed
         self.ordering, self.names, self.units = other.ordering, other.names, other.units
         return self
 
@@ -37,7 +40,7 @@ class Notation:
         return str(number)
 
     def symbol(self, name: str) -> str:
-        return name
+        return self.renamed.get(name, name)
 
     def group(self, text: str) -> str:
         return f"({text})"

@@ -23,22 +23,28 @@ def _value_that_keeps(tie: Dim, name: str, old: Dim | None, least: int) -> int |
     return None if value is None else max(round(value), 1)
 
 
-def with_new_symbols(network: Network, sizes: Mapping[str, Setting]) -> Network:
-    """A name that the model lacks becomes a symbol, like the first one that is tied to it.
+def _meaning(name: str, ties: Mapping[str, Setting]) -> str:
+    if all(str(tie).strip() == name for tie in ties.values()):
+        return f"the value of {' and of '.join(ties)}"
+    written = (f"{tied} = {tie}".replace("**", "^").replace("*", "·") for tied, tie in ties.items())
+    return f"scale factor in {' and '.join(written)}"
 
-    Not so l for L: that is more likely a slip, and is reported as an unknown symbol.
-    """
+
+def with_new_symbols(network: Network, sizes: Mapping[str, Setting]) -> Network:
+    """A name that the model lacks becomes a symbol, like the first one that is tied to it."""
     symbols = dict(network.symbols)
     taken = {name for own, s in symbols.items() for name in (own, s.alias)}
-    slips = {name.lower() for name, info in symbols.items() if info.role != "fixed"}
     for tied, given in sizes.items():
         for name in _NAME.findall(given) if isinstance(given, str) else ():
-            if is_identifier(name) and name not in taken and name.lower() not in slips:
+            if is_identifier(name) and name not in taken:
                 taken.add(name)
                 own = symbol_named(tied, symbols)
                 is_exponent = re.search(rf"(\*\*|\^)[\s(]*{name}\b", str(given))
                 least = 0 if is_exponent else 1
-                symbols[name] = SymbolInfo(symbols[own].role, None, f"sets {own}", least=least)
+                meaning = _meaning(
+                    name, {n: e for n, e in sizes.items() if name in _NAME.findall(str(e))}
+                )
+                symbols[name] = SymbolInfo(symbols[own].role, None, meaning, least=least)
     for tied, given in sizes.items():
         if isinstance(given, str) and symbols.keys() != network.symbols.keys():
             own = symbol_named(tied, symbols)

@@ -11,10 +11,16 @@ from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.dims.forms import Form
 from symcount.dims.identities import without_exact_roundings, without_first_phase
+from symcount.dims.names import unused_name
 from symcount.errors import SymcountError, unknown_name
+from symcount.graph import INPUT_ROLES
 from symcount.graph.binding import Setting, as_size, symbol_named
+from symcount.infer.queries import is_product
+from symcount.infer.trace import Step
 from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.ledger import Layer, Ledger
+from symcount.ledger.legend import described
+from symcount.ledger.tokens import image_tokens, in_tokens
 from symcount.ops.traits import View
 
 FORMS = ("exact", "smooth", "leading")
@@ -24,6 +30,11 @@ class Formula(NamedTuple):
     size: Dim
     form: Form  # the same, as it is written
     shares: Sequence[tuple[int | None, Dim]] = ()  # what it is the sum of, by the layer's number
+    in_tokens: tuple[Form, str, Form] | None = None  # the form, with their name and their number
+
+    @property
+    def shown(self) -> Form:
+        return self.in_tokens[0] if self.in_tokens else self.form
 
 
 def sizes_around(layer: Layer) -> tuple[Dim, ...]:
@@ -49,11 +60,12 @@ class Formulas:
             raise unknown_name("form", form, FORMS)
         self.ledger = ledger
         self.form = form
-        self.symbols = ledger.symbols
+        self.symbols = described(ledger)
         self.roles = {name: info.role for name, info in self.symbols.items()}
         self.conditions = ledger.conditions
         self.assumptions = ledger.network.assumptions
         self.values = {n: s.value for n, s in self.symbols.items() if s.value is not None}
+        self.units = ""  # a sentence on the metrics that are in bytes
         self._tidied: dict[Dim, Dim] = {}
         self.formulas = {metric: self._of_layers(metric) for metric in ("params", "macs")}
 
@@ -62,10 +74,17 @@ class Formulas:
 
     def _of_layers(self, metric: str) -> Formula:
         sizes = ((layer, getattr(layer.cost, metric)) for layer in self.ledger.layers)
-        return self.formula(part_of(layer, size) for layer, size in sizes if size != 0)
+        return self.formula((part_of(layer, n) for layer, n in sizes if n != 0), metric)
 
-    def formula(self, parts: Iterable[Part]) -> Formula:
+    def _is_leading(self, part: Part) -> bool:
+        """As in the papers, a position table that grows with the input is no part of N."""
+        is_layer = isinstance(part.step, Step) and is_product(part.step)
+        return is_layer or INPUT_ROLES.isdisjoint(map(self.roles.get, symbols_of(part.size)))
+
+    def formula(self, parts: Iterable[Part], metric: str = "") -> Formula:
         """The sum of `parts`, in this object's form."""
+        if self.form == "leading" and metric in ("params", "weights"):
+            parts = filter(self._is_leading, parts)
         numbers: dict[object, int] = {one.step: n for n, one in enumerate(self.ledger.layers)}
         shares, distinct = [], Counter[tuple[Dim, tuple[Dim, ...]]]()
         for size, factors, step in parts:
@@ -80,7 +99,19 @@ class Formulas:
         if self.form != "leading":
             return Formula(size, arranger.by_stage(summed), shares)
         size = leading(size, [name for name, role in self.roles.items() if role != "fixed"])
-        return Formula(size, arranger.by_stage([Part(size)]))
+        found = Formula(size, arranger.by_stage([Part(size)]))
+        if (tokens := self._tokens) is None:
+            return found
+        name = unused_name("n", self.roles)
+        if (counted := in_tokens(size, tokens, name)) == size:
+            return found
+        arranger.add(name, "resolution")
+        form = arranger.by_stage([Part(counted)])
+        return found._replace(in_tokens=(form, name, arranger.expanded(tokens)))
+
+    @cached_property
+    def _tokens(self) -> Dim | None:
+        return image_tokens(self.ledger)
 
     def tidied(self, size: Dim) -> Dim:
         """Without the roundings that the conditions, or the smooth form, make needless."""

@@ -9,7 +9,7 @@ from symcount.dims import Dim, prod, ratio, total
 from symcount.dims.expr import terms_of
 from symcount.dims.forms import Form, Term
 from symcount.errors import unknown_name
-from symcount.graph.dtypes import is_integer
+from symcount.graph.dtypes import is_float, is_integer
 from symcount.infer.queries import first_of, tensor_of
 from symcount.ledger.arranger import Part
 from symcount.ledger.formulas import Formula, Formulas, part_of
@@ -245,7 +245,19 @@ class Meter:
                 return Formula(ratio(above.size, below.size), fraction)
             return formulas.formula([Part(ratio(above.size, below.size or 1))])
         shares = self.shares(name)
-        return formulas.formula(part_of(own, size) if own else Part(size) for own, size in shares)
+        parts = (part_of(own, size) if own else Part(size) for own, size in shares)
+        return formulas.formula(parts, metric_named(name).name)
+
+    def units(self, names: Iterable[str]) -> str:
+        """Which of these metrics are in bytes, and of which data types."""
+        titles = [METRICS[name].title for name in names if METRICS[name].unit == "bytes"]
+        setup, stored = self.flow.setup, self.ledger.stored_bytes
+        own = setup.dtype or next((dtype for dtype in stored if is_float(dtype)), "float32")
+        others = {"weights": setup.weight_dtype, "cache": setup.cache_dtype}
+        if setup.quantization and not setup.weight_dtype:
+            others["weights"] = "quantized"
+        types = [f"{own} values", *(f"{dtype} {what}" for what, dtype in others.items() if dtype)]
+        return f"In bytes, with {' and '.join(types)}: {', '.join(titles)}." if titles else ""
 
 
 def metric_names(*given: str) -> list[str]:

@@ -16,6 +16,7 @@ from symcount.infer.trace import Step, Value
 from symcount.ledger.arranger import Arranger, Part
 from symcount.ledger.formulas import Formula
 from symcount.ledger.ledger import FREE, Layer, Ledger
+from symcount.ledger.legend import described
 from symcount.ledger.rows import layer_name
 from symcount.metrics.registry import METRICS, Meter
 from symcount.ops.traits import Activation
@@ -161,17 +162,28 @@ def _merged(
         own = first.get(name, info)
         if own.whole != info.whole or len({own.value, info.value} - {None}) > 1:
             new = unused_name(f"{name}_b", {*symbols, *second})
-            symbols[new] = info._replace(meaning=f"{name} of the second model")
+            symbols[new] = info._replace(meaning=f"{info.meaning}, in the second model")
             renamed[name] = symbol(new, whole=info.whole)
         else:
             symbols[name] = info if own.value is None else own
     return symbols, dict(renamed)
 
 
+def _changed_sizes(*pairs: tuple[Meter, Meter]) -> dict[str, tuple[Dim, Dim]]:
+    """Each symbol that both models have, with other values. An export has most only as lifted."""
+    changed = {}
+    for before, after in reversed(pairs):
+        for name, info in before.ledger.symbols.items():
+            other = after.ledger.symbols.get(name, info)
+            if info.value is not None and other.value not in (None, info.value):
+                changed[name] = info.value, other.value or 0
+    return changed
+
+
 def difference(
     counted: tuple[Meter, Meter], symbolic: tuple[Meter, Meter], metrics: Sequence[str]
 ) -> Difference:
-    symbols, renamed = _merged(*(meter.ledger.symbols for meter in symbolic))
+    symbols, renamed = _merged(*(described(meter.ledger) for meter in symbolic))
     arranger = Arranger({name: info.role for name, info in symbols.items()})
     differences, ratios = {}, {}
     for metric in metrics:
@@ -183,7 +195,7 @@ def difference(
     sizes = [formula.size for formula in (*differences.values(), *ratios.values())]
     in_use = symbols_of(*sizes, *before.values(), *after.values())
     for meter in counted:
-        for name, info in meter.ledger.symbols.items():
+        for name, info in described(meter.ledger).items():
             symbols.setdefault(name, info)
     return Difference(
         (counted[0].ledger, counted[1].ledger),
@@ -194,4 +206,5 @@ def difference(
         *_changes(*counted, [metric for metric in metrics if METRICS[metric].by_layer]),
         {name: info for name, info in symbols.items() if name in in_use},
         counted[0].notes,
+        _changed_sizes(counted, symbolic),
     )

@@ -190,3 +190,4 @@ class Difference(NamedTuple):
     unchanged: int  # layers
     symbols: Mapping[str, SymbolInfo]  # of the formulas
     notes: Sequence[str]
+    sizes: Mapping[str, tuple[Dim, Dim]] = {}  # the symbols whose value changed: before, after

@@ -20,11 +20,12 @@ from symcount.dims.expr import Call, Number, atoms_of
 from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
 from symcount.graph import INPUT_ROLES
-from symcount.infer.queries import is_product
-from symcount.ledger.arranger import Arranger, Part
+from symcount.infer.queries import trait_of
+from symcount.ledger.arranger import Arranger
 from symcount.ledger.formulas import Formula, Formulas
 from symcount.ledger.ledger import Ledger
 from symcount.metrics.registry import Meter
+from symcount.ops.traits import Lookup
 from symcount.planning.operating_point import TYPICAL
 from symcount.planning.results import Crossover, Law
 
@@ -95,9 +96,12 @@ def _rising_parts(
     widths = [name for name, role in roles.items() if role == "width"]
     depths = [name for name, role in roles.items() if role == "depth"]
     telling = {*widths[:1], *(depths if len(depths) == 1 else ())}
+    # And the rest is only worth a sentence if it is an embedding, not some biases.
+    if not any(one.parameters and trait_of(one.step, Lookup) for one in meter.ledger.layers):
+        telling = set()
     for name, role in roles.items():
         by_degree = coefficients(size, name) or {}
-        is_input = role in INPUT_ROLES and role != "batch"
+        is_input = role in INPUT_ROLES and role != "batch" and metric != "params"
         if is_input and name in symbols_of(attention):
             yield name, "attention", attention
         elif (is_input or name in telling) and len(by_degree) > 1 and max(by_degree) > 0:
@@ -114,18 +118,6 @@ def crossovers(meter: Meter, metric: str, point: Point) -> Iterator[Crossover]:
         at = _root(margin, name, point)
         if at is not None and (title == "attention" or at * _LONG_PAST > point.get(name, 0)):
             yield Crossover(metric, name, title, at, _closed_root(margin, name, roles))
-
-
-def _leading(meter: Meter, metric: str, formulas: Formulas) -> Formula:
-    """As in the papers, a position table that grows with the input is no part of N."""
-    if metric not in ("params", "weights"):
-        return meter.formula(metric, formulas)
-    inputs = {name for name, role in formulas.roles.items() if role in INPUT_ROLES}
-    return formulas.formula(
-        Part(size)
-        for layer, size in meter.shares(metric)
-        if (layer and is_product(layer.step)) or inputs.isdisjoint(symbols_of(size))
-    )
 
 
 def _operating_point(ledger: Ledger, given: Mapping[str, Dim]) -> tuple[Point, list[str]]:
@@ -148,7 +140,7 @@ def law(meter: Meter, metrics: Sequence[str], at: Mapping[str, Dim]) -> Law:
     leading, exact = Formulas(ledger, "leading"), Formulas(ledger)
     return Law(
         ledger,
-        {metric: _leading(meter, metric, leading) for metric in metrics},
+        {metric: meter.formula(metric, leading) for metric in metrics},
         {metric: meter.formula(metric, exact) for metric in metrics},
         {metric: substitute(meter.size(metric), values) for metric in metrics},
         {metric: exponents(meter.size(metric), point) for metric in metrics},

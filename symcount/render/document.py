@@ -4,7 +4,7 @@ Formulas stay formulas here, so that each writer can typeset them in its own way
 come from an untrusted file, and every writer keeps it text.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from symcount.dims import Dim
@@ -117,6 +117,7 @@ class Document(NamedTuple):
     notation: Notation | None = None  # the order of the symbols, and the names of long factors
     symbols: Mapping[str, SymbolInfo] = {}
     title: str = ""  # of a page that holds nothing else
+    models: Sequence[Collection[str]] = ()  # the symbols of each, where there are several
 
     def filled(self) -> list[Block]:
         """The blocks that have something to show."""

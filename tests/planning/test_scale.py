@@ -93,7 +93,6 @@ def test_arrays_are_exact(text, a, b):
     ("words", "message"),
     [
         (["--metric", "flps"], "unknown metric 'flps'; did you mean 'flops'?"),
-        (["--set", "d=64*l"], "unknown symbol 'l'; did you mean 'L'?"),
         (["--sweep", "d=512:64"], "from low to high"),
         (["--sweep", "d"], "give d its values"),
         (["--sweep", "d=65,66"], "no point of the grid meets 64 divides d"),

@@ -77,6 +77,59 @@ def test_rounding_of_channels_is_defined_once(command):
     assert found["params"] == 2_636_424  # torchvision's mobilenet_v2(width_mult=0.75)
 
 
+def test_rename_works_in_text_and_may_give_two_models_one_letter(command):
+    assert lines_of(command, "gpt2", "--rename", "d=D")[0].startswith("params = 12·L·D² + ")
+    out = command("formula", "densenet121", "gpt2", "--rename", "k=d", "--rename", "S=n").out
+    assert "k" not in out.split("\n\n")[0].replace("blocks", "")
+
+
+def test_a_new_symbol_may_be_any_letter(command):
+    found = record(command, "resnet50", "--set", "d=32*w")["symbols"]["w"]
+    assert found == {"role": "width", "value": 2, "meaning": "scale factor in d = 32·w"}
+
+
+def test_leading_terms_count_tokens_and_agree_with_scale(command):
+    leading = lines_of(command, "vit_b_16", "--form", "leading")
+    assert leading[:4] == [
+        "params ∼ 12·L·d²",
+        "MACs ∼ B·(2·n²·L·d + 12·n·L·d²)",
+        "where",
+        "n = H·W/256",
+    ]
+    law = json.loads(command("scale", "vit_b_16", "--format", "json").out)["leading"]
+    own = record(command, "vit_b_16", "--form", "leading")["formulas"]
+    assert own == {metric: law[metric] for metric in own}
+
+
+def test_biases_overtake_nothing(command):
+    assert "overtakes" not in command("scale", "resnet18").out.replace("part in H", "")
+
+
+def test_bytes_say_their_type(command):
+    out = command("formula", "gpt2", "--metric", "kv_cache", "--dtype", "bf16").out
+    assert "In bytes, with bfloat16 values: KV cache." in out
+
+
+def test_roundings_that_must_agree_are_one_condition(command, saved):
+    net = Builder()
+    x = net.input("x", 1, 3, "height", "width")
+    half = net.Conv(x, net.weight(3, 3, 1, 1), strides=[2, 2])
+    back = net.ConvTranspose(
+        net.Conv(half, net.weight(3, 3, 1, 1), strides=[2, 2]),
+        net.weight(3, 3, 2, 2),
+        strides=[2, 2],
+    )
+    assert (
+        "4 divides H, 4 divides W." in command("formula", saved(net.model(net.Add(half, back)))).out
+    )
+
+
+def test_diff_starts_with_what_changed(command):
+    lines = command("diff", "resnet50", "resnet101").out.splitlines()
+    assert lines[:2] == ["Sizes: L3 = 6 → 23.", "Layers: 6 changed, 53 alike."]
+    assert not any(" ratio " in line for line in lines)
+
+
 def test_json_strings_need_no_where_list(command):
     found = record(command, "vit_b_16")
     values = {name: info["value"] or 1 for name, info in found["symbols"].items()}
@@ -167,7 +220,8 @@ def test_an_unknown_operator_exits_3(command, saved, view):
         (["gpt2", "--set", "L=-1"], "must be positive"),
         (["gpt2", "resnet50", "--set", "dd=1"], "did you mean 'd'?"),
         (["gpt2", "resnet50", "--layers"], "--layers is for one model"),
-        (["gpt2", "--rename", "d=D"], "add --format latex"),
+        (["gpt2", "--rename", "d=D", "--format", "json"], "--rename is for people"),
+        (["gpt2", "--rename", "d=L"], "would look the same"),
         (["gpt2", "--format", "latex", "--rename", "d=L"], "would look the same"),
     ],
 )

@@ -66,7 +66,7 @@ class Outline:
 
     def _form(self, metric: str, formula: Formula) -> Form:
         if not formula.shares or any(at is None for at, _ in formula.shares):
-            return formula.form
+            return formula.shown
         costs = Costs(formula, self.formulas, self.positions, self.channels)
         return _Total(self, metric, costs).form()
 
@@ -106,6 +106,7 @@ class _Total:
         self.outline, self.costs = outline, costs
         self.glossary, self.structure = outline.glossary, outline.structure
         self._earlier = set(outline.sizes)
+        self._primes = "′" * (1 + max((name.count("′") for name in outline.sizes), default=0))
         self._whole = costs.whole(outline.formulas.ledger.layers)
         self._per_position = metric not in _OF_PARAMETERS
         self.collector = Collector(self.glossary, by_positions=self._per_position)
@@ -272,7 +273,8 @@ class _Total:
         stem, index = name.removesuffix(HERE), HERE if name.endswith(HERE) else ""
         number, primes = 1, ""
         while not glossary.is_free(name):
-            number, primes = (number, primes + "′") if name in self._earlier else (number + 1, "")
+            is_earlier = name in self._earlier
+            number, primes = (number, self._primes) if is_earlier else (number + 1, "")
             name = f"{stem}{number if number > 1 else ''}{primes}{index}"
         sizes[name] = size
         form = self.collector.collected(summands or [Summand(1, size)], size)

@@ -11,6 +11,7 @@ from symcount.dims.notation import to_json
 from symcount.graph import Shape
 from symcount.ledger.formulas import Formulas
 from symcount.ledger.ledger import Ledger
+from symcount.ledger.legend import described, sufficient
 from symcount.planning.parameter_space import GROWING, ParameterSpace
 from symcount.render import text
 from symcount.render.document import Equations, Math, Notes, Page, Record, Table, Text, joined
@@ -18,7 +19,7 @@ from symcount.render.math.html import Html, typeset
 from symcount.render.report.program import Program
 from symcount.render.report.tree import tree
 from symcount.render.views import common
-from symcount.render.views.formulas import FormulasView, meaning_of
+from symcount.render.views.formulas import FormulasView
 from symcount.render.writers.html import HtmlWriter
 from symcount.render.writers.latex import as_latex
 from symcount.version import __version__
@@ -67,6 +68,7 @@ class Report:
 
     def __init__(self, space: ParameterSpace, short: Ledger) -> None:
         self.space, self.short, self.ledger = space, Formulas(short), space.ledger
+        self.meanings = described(self.ledger)
         self.variants = [self.short, *([] if short is self.ledger else [Formulas(self.ledger)])]
         self.program = Program(self.ledger.symbols)
         totals = self.ledger.totals
@@ -90,7 +92,7 @@ class Report:
             yield {
                 "name": name,
                 "role": info.role,
-                "meaning": text.printable(meaning_of(info)),
+                "meaning": text.printable(self.meanings[name].meaning),
                 "whole": info.whole,
                 # The formulas are derived for sizes of at least 1, unless the model has a 0.
                 "may_be_zero": 0 in (own, info.least),
@@ -125,7 +127,10 @@ class Report:
             f"{self._mark(self.totals[m])} {_TITLES[m].replace('Param', 'param')}" for m in metrics
         )
         notes = [
-            *common.holds_if((c for c in formulas.conditions if c.symbols <= used), paper=True),
+            *common.holds_if(
+                (c for c in sufficient(formulas.conditions, formulas.symbols) if c.symbols <= used),
+                paper=True,
+            ),
             (
                 f"{'The values above give' if legend else 'That is'} {bound}",
                 joined(totals, " and "),
@@ -225,7 +230,9 @@ class Report:
                     f'data-copy="{metric}" aria-label="Copy {_TITLES[metric]} as LaTeX">'
                     "Copy</button></div>"
                 )
-            yield from writer.notes(Notes(common.holds_if(formulas.conditions)))
+            yield from writer.notes(
+                Notes(common.holds_if(sufficient(formulas.conditions, formulas.symbols)))
+            )
             yield "</div>"
         if assumed := [*self.ledger.notes, *self.short.assumptions]:
             yield "<details open><summary>What they assume</summary>"

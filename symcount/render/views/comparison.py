@@ -24,7 +24,7 @@ from symcount.render.document import (
     joined,
 )
 from symcount.render.views import common
-from symcount.render.views.formulas import notation_for
+from symcount.render.views.formulas import notation_for, token_notes
 from symcount.render.views.ledger import LedgerView
 from symcount.render.views.scaling import LawView, SweepView
 from symcount.render.views.timing import TimingView
@@ -193,7 +193,7 @@ class LawsView(ComparisonView[LawView]):
                     "≥ " if law.ledger.uncounted else "",
                     common.amount(law.totals[metric], METRICS[metric].unit),
                 ),
-                Math(law.leading[metric].form),
+                Math(law.leading[metric].shown),
             ]
             for name, law in zip(self.names, laws, strict=True)
             for number, metric in enumerate(metrics)
@@ -218,10 +218,18 @@ class LawsView(ComparisonView[LawView]):
                 "Crossovers, without rounding:",
                 "- ",
             ),
+            Notes(
+                [
+                    n
+                    for name, law in zip(self.names, laws, strict=True)
+                    for n in token_notes(name, law.leading.values())
+                ]
+            ),
             Notes(points, "The other sizes stay at:", "- "),
             Notes(self._attributed(notes)),
         )
-        return Document(blocks, notation_for([], symbols), symbols)
+        own = [law.ledger.symbols for law in laws]
+        return Document(blocks, notation_for([], symbols), symbols, models=own)
 
     def record(self) -> Record:
         crossovers = [

@@ -1,6 +1,11 @@
 """`diff`: what changed between two models."""
 
-from symcount.dims import Dim, as_number, symbols_of, total
+from collections import Counter
+
+from symcount.dims import Dim, as_number, symbol, symbols_of, total
+from symcount.dims.expr import terms_of
+from symcount.dims.notation import Notation
+from symcount.ledger.formulas import Formula
 from symcount.ledger.rows import typical
 from symcount.metrics.registry import METRICS
 from symcount.planning.results import Change, Difference
@@ -10,6 +15,7 @@ from symcount.render.document import (
     Document,
     Equation,
     Equations,
+    Math,
     Name,
     Notes,
     Record,
@@ -17,12 +23,14 @@ from symcount.render.document import (
     Table,
     Text,
     View,
+    joined,
 )
 from symcount.render.views import common
 from symcount.render.views.formulas import formula_records, legend, notation_for
 
 _MOST_ROWS = 40
-_MOST_TERMS = 12  # in a ratio that is still worth reading
+_LONGEST_RATIO = 48  # characters
+_MOST_TERMS = 6  # above or below its bar; no more would fit in those
 _LONGEST_CELL = 40  # characters
 
 
@@ -46,11 +54,32 @@ def _row(title: str, metric: str, before: Dim, after: Dim) -> list[Text]:
     return [title, *sides, _signed(metric, after - before) or "0", factor]
 
 
+def _is_short(ratio: Formula) -> bool:
+    has_few_terms = len(terms_of(ratio.size)) <= _MOST_TERMS
+    return has_few_terms and len(Notation().form(ratio.form)) <= _LONGEST_RATIO
+
+
 class DiffView(View):
     def __init__(self, difference: Difference) -> None:
         self.difference = difference
         names = list(map(common.title_of, difference.ledgers))
         self.names = names if names[0] != names[1] else ["A", "B"]
+
+    def _summary(self) -> list[Text]:
+        """What changed, in a line or two."""
+        difference = self.difference
+        sizes = [
+            Math(symbol(name), " = ", text.size_value(old), " → ", text.size_value(new))
+            for name, (old, new) in difference.sizes.items()
+        ]
+        kinds = Counter(change.kind for change in difference.layers)
+        counts = [
+            f"{kinds[kind]:,} {kind}" for kind in ("changed", "added", "removed") if kinds[kind]
+        ]
+        lines: list[Text] = [("Sizes: ", joined(sizes), ".")] if sizes else []
+        if not counts:
+            return [*lines, f"All {difference.unchanged:,} layers are alike."]
+        return [*lines, f"Layers: {', '.join(counts)}, {difference.unchanged:,} alike."]
 
     def _totals(self, caption: str) -> Table:
         body: list[list[Text]] = []
@@ -71,7 +100,7 @@ class DiffView(View):
             title, ratio = METRICS[metric].title, self.difference.ratio.get(metric)
             if symbols_of(change.size):
                 shown.append(Equation(f"{title} change", "=", change.form))
-                if ratio and len(getattr(ratio.size, "terms", ())) <= _MOST_TERMS:
+                if ratio and _is_short(ratio):
                     shown.append(Equation(f"{title} ratio", "=", ratio.form))
         return shown
 
@@ -99,19 +128,18 @@ class DiffView(View):
     def document(self, paper: bool = False) -> Document:
         difference, shown = self.difference, self._equations()
         changed, pair = len(difference.layers), f"from {self.names[0]} to {self.names[1]}"
-        which, alike = "Changes", f"Layers alike: {difference.unchanged:,}."
+        which, rest = "Changes", []
         if changed > _MOST_ROWS:
             which = f"The {_MOST_ROWS} largest of {changed:,} changes"
-            alike = f"{changed - _MOST_ROWS:,} smaller changes are in --format csv. {alike}"
-        elif not changed:
-            alike = f"All {difference.unchanged:,} layers are alike."
-        notes: list[str] = [Aside(note) for note in (alike, *difference.notes)]
+            rest = [f"{changed - _MOST_ROWS:,} smaller changes are in --format csv."]
+        notes: list[str] = [Aside(note) for note in (*rest, *difference.notes)]
         notes += (line for ledger in difference.ledgers for line in common.remarks(ledger))
         blocks = (
+            Notes(self._summary()),
             self._totals(f"Change in the totals, {pair}." if paper else ""),
+            self._layers(f"{which} by layer, {pair}." if paper else ""),
             Equations(shown),
             legend(difference.symbols if shown else {}, paper),
-            self._layers(f"{which} by layer, {pair}." if paper else ""),
             Notes(list(dict.fromkeys(notes))),
         )
         return Document(blocks, notation_for(shown, difference.symbols), difference.symbols)
@@ -141,6 +169,9 @@ class DiffView(View):
                 {**one._asdict(), "before": amounts(one.before), "after": amounts(one.after)}
                 for one in difference.layers
             ],
+            "sizes": {
+                n: amounts({"before": a, "after": b}) for n, (a, b) in difference.sizes.items()
+            },
             "unchanged": difference.unchanged,
             "notes": difference.notes,
             "uncounted": [entry._asdict() for own in difference.ledgers for entry in own.uncounted],

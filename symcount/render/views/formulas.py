@@ -1,15 +1,16 @@
 """`formula`: a model's closed forms with their legend, and the complexity table of several."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from symcount.dims import as_number, symbol, symbol_name, symbols_of
-from symcount.dims.forms import HERE
+from symcount.dims.forms import HERE, Form
 from symcount.dims.notation import Notation, PythonNotation
 from symcount.graph import SymbolInfo
 from symcount.ledger.arranger import Arranger
 from symcount.ledger.formulas import Formula, Formulas
+from symcount.ledger.legend import sufficient
 from symcount.ledger.outline.parts import Outline
 from symcount.ledger.outline.table import Column
 from symcount.ledger.rows import Row, rows
@@ -38,7 +39,6 @@ _MOST_ACROSS = 12  # stages side by side
 _TITLES = {"params": "params", "macs": "MACs"}
 _SIGNS = {"exact": "=", "smooth": "≈", "leading": "∼"}
 _KINDS = {"exact": "Exact", "smooth": "Unrounded", "leading": "Leading-order"}
-_ROLES = {"batch": "batch size", "sequence": "sequence length", "data": "size that the data sets"}
 
 
 def _title(metric: str) -> str:
@@ -51,7 +51,17 @@ def _title(metric: str) -> str:
 
 def equations(formulas: Formulas) -> list[Equation]:
     sign = "≥" if formulas.ledger.uncounted else _SIGNS[formulas.form]
-    return [Equation(_title(m), sign, formula.form) for m, formula in formulas.formulas.items()]
+    return [Equation(_title(m), sign, formula.shown) for m, formula in formulas.formulas.items()]
+
+
+def token_counts(formulas: Iterable[Formula]) -> list[tuple[str, Form]]:
+    """The definition of n, for leading terms that are written in it."""
+    return list(dict.fromkeys(one.in_tokens[1:] for one in formulas if one.in_tokens))
+
+
+def token_notes(model: str, formulas: Iterable[Formula]) -> list[Text]:
+    counts = token_counts(formulas)
+    return [(model, " has ", Math(symbol(n), " = ", form), " tokens.") for n, form in counts]
 
 
 def notation_for(shown: Sequence[Equation], symbols: Mapping[str, SymbolInfo]) -> Notation:
@@ -70,14 +80,12 @@ def formula_records(formulas: Mapping[str, Formula], symbols: Mapping[str, Symbo
     }
 
 
-def meaning_of(info: SymbolInfo) -> str:
-    """An axis of an ONNX input is described by its place, which needs its role to make sense."""
-    role = _ROLES.get(info.role, info.role)
-    return f"{role} ({info.meaning})" if info.meaning.startswith("axis ") else info.meaning or role
+def _meaning(info: SymbolInfo) -> Text:
+    return Prose(info.meaning or info.role)
 
 
 def _described(name: str, info: SymbolInfo) -> Text:
-    return Prose(meaning_of(info)), f", {name}" if len(name) > text.LONGEST_SYMBOL else ""
+    return _meaning(info), f", {name}" if len(name) > text.LONGEST_SYMBOL else ""
 
 
 def _value(info: SymbolInfo) -> Text:
@@ -92,7 +100,7 @@ def legend(symbols: Mapping[str, SymbolInfo], paper: bool) -> Table:
     if paper:
         body = [[Math(symbol(n)), _described(n, s), _value(s)] for n, s in symbols.items()]
         return Table(["Symbol", "Meaning", "Value"], body, "<<>").without_empty_columns()
-    body = [[Math(symbol(n)), _value(s), s.role, s.meaning] for n, s in symbols.items()]
+    body = [[Math(symbol(n)), _value(s), s.role, _meaning(s)] for n, s in symbols.items()]
     return Table(["Symbol", "Value", "Role", "Meaning"], body, "<><<").without_empty_columns()
 
 
@@ -154,9 +162,12 @@ class FormulasView(View):
         formulas = self.formulas
         pairs = zip(formulas.formulas, equations(formulas), strict=True)
         flat = {metric: equation for metric, equation in pairs if metric in metrics}
-        if self.flat:
+        if self.flat or formulas.form == "leading":
             forms = [one.form for one in flat.values()]
-            return Equations(list(flat.values())), Layers(formulas.ledger, listed, beside=forms)
+            tokens = token_counts(formulas.formulas[metric] for metric in flat)
+            return Equations(list(flat.values()), tokens), Layers(
+                formulas.ledger, listed, beside=forms
+            )
         outline = self._outline
         shown = [one._replace(form=outline.forms[metric]) for metric, one in flat.items()]
         defined, columns = outline.defined([one.form for one in shown])
@@ -216,7 +227,9 @@ class FormulasView(View):
         formulas, ledger = self.formulas, self.formulas.ledger
         listed = rows(ledger, "module") if self.layers else []
         shown, layers = self._equations(list(formulas.formulas), listed, paper)
-        notes = common.holds_if(formulas.conditions, paper) + self._at_own_values(paper)
+        notes: list[Text] = [formulas.units] if formulas.units else []
+        notes += common.holds_if(sufficient(formulas.conditions, formulas.symbols), paper)
+        notes += self._at_own_values(paper)
         is_run_in = paper and shown.is_long
         notes = [self._in_a_sentence(), *notes] if is_run_in else notes
         unlifted = ledger.network.unlifted
@@ -238,6 +251,7 @@ class FormulasView(View):
         known = {m: size for m, size in formulas.declared.items() if as_number(size) is not None}
         return {
             **common.model_record(ledger),
+            "symbols": common.symbol_records(formulas.symbols),
             "form": formulas.form,
             "formulas": formula_records(formulas.formulas, formulas.symbols),
             "totals": common.amount_records(known),
@@ -252,7 +266,7 @@ class ComplexityView(View):
         self.models, self.names = models, names
 
     def _symbols(self) -> dict[str, SymbolInfo]:
-        """Those in the table. One that the models describe differently is known by its role."""
+        """Those in the table. One that the models describe differently has each meaning."""
         found: dict[str, SymbolInfo] = {}
         for one in self.models:
             in_use = symbols_of(*(formula.size for formula in one.formulas.values()))
@@ -261,7 +275,8 @@ class ComplexityView(View):
                     before = found.setdefault(name, SymbolInfo(info.role, None, info.meaning))
                     if before.meaning != info.meaning:
                         roles = dict.fromkeys([*before.role.split(" or "), info.role])
-                        found[name] = SymbolInfo(" or ".join(roles))
+                        meanings = dict.fromkeys([*before.meaning.split(" or "), info.meaning])
+                        found[name] = SymbolInfo(" or ".join(roles), None, " or ".join(meanings))
         return found
 
     def document(self, paper: bool = False) -> Document:
@@ -274,6 +289,7 @@ class ComplexityView(View):
             if one.form == "exact" and one.conditions:
                 needs = joined(map(common.condition, one.conditions), last=" and ")
                 notes.append((title, " needs ", needs, "."))
+            notes += token_notes(title, one.formulas.values())
             notes += ((title, ": ", sentence) for sentence in common.gaps(one.ledger))
         is_whole = not any(one.ledger.uncounted for one in self.models)
         kind = f"{_KINDS[self.models[0].form]} complexity" if is_whole else "Complexity"
@@ -284,7 +300,8 @@ class ComplexityView(View):
         header = [one.title.replace("params", "Parameters") for one in equations(self.models[0])]
         table = Table(["Model", *header], body, "<" * (1 + len(header)), caption)
         blocks = table, legend({} if paper else symbols, paper), Notes(notes)
-        return Document(blocks, notation_for([], symbols), symbols)
+        apart = [one.symbols.keys() & symbols for one in self.models]
+        return Document(blocks, notation_for([], symbols), symbols, models=apart)
 
     def record(self) -> Record:
         return {"models": [FormulasView(one).record() for one in self.models]}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from symcount.dims import symbol
+from symcount.ledger.legend import described, sufficient
 from symcount.metrics.registry import METRICS
 from symcount.planning.results import Crossover, Law, Sweep
 from symcount.render import text
@@ -23,12 +24,12 @@ from symcount.render.document import (
 )
 from symcount.render.math.readable import Readable
 from symcount.render.views import common
-from symcount.render.views.formulas import formula_records, legend, notation_for
+from symcount.render.views.formulas import formula_records, legend, notation_for, token_counts
 
 _ROWS_AT_ONCE = 65_536
 _MOST_SHOWN = 200  # rows of a sweep in a table
 _MOST_LISTED = 16
-_LONGEST_CROSSOVER = 60  # characters
+_LONGEST_CROSSOVER = 32  # characters
 
 
 def _crossover(found: Crossover, paper: bool) -> Text:
@@ -68,14 +69,14 @@ class LawView(View):
 
     def document(self, paper: bool = False) -> Document:
         law, ledger = self.law, self.law.ledger
-        shown = [Equation(METRICS[m].title, "∼", one.form) for m, one in law.leading.items()]
+        shown = [Equation(METRICS[m].title, "∼", one.shown) for m, one in law.leading.items()]
         notes = [*common.remarks(ledger), *map(Aside, law.notes)]
         blocks = (
-            Equations(shown),
-            legend(ledger.symbols if paper else {}, paper),
+            Equations(shown, token_counts(law.leading.values())),
+            legend(described(ledger) if paper else {}, paper),
             self._exponents(paper),
             Notes([_crossover(one, paper) for one in law.crossovers], "Crossovers:", "- "),
-            Notes([*common.holds_if(ledger.conditions, paper), *notes]),
+            Notes([*common.holds_if(sufficient(ledger.conditions, ledger.symbols), paper), *notes]),
         )
         return Document(blocks, notation_for(shown, ledger.symbols), ledger.symbols)
 

@@ -31,7 +31,7 @@ class HtmlWriter(TextWriter):
     def math(self, math: Math) -> str:
         def written(part: Form | Expr | int | str) -> str:
             if isinstance(part, Expr):
-                return Html().size(part)
+                return self.bare(Html()).size(part)
             return self.notation.form(part) if isinstance(part, Form) else escape(str(part))
 
         return unbroken("".join(map(written, math.parts)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from symcount.dims import Expr, symbol
 from symcount.dims.forms import Form
 from symcount.dims.names import unused_name
-from symcount.errors import SymcountError, unknown_name
+from symcount.errors import SymcountError
 from symcount.graph import SymbolInfo
 from symcount.render.document import (
     Aside,
@@ -59,15 +59,9 @@ Side = tuple[str, str, str]  # left side, sign, and right side with its places t
 
 
 def _renamed(page: Page, symbols: Mapping[str, SymbolInfo]) -> dict[str, str]:
-    """The author's names, checked, and a letter for each name too long to stand in a formula."""
-    renamed, by_look = dict(page.renamed), dict[str, str]()
-    for name in renamed:
-        if name not in symbols:
-            raise unknown_name("symbol to rename", name, symbols)
+    """The author's names, and a letter for each name too long to stand in a formula."""
+    renamed = dict(page.renamed)
     for name, info in symbols.items():
-        other = by_look.setdefault(Latex(page.renamed).symbol(name), name)
-        if other != name and (other in page.renamed or name in page.renamed):
-            raise SymcountError(f"{other} and {name} would look the same; rename them apart")
         if len(name) > LONGEST_SYMBOL and name not in renamed:
             renamed[name] = unused_name(_LETTERS.get(info.role, "x"), {*symbols, *renamed.values()})
     return renamed
@@ -111,6 +105,9 @@ class _LatexWriter(TextWriter):
         self.displayed = Latex(self.renamed).named_like(self.like)
         self.has_floated = False
         self.is_compact = any(isinstance(b, Equations) and b.is_long for b in document.blocks)
+
+    def looks(self, name: str) -> str:
+        return Latex(self.page.renamed).symbol(name)
 
     def _prose_word(self, word: str) -> str:
         name = word.rstrip(",.;:").rstrip("".join(SUPERSCRIPTS))

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 
+from symcount.dims import Expr
 from symcount.dims.forms import Form
 from symcount.dims.notation import Notation
+from symcount.errors import SymcountError, unknown_name
 from symcount.render.document import (
     Block,
     Document,
@@ -54,16 +57,43 @@ class TextWriter:
 
     def __init__(self, document: Document, page: Page) -> None:
         self.document, self.page = document, page
-        self.like = document.notation or Notation()
+        self.like = copy(document.notation or Notation())
+        self.like.renamed = {old: printable(new) for old, new in self._renamed().items()}
         self.notation: Notation = Readable().named_like(self.like)
+
+    def looks(self, name: str) -> str:
+        return self.page.renamed.get(name, name)
+
+    def _renamed(self) -> dict[str, str]:
+        """The author's names, checked. Symbols of different models may have the same."""
+        renamed, symbols = self.page.renamed, self.document.symbols
+        if unknown := [name for name in renamed if name not in symbols]:
+            raise unknown_name("symbol to rename", unknown[0], symbols)
+        for own in (self.document.models or [symbols]) if renamed else ():
+            by_look: dict[str, str] = {}
+            for name in (name for name in symbols if name in own):
+                other = by_look.setdefault(self.looks(name), name)
+                if other != name and (other in renamed or name in renamed):
+                    raise SymcountError(
+                        f"{other} and {name} would look the same; rename them apart"
+                    )
+        return dict(renamed)
 
     def words(self, words: str) -> str:
         return printable(shortened(words, _LONGEST_NAME) if isinstance(words, Name) else words)
 
     def math(self, math: Math) -> str:
-        return "".join(
-            self.notation.form(part) if isinstance(part, Form) else str(part) for part in math.parts
-        )
+        def written(part: Form | Expr | int | str) -> str:
+            if isinstance(part, Expr):
+                return self.bare(Notation()).size(part)
+            return self.notation.form(part) if isinstance(part, Form) else str(part)
+
+        return "".join(map(written, math.parts))
+
+    def bare(self, notation: Notation) -> Notation:
+        """With the author's names, and none for long factors."""
+        notation.renamed = self.like.renamed
+        return notation
 
     def inline(self, text: Text) -> str:
         if isinstance(text, str):
