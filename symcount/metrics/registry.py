@@ -256,7 +256,8 @@ class Meter:
         others = {"weights": setup.weight_dtype, "cache": setup.cache_dtype}
         if setup.quantization and not setup.weight_dtype:
             others["weights"] = "quantized"
-        types = [f"{own} values", *(f"{dtype} {what}" for what, dtype in others.items() if dtype)]
+        types = [f"{own} values"]
+        types += (f"{dtype} {what}" for what, dtype in others.items() if dtype not in (None, own))
         return f"In bytes, with {' and '.join(types)}: {', '.join(titles)}." if titles else ""
 
 
