@@ -11,7 +11,7 @@ from symcount.dims import Dim, substitute, symbols_of
 from symcount.dims.sums import index_symbol
 from symcount.errors import SizeError
 from symcount.graph import Graph, Tensor
-from symcount.infer.loop_carried import Carried, Wiring
+from symcount.infer.loop_carried import Carried, LoopWiring
 from symcount.infer.predicates import scalar
 from symcount.infer.state import Scope, State
 from symcount.infer.trace import Region, Step, Value, indices_of
@@ -48,7 +48,7 @@ class Iteration:
         self.has_condition = step.node.op == "Loop"  # its first result, and its second input
         entering = list(self.body.inputs)[2 * self.has_condition :]
         ends = zip(firsts, entering, self.body.outputs[self.has_condition :], strict=False)
-        wiring = Wiring(self.body, scope)
+        wiring = LoopWiring(self.body, scope)
         self.carried = [Carried(first, new, old, wiring) for first, new, old in ends if first]
 
     def outputs(self, most: Dim | None, count: Count, axes: Sequence[int] = ()) -> list[Value]:

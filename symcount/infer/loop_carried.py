@@ -9,7 +9,7 @@ from symcount.infer.trace import Region, Step, Value
 from symcount.ops.sequences import any_item, uniform
 
 
-class Wiring:
+class LoopWiring:
     """What can be told of a body before it is interpreted."""
 
     def __init__(self, body: Graph, outer: Mapping[str, Value]) -> None:
@@ -46,7 +46,7 @@ class Wiring:
 class Carried:
     """One value that a body hands to its next run."""
 
-    def __init__(self, first: Value, entering: str, leaving: str, wiring: Wiring) -> None:
+    def __init__(self, first: Value, entering: str, leaving: str, wiring: LoopWiring) -> None:
         self.first = first
         self.name = entering
         self.is_fixed = wiring.original(leaving) == entering

@@ -54,7 +54,7 @@ def _means(word: str, own: str) -> bool:
     return word == own or word in _SYNONYMS.get(own, "").split() or own in FUSED.get(word, ())
 
 
-class Pattern(NamedTuple):
+class ModulePattern(NamedTuple):
     words: tuple[str, ...]
     outside: tuple[str, ...]  # the parts of a model that it is not in, as "vision"
 
@@ -83,7 +83,7 @@ def _alternatives(name: str) -> Iterator[str]:
             yield from text.split("|")
 
 
-def _pattern(text: str) -> tuple[Pattern, str]:
+def _pattern(text: str) -> tuple[ModulePattern, str]:
     """With the number of its block, if it has one. Each family names its blocks in its own way."""
     number = re.search(r"\.(\d+)\b", text)
     around, inside = (text[: number.start()], text[number.end() :]) if number else ("", text)
@@ -92,12 +92,12 @@ def _pattern(text: str) -> tuple[Pattern, str]:
     outside = ["vision"] if is_text else []
     if not words:
         outside += (other for own, other in _HALVES.items() if own in words_of(around))
-    return Pattern((*words, *words_of(inside)), tuple(outside)), number[1] if number else ""
+    return ModulePattern((*words, *words_of(inside)), tuple(outside)), number[1] if number else ""
 
 
-def read_patterns(names: Sequence[str]) -> dict[Pattern, int | None]:
+def read_patterns(names: Sequence[str]) -> dict[ModulePattern, int | None]:
     """Each pattern, with the number of blocks that it is given for if it is not for all."""
-    blocks: dict[Pattern, set[str]] = {}
+    blocks: dict[ModulePattern, set[str]] = {}
     if any(len(name) > _LONGEST_NAME for name in names):
         raise SymcountError(f"a module's name may have {_LONGEST_NAME:,} characters at most")
     texts = list(islice((t for name in names for t in _alternatives(name)), _MOST_ALTERNATIVES + 1))

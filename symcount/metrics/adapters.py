@@ -9,7 +9,7 @@ from symcount.infer.queries import given, operands_of, tensor_of
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
 from symcount.ledger.matrices import Matrix, output_head, path_of, share_of_blocks, weight_matrices
-from symcount.ledger.module_names import FUSED, Pattern, read_patterns
+from symcount.ledger.module_names import FUSED, ModulePattern, read_patterns
 from symcount.ops.traits import Contraction
 from symcount.readers.config.adapter import Lora
 from symcount.structure.parameters import Origin
@@ -36,7 +36,7 @@ class _Target(NamedTuple):
     rank_factor: int = 1
 
 
-def _follows(pattern: Pattern, matrix: Matrix) -> bool:
+def _follows(pattern: ModulePattern, matrix: Matrix) -> bool:
     """Whether it is a later part of one fused matrix, with which it shares an adapter."""
     return matrix.path[-1] in FUSED.get(pattern.words[-1], ())[1:]
 

@@ -13,7 +13,7 @@ from symcount.ops.traits import Convolution, Copy, Pool, Resize
 from symcount.structure.dataflow import Body, is_handed_in
 
 
-class Field(NamedTuple):
+class ReceptiveField(NamedTuple):
     """Along one axis."""
 
     size: Dim = 1
@@ -30,14 +30,16 @@ def _window(flow: Flow, step: Step) -> Window | None:
     return step.trait.window if isinstance(step.trait, Convolution | Pool) else None
 
 
-def _through_window(window: Window, field: Field, axis: int, *, transposed: bool) -> Field:
+def _through_window(
+    window: Window, field: ReceptiveField, axis: int, *, transposed: bool
+) -> ReceptiveField:
     ones = (1,) * len(window.kernel)
     stride = (window.strides or ones)[axis]
     reach = (window.dilations or ones)[axis] * (window.kernel[axis] - 1)
     if transposed:
         taps = ceil_div(reach + 1, stride)
-        return Field(field.size + (taps - 1) * field.stride, ratio(field.stride, stride))
-    return Field(field.size + reach * field.stride, field.stride * stride)
+        return ReceptiveField(field.size + (taps - 1) * field.stride, ratio(field.stride, stride))
+    return ReceptiveField(field.size + reach * field.stride, field.stride * stride)
 
 
 def _pools_to_a_size(resize: Resize, before: Dim, after: Dim) -> bool:
@@ -47,7 +49,7 @@ def _pools_to_a_size(resize: Resize, before: Dim, after: Dim) -> bool:
     return resize.antialias or not isinstance(before, int) or before >= after
 
 
-def _through(flow: Flow, step: Step, field: Field, axis: int) -> Field:
+def _through(flow: Flow, step: Step, field: ReceptiveField, axis: int) -> ReceptiveField:
     """`axis` counts from the last spatial axis, which is −1."""
     trait, window = step.trait, _window(flow, step)
     if window and len(window.kernel) >= -axis:
@@ -63,18 +65,20 @@ def _through(flow: Flow, step: Step, field: Field, axis: int) -> Field:
         return field
     else:
         taps = {"linear": 2, "cubic": 4}.get(trait.mode, 1)
-    return Field(field.size + (taps - 1) * field.stride, ratio(field.stride * before, after))
+    return ReceptiveField(
+        field.size + (taps - 1) * field.stride, ratio(field.stride * before, after)
+    )
 
 
-def _widest(fields: Sequence[Field]) -> Field:
+def _widest(fields: Sequence[ReceptiveField]) -> ReceptiveField:
     size = maximum(*dict.fromkeys(field.size for field in fields))
-    return Field(size, next((f for f in fields if f.size == size), fields[0]).stride)
+    return ReceptiveField(size, next((f for f in fields if f.size == size), fields[0]).stride)
 
 
 class _Fields:
     def __init__(self, flow: Flow, axis: int) -> None:
         self.flow = flow
-        self.known: dict[Value, Field] = {}
+        self.known: dict[Value, ReceptiveField] = {}
         for step in flow.steps:
             if bodies := flow.links.nested.get(step):
                 for position, value in enumerate(step.outputs):
@@ -83,16 +87,16 @@ class _Fields:
                 field = _through(flow, step, self.over(given(step.inputs)), axis)
                 self.known |= dict.fromkeys(step.outputs, field)
 
-    def of(self, value: Value) -> Field:
+    def of(self, value: Value) -> ReceptiveField:
         if is_handed_in(value) and value.producer:
             return self.over(given(value.producer.inputs))
-        return self.known.get(value, Field())
+        return self.known.get(value, ReceptiveField())
 
-    def over(self, values: list[Value]) -> Field:
-        fields = list(dict.fromkeys(map(self.of, self.flow.data(values)))) or [Field()]
+    def over(self, values: list[Value]) -> ReceptiveField:
+        fields = list(dict.fromkeys(map(self.of, self.flow.data(values)))) or [ReceptiveField()]
         return fields[0] if len(fields) == 1 else _widest(fields)
 
-    def _after(self, step: Step, bodies: list[Body], position: int) -> Field:
+    def _after(self, step: Step, bodies: list[Body], position: int) -> ReceptiveField:
         """Blocks keep the stride, so each adds to the field what it adds to the first's."""
         start = self.over(given(step.inputs))
         if not bodies[0].region.counter:
@@ -102,10 +106,10 @@ class _Fields:
             region, result = body.region, body.outputs.get(position)
             gain = self.of(result).size - start.size if result else 0
             gains.append(sum_over(gain, region.counter, region.times, region.phase, region.period))
-        return Field(start.size + total(gains), start.stride)
+        return ReceptiveField(start.size + total(gains), start.stride)
 
 
-def _field(flow: Flow) -> Field:
+def _field(flow: Flow) -> ReceptiveField:
     """Of the outputs, along the axis on which it is widest."""
     windows = filter(None, (_window(flow, step) for step in flow.steps))
     axes = max((len(window.kernel) for window in windows), default=1)

@@ -11,7 +11,7 @@ from symcount.metrics.options import Setup
 from symcount.ops.traits import Convolution
 
 
-class Weights:
+class WeightBytes:
     def __init__(self, ledger: Ledger, setup: Setup) -> None:
         self._ledger, self._setup = ledger, setup
         self._quantized: dict[Value, Dim] = {}

@@ -13,7 +13,7 @@ from symcount.ledger.ledger import Layer, Ledger
 from symcount.ledger.matrices import output_head
 from symcount.metrics.adapters import find_adapters
 from symcount.metrics.options import Setup
-from symcount.metrics.weights import Weights
+from symcount.metrics.weights import WeightBytes
 from symcount.ops.traits import View
 from symcount.structure.attention import AttentionBlock, find_attention
 from symcount.structure.dataflow import Links
@@ -102,8 +102,8 @@ class Flow:
         return {layer.step: layer for layer in self.ledger.layers}
 
     @cached_property
-    def weights(self) -> Weights:
-        return Weights(self.ledger, self.setup)
+    def weights(self) -> WeightBytes:
+        return WeightBytes(self.ledger, self.setup)
 
     @cached_property
     def real_type(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from symcount.dims import Dim, floor, larger_of, ratio, smaller_of
 from symcount.graph import Scalar, Shape, Tensor
+from symcount.graph.roles import Role
 from symcount.ops.common.scalars import as_dim, before_rounding, float32, from_data
 from symcount.ops.common.shapes import axes_in, require_sizes
 from symcount.ops.common.window import Window
@@ -56,7 +57,11 @@ def _fitted(old: Sequence[Dim], wanted: Shape, policy: str) -> list[Dim]:
 
 
 @rule(
-    "Resize", since=11, operands={2: "scales", 3: "sizes"}, others={1: "constant"}, trait=Resize()
+    "Resize",
+    since=11,
+    operands={2: "scales", 3: "sizes"},
+    others={1: Role.CONSTANT},
+    trait=Resize(),
 )
 def resize(
     x: Tensor,

@@ -19,7 +19,7 @@ from symcount.planning.ranges import ValueRange
 MAX_BOXES = 40_000
 
 
-class Limit(NamedTuple):
+class Bound(NamedTuple):
     margin: Dim  # must not be negative
     strict: bool = False  # nor zero
 
@@ -61,7 +61,7 @@ class Search:
         axes: Mapping[str, ValueRange],
         centre: Sequence[float],
         gap: Dim,
-        limits: Sequence[Limit],
+        limits: Sequence[Bound],
         conditions: Sequence[Condition],
         costs: Sequence[Dim],
     ) -> None:
@@ -72,7 +72,7 @@ class Search:
         self.conditions = conditions
         self.costs = costs
         self._gap_ends = end(gap, False), end(gap, True)
-        self._hopes = [Limit(end(margin, True), strict) for margin, strict in limits]
+        self._hopes = [Bound(end(margin, True), strict) for margin, strict in limits]
 
     def _arrays(self, corners: Mapping[str, Integers]) -> Arrays:
         return Arrays(
@@ -92,7 +92,7 @@ class Search:
         return np.asarray(((nearest - self.centre) ** 2).sum(axis=1))
 
     @staticmethod
-    def _meets(arrays: Arrays, limits: Sequence[Limit], count: int) -> NDArray[np.bool_]:
+    def _meets(arrays: Arrays, limits: Sequence[Bound], count: int) -> NDArray[np.bool_]:
         meets = np.ones(count, bool)
         for margin, strict in limits:
             meets &= np.asarray(arrays.fold(margin).above >= int(strict), bool)

@@ -22,7 +22,7 @@ from symcount.planning.loss_law import flops_for_a_token, trained
 from symcount.planning.operating_point import TYPICAL
 from symcount.planning.ranges import FINE_STEP, LARGEST, ValueRange, stepped
 from symcount.planning.results import Optimum, Solution, Solved
-from symcount.planning.search import Found, Limit, Search
+from symcount.planning.search import Bound, Found, Search
 from symcount.planning.sweep import require_values
 from symcount.planning.targets import Target, read_targets
 
@@ -41,15 +41,15 @@ _LADDER_NOTE = (
 _SCALES = 2.0 ** np.arange(-16, 24, 1 / 32)
 
 
-def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> Iterator[Limit]:
+def _limits(targets: Sequence[Target], conditions: Sequence[Condition]) -> Iterator[Bound]:
     for target in targets:
         if target.relation != "≈":
-            yield Limit(target.margin, strict=target.relation in ("<", ">"))
+            yield Bound(target.margin, strict=target.relation in ("<", ">"))
     for left, relation, right in conditions:
         if relation in ("≥", "="):
-            yield Limit(left - right)
+            yield Bound(left - right)
         if relation in ("≤", "="):
-            yield Limit(right - left)
+            yield Bound(right - left)
 
 
 class _Problem:
@@ -108,7 +108,7 @@ class _Problem:
         """Of the points near the first target, those nearest to the model's own proportions."""
         aim = self.targets[0]
         slack = aim.amount * from_number(_SLACK)
-        near = Limit(slack - aim.margin), Limit(slack + aim.margin)
+        near = Bound(slack - aim.margin), Bound(slack + aim.margin)
         limits = [*near, *_limits(self.targets, self.conditions)]
         return Search(axes, self.centre, 0, limits, self.checked, self.costs).best(count)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from symcount.dims import Condition, Dim, symbols_of
 from symcount.errors import SymcountError
 from symcount.graph import Graph, Node, Shape, Stored, Tensor, show_shape
+from symcount.graph.roles import Role
 from symcount.ops import UndeterminedError, find_rule
 
 LIMITS = {"layers": 20_000, "list entries": 200_000}  # read in all, a repeated block once
@@ -17,7 +18,7 @@ Path = tuple[str, ...]
 
 
 class LimitError(SymcountError):
-    """A spec past a limit, which no other way of lowering it can mend."""
+    """A spec past a limit, which no other way of lowering it can avoid."""
 
 
 class Ref(NamedTuple):
@@ -92,7 +93,7 @@ class Builder:
 
     def constant(self, tensor: Tensor) -> Ref:
         name = self._constants.setdefault(tensor, f"/constant_{len(self._constants)}")
-        self.stored[name] = Stored(tensor, "constant")
+        self.stored[name] = Stored(tensor, Role.CONSTANT)
         return Ref(name, tensor)
 
     def integers(self, *values: Dim) -> Ref:
@@ -120,9 +121,9 @@ class Builder:
         for name, stored in self.stored.items():
             sizes = (*stored.tensor.shape, *(stored.tensor.value or ()))
             is_same = symbols_of(*sizes).isdisjoint(self.counters - self.outer.counters)
-            if shared and not is_same and stored.role != "constant":
+            if shared and not is_same and stored.role != Role.CONSTANT:
                 raise SymcountError("shared blocks must all have the same sizes")
-            is_common = is_same and (shared or stored.role == "constant")
+            is_common = is_same and (shared or stored.role == Role.CONSTANT)
             home = self.outer.stored if is_common else own
             home[name] = stored
         self.outer.conditions += self.conditions

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from symcount.dims import Condition, Dim, divide_exactly, is_whole, require_equal
 from symcount.errors import SymcountError, unknown_name
 from symcount.graph import Node, Shape, Stored, Tensor, show_shape
+from symcount.graph.roles import Role
 from symcount.readers.spec.builder import Builder, Path, Ref
 
 
@@ -99,7 +100,7 @@ class Site(NamedTuple):
             "not inside another repeat"
         )
 
-    def store(self, name: str, shape: Shape, role: str = "weight") -> Ref:
+    def store(self, name: str, shape: Shape, role: Role = Role.WEIGHT) -> Ref:
         """A tensor of this layer's own, or the one that it shares."""
         if self.routing:
             raise SymcountError("inside experts, only linear layers may have weights")

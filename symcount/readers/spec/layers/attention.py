@@ -2,6 +2,7 @@
 
 from symcount.dims import Dim
 from symcount.graph.dtypes import NAMES
+from symcount.graph.roles import Role
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Count, Earlier, Flag, Size, layer
 from symcount.readers.spec.layers.tokens import as_sequence, token_numbers
@@ -37,7 +38,7 @@ def attend(
 def _rotations(at: Site, x: Ref, pairs: Dim) -> tuple[Ref, Ref]:
     """Cosines and sines for each token. They are computed, so no table limits the length."""
     steps = at.emit("Cast", token_numbers(at, x), to=NAMES.index("float32"))
-    frequencies = at._replace(owner=at.path).store("frequencies", (pairs,), "position table")
+    frequencies = at._replace(owner=at.path).store("frequencies", (pairs,), Role.POSITION_TABLE)
     angles = at.emit("Mul", at.reshape(steps, -1, 1), frequencies)
     shape = at.emit("Concat", at.sizes(x, 0, 1), at.graph.integers(1, 1), axis=0)
     angles = at.emit("Expand", angles, shape)

@@ -2,6 +2,7 @@
 
 from symcount.dims import Dim
 from symcount.graph import Stored, Tensor
+from symcount.graph.roles import Role
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Flag, Size, layer
 from symcount.readers.spec.layers.shapes import channels_first, channels_last, like
@@ -15,7 +16,7 @@ def _filled(at: Site, size: Dim, element: float) -> Ref:
 
 def _scale_and_shift(at: Site, size: Dim, affine: bool) -> tuple[Ref, Ref]:
     if affine:
-        return at.store("weight", (size,)), at.store("bias", (size,), "bias")
+        return at.store("weight", (size,)), at.store("bias", (size,), Role.BIAS)
     return _filled(at, size, 1.0), _filled(at, size, 0.0)
 
 
@@ -24,7 +25,9 @@ def batch_norm(at: Site, x: Ref, *, affine: Flag = True) -> Ref:
     """Batch normalization. Its running statistics are stored, and are not parameters."""
     y = channels_first(at, x)
     learned = _scale_and_shift(at, y.shape[1], affine)
-    running = (at.store(f"running_{name}", y.shape[1:2], "statistic") for name in ("mean", "var"))
+    running = (
+        at.store(f"running_{name}", y.shape[1:2], Role.STATISTIC) for name in ("mean", "var")
+    )
     return like(at, at.main("BatchNormalization", y, *learned, *running), x)
 
 
@@ -38,7 +41,7 @@ def group_norm(at: Site, x: Ref, *, groups: Size, affine: Flag = True) -> Ref:
 
 def _over_last_axis(at: Site, x: Ref, op: str, affine: bool, bias: bool) -> Ref:
     scale = at.store("weight", x.shape[-1:]) if affine else _filled(at, x.shape[-1], 1.0)
-    shift = [at.store("bias", x.shape[-1:], "bias")] if affine and bias else []
+    shift = [at.store("bias", x.shape[-1:], Role.BIAS)] if affine and bias else []
     return at.main(op, x, scale, *shift, axis=-1)._replace(channels_last=True)
 
 
@@ -58,7 +61,7 @@ def rms_norm(at: Site, x: Ref, *, affine: Flag = True) -> Ref:
     return _over_channels(at, x, "RMSNormalization", affine, bias=False)
 
 
-def _per_channel(at: Site, x: Ref, role: str = "weight") -> Ref:
+def _per_channel(at: Site, x: Ref, role: Role = Role.WEIGHT) -> Ref:
     axis = x.channel_axis
     return at.store(role, (x.shape[axis], *[1] * (x.rank - 1 - axis)), role)
 
@@ -72,7 +75,7 @@ def scale(at: Site, x: Ref) -> Ref:
 @layer("shift")
 def shift(at: Site, x: Ref) -> Ref:
     """A learned bias for each channel."""
-    return at.main("Add", x, _per_channel(at, x, "bias"))
+    return at.main("Add", x, _per_channel(at, x, Role.BIAS))
 
 
 @layer("prelu")

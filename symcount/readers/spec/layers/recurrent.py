@@ -1,5 +1,6 @@
 """Recurrent layers, with PyTorch's two biases for each gate."""
 
+from symcount.graph.roles import Role
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Flag, Size, layer
 from symcount.readers.spec.layers.tokens import as_sequence
@@ -16,7 +17,7 @@ def _register(op: str, gates: int, **attrs: int) -> None:
         weights = [
             at.store("weight", (ways, rows, x.shape[2])),
             at.store("recurrent_weight", (ways, rows, features)),
-            *([at.store("bias", (ways, 2 * rows), "bias")] if bias else []),
+            *([at.store("bias", (ways, 2 * rows), Role.BIAS)] if bias else []),
         ]
         direction = "bidirectional" if bidirectional else "forward"
         states = at.main(

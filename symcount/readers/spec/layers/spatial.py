@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from symcount.dims import Condition, proves_at_least
 from symcount.errors import SizeError, SymcountError
 from symcount.graph import Shape, Tensor, show_shape
+from symcount.graph.roles import Role
 from symcount.ops.common.window import Window
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Counts, Earlier, Flag, Padding, Size, Sizes, choice, layer
@@ -77,7 +78,7 @@ def conv(
         attrs["output_padding"] = per_axis(output_padding, y, "output_padding")
     filters, grouped = (y.shape[1], channels) if transposed else (channels, y.shape[1])
     weight = at.store("weight", (filters, at.divide(grouped, groups, "groups"), *kernel))
-    offset = [at.store("bias", (channels,), "bias")] if bias else []
+    offset = [at.store("bias", (channels,), Role.BIAS)] if bias else []
     op = "ConvTranspose" if transposed else "Conv"
     return like(at, at.main(op, y, weight, *offset, **attrs), x)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from symcount.dims import Dim, require_equal
+from symcount.graph.roles import Role
 from symcount.ops.registry import MICROSOFT
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Earlier, Flag, Size, layer
@@ -21,7 +22,7 @@ def causal_conv(at: Site, x: Ref, *, kernel: Size, bias: Flag = True) -> Ref:
     """A depthwise convolution over each token and the `kernel` - 1 before it."""
     y = channels_first(at, as_sequence(x))
     weight = at.store("weight", (y.shape[1], 1, kernel))
-    offset = [at.store("bias", y.shape[1:2], "bias")] if bias else []
+    offset = [at.store("bias", y.shape[1:2], Role.BIAS)] if bias else []
     return channels_last(at, _stateful(at, "CausalConvWithState", y, weight, *offset))
 
 

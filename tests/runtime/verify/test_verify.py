@@ -112,8 +112,8 @@ def test_a_bad_weight_is_named_but_an_infinite_mask_is_not():
     masked = net.Softmax(net.Add(x, np.triu(np.full((3, 3), -np.inf), 1)))
     assert findings(net.model(net.MatMul(masked, weight))) == []
     weight[1, 2] = np.nan
-    spoiled = net.model(net.MatMul(masked, weight, name="fc"))
-    assert ("error", "non-finite", "fc") in findings(spoiled)
+    corrupted = net.model(net.MatMul(masked, weight, name="fc"))
+    assert ("error", "non-finite", "fc") in findings(corrupted)
 
 
 def test_a_non_finite_output_is_traced_to_its_node():

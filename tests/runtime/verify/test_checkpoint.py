@@ -10,8 +10,8 @@ from onnxruntime import quantization
 
 import symcount
 from tests.graphs import Builder
-from tests.runtime.test_against import optimized
 from tests.runtime.transformers import Transformer, save_checkpoint
+from tests.runtime.verify.test_against import optimized
 
 WEIGHTS = Transformer().weights
 

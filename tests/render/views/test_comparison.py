@@ -6,7 +6,7 @@ import pytest
 
 import symcount
 from tests.render.models import convolutions, incomplete
-from tests.render.test_count import lines_of
+from tests.render.views.test_ledger import lines_of
 
 VISION = ("resnet50", "vit_b_16", "convnext_tiny")
 
