@@ -10,11 +10,12 @@ import pytest
 import symcount
 from symcount.readers.spec.library import built_in
 from symcount.readers.spec.schema import layer_types
-from tests.readers.spec.test_configs import CASES as CONFIGS
+from tests.readers.config.test_configs import CASES as CONFIGS
+from tests.readers.config.test_families import ROWS
 from tests.readers.spec.test_layers import CASES as LAYERS
 from tests.readers.spec.tools import spec
 
-RUNS = int(os.environ.get("SYMCOUNT_FUZZ_RUNS", "300"))
+RUNS = int(os.environ.get("SYMCOUNT_FUZZ_RUNS", "150"))
 SEED = int(os.environ.get("SYMCOUNT_FUZZ_SEED", "0"))
 ODD_VALUES = [
     None, True, False, 0, 1, 2, 3, -1, 0.5, 10**18, 10**400, float("nan"), float("inf"), "", " ",
@@ -25,11 +26,23 @@ ODD_VALUES = [
 TYPES = [entry.name for entry in layer_types()]
 KEYS = sorted({key for entry in layer_types() for key in entry.keys})
 KEYS += ["name", "from", "if", "share", "frozen", "type", "extends", "outputs", "layout"] * 3
-SMALL_SPECS = [path for path in built_in().values() if path.stat().st_size < 2500]
+SCHEMES = [
+    {"quant_method": "awq", "bits": 4, "group_size": 8, "modules_to_not_convert": ["down_proj"]},
+    {"quant_method": "gptq", "bits": 4, "group_size": 8, "desc_act": True, "sym": True},
+    {"quant_method": "fp8", "weight_block_size": [8, 8], "activation_scheme": "dynamic"},
+    {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "llm_int8_skip_modules": ["lm_head"]},
+    {"quant_method": "compressed-tensors", "format": "pack-quantized", "ignore": ["lm_head"],
+     "config_groups": {"a": {"targets": ["Linear"], "weights": {"num_bits": 4, "group_size": 8}}}},
+]  # fmt: skip
+BUILT_IN = [json.loads(path.read_text("utf-8")) for path in built_in().values()]
+FAMILIES = [row["config"] for row in ROWS]
 SEEDS = {
-    "specs": [json.loads(path.read_text("utf-8")) for path in SMALL_SPECS]
-    + [spec(shape, layer) for shape, layer in LAYERS],
+    "specs": BUILT_IN + [spec(shape, layer) for shape, layer in LAYERS],
     "configs": [config for config, *_ in CONFIGS],
+    "families": FAMILIES,
+    "quantized": [
+        config | {"quantization_config": scheme} for config in FAMILIES[:8] for scheme in SCHEMES
+    ],
 }
 
 
@@ -54,14 +67,14 @@ def mutated(document, rng):
         elif isinstance(holder, list):
             holder.insert(key, new)
         else:
-            holder[rng.choice(KEYS)] = new
+            holder[rng.choice([*KEYS, *donor] if isinstance(donor, dict) else KEYS)] = new
     return document
 
 
 def outcome(document):
     try:
         model = symcount.load(document)
-        ledger, formulas = model.count(), model.formula()
+        ledger, formulas = model.count(metrics="weight_bytes"), model.formula()
     except symcount.SymcountError:
         return "refused"
     if isinstance(ledger.params, int) and isinstance(ledger.macs, int):
