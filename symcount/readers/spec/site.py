@@ -106,7 +106,7 @@ class Site(NamedTuple):
             raise SymcountError("inside experts, only linear layers may have weights")
         return self.store_share(name, shape, role, 1)
 
-    def store_share(self, name: str, shape: Shape, role: str, active: Dim) -> Ref:
+    def store_share(self, name: str, shape: Shape, role: Role, active: Dim) -> Ref:
         if self.owner == self.path:
             full = f"{self.name}.{name}"
             self.graph.stored[full] = Stored(Tensor(shape), role, self.frozen, active=active)

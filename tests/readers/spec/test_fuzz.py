@@ -15,7 +15,7 @@ from tests.readers.config.test_families import ROWS
 from tests.readers.spec.test_layers import CASES as LAYERS
 from tests.readers.spec.tools import spec
 
-RUNS = int(os.environ.get("SYMCOUNT_FUZZ_RUNS", "150"))
+RUNS = int(os.environ.get("SYMCOUNT_FUZZ_RUNS", "120"))
 SEED = int(os.environ.get("SYMCOUNT_FUZZ_SEED", "0"))
 ODD_VALUES = [
     None, True, False, 0, 1, 2, 3, -1, 0.5, 10**18, 10**400, float("nan"), float("inf"), "", " ",

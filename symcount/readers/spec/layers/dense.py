@@ -3,6 +3,7 @@
 from symcount.dims import ratio, require_equal
 from symcount.errors import SymcountError
 from symcount.graph import Shape, show_shape
+from symcount.graph.roles import Role
 from symcount.readers.spec.builder import Ref
 from symcount.readers.spec.kinds import Earlier, EarlierLayer, Flag, Layers, Size, layer
 from symcount.readers.spec.lowering import run
@@ -14,12 +15,12 @@ def require_floats(x: Ref) -> None:
         raise SymcountError(f"its input is {x.tensor.dtype}; put an embedding before it")
 
 
-def _routed(at: Site, name: str, shape: Shape) -> Ref:
+def _routed(at: Site, role: Role, shape: Shape) -> Ref:
     """A weight or bias; in a mixture, that of each expert that a token was sent to."""
     if at.routing is None:
-        return at.store(name, shape, name)
+        return at.store(role, shape, role)
     matrix = (1, *shape)[-2:]
-    stacked = at.store_share(name, (at.routing.experts, *matrix), name, at.routing.share)
+    stacked = at.store_share(role, (at.routing.experts, *matrix), role, at.routing.share)
     return at.emit("Gather", stacked, at.routing.chosen)
 
 
@@ -35,14 +36,14 @@ def linear(
             "put flatten, global_avg_pool or channels_last before it"
         )
     if tie is None:
-        weight = _routed(at, "weight", (x.shape[-1], features))
+        weight = _routed(at, Role.WEIGHT, (x.shape[-1], features))
     else:
         tied = at.stored_by(tie, "weight")
         if tied.rank != 2:
             raise SymcountError("tie: only a linear layer or an embedding has a matrix to tie to")
         require_equal(tied.shape[0], features, f"its features and the rows of {tied.name}")
         weight = at.emit("Transpose", tied, perm=(1, 0))
-    offset = _routed(at, "bias", (features,)) if bias else None
+    offset = _routed(at, Role.BIAS, (features,)) if bias else None
     if x.rank == 2:
         result = at.main("Gemm", x, weight, *([offset] if offset else []))
     else:
