@@ -77,6 +77,10 @@ def module_at(layer: Layer, depth: int) -> tuple[str, int] | None:
     scope = layer.step.node.scope
     if len(scope) <= depth:
         return None
+    for region in regions_around(layer.step.region):
+        is_phase = len(region.node.scope) == depth and scope[depth] == str(region.phase)
+        if is_phase and region.period > 1:  # It stands for every such block, not for one.
+            return f"{region.period}i+{region.phase}", 0
     if not scope[depth].endswith("*"):
         return scope[depth], 0
     stages = [id(region.node) for region in regions_around(layer.step.region) if region.counter]
@@ -133,6 +137,7 @@ def _merged(run: list[_Module]) -> _Module:
         return first
     number = re.search(r"\d+$", run[-1].name)
     name = f"{first.name}–{number[0]}" if number and first.depth else f"{first.name} …"
+    name = name.replace(f".{len(run)}i+0–{len(run) - 1}", ".*")  # a whole cycle
     layers = [layer for part in run for layer in part.layers]
     return _Module(name, layers, first.depth, first.copies * len(run))
 

@@ -60,3 +60,11 @@ def test_the_context_is_known_and_a_count_may_exceed_it(keys, limit):
     model = symcount.load({"model_type": "llama"} | keys)
     assert model._analysis.network.symbols["S"].limit == limit
     assert model.count(S=10**5).macs > 0
+
+
+@pytest.mark.parametrize(("blocks", "names"), [(8, {"6i+0–1", "6i+2–5"}), (12, {"*"})])
+def test_blocks_of_a_cycle_are_named_by_their_place_in_it(blocks, names, command, tmp_path):
+    keys = {"model_type": "gemma3_text", "num_hidden_layers": blocks}
+    (tmp_path / "config.json").write_text(json.dumps(keys))
+    lines = command("count", tmp_path).out.splitlines()
+    assert {line.split(".")[1] for line in lines if line.startswith("layers.")} == names
