@@ -266,12 +266,17 @@ class Ledger:
 
     @cached_property
     def stored_bytes(self) -> dict[str, Dim]:
-        """By data type, for all that the model stores."""
+        """By data type, for all that the model stores. A config's floats have its `dtype`."""
+        return self.bytes_with(self.network.dtype or "float32")
+
+    def bytes_with(self, floats: str) -> dict[str, Dim]:
+        """`stored_bytes`, with this type in place of float32."""
         sizes: dict[str, list[Dim]] = {}
         for value in self._in_file():
             if tensor := value.tensor:
-                size = over_copies(byte_size(tensor.size, tensor.dtype), value.region)
-                sizes.setdefault(tensor.dtype, []).append(size)
+                dtype = floats if tensor.dtype == "float32" else tensor.dtype
+                size = over_copies(byte_size(tensor.size, dtype), value.region)
+                sizes.setdefault(dtype, []).append(size)
         return {dtype: total(parts) for dtype, parts in sizes.items()}
 
     @cached_property

@@ -49,7 +49,7 @@ def exported(model: Analysis) -> Analysis:
         return model
     with model.naming_errors():
         ledger, values = model.ledger(), model.values()
-        if isinstance(size := total(ledger.stored_bytes.values()), int):
+        if isinstance(size := total(ledger.bytes_with("float32").values()), int):
             require_memory(3 * size)  # the module's weights, the exporter's and the message's
         built, example = model.constructor.call(values, with_weights=True)
         if is_module(built):

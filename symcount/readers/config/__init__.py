@@ -159,8 +159,8 @@ def _notes(keys: Mapping[str, Any]) -> Iterator[str]:
         yield "The config names no architecture, so the model was counted without a task's head."
     if keys.get("num_nextn_predict_layers"):
         yield "The layers for multi-token prediction, which inference does not run, are left out."
-    if dtype := _own_dtype(keys):
-        yield f"The checkpoint is {dtype}; `build` writes, and `count` lists as stored, float32."
+    if keys.get("quantization_config"):
+        yield "Stored bytes are before quantization; --metric weight_bytes gives them after it."
 
 
 def read_table(keys: Mapping[str, Any], name: str) -> Network:

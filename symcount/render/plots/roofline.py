@@ -41,7 +41,7 @@ class Dot(NamedTuple):
 
 def roof_of(device: Device, meter: Meter) -> Roof:
     """For the type that was asked for, or else the one that most stored bytes have."""
-    stored = meter.ledger.stored_bytes
+    stored = meter.ledger.bytes_with("float32")  # a config is timed in float32
     own = max(stored, key=lambda dtype: typical(stored[dtype]), default="float32")
     dtype = meter.flow.setup.dtype or own
     peak = device.peak_flops(dtype)

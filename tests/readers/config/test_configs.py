@@ -326,3 +326,14 @@ def test_a_hub_that_fails_or_is_not_installed(monkeypatch, command):
     assert "cannot fetch config.json" in command("count", "hf:org/name").err
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert "pip install huggingface_hub" in command("count", "hf:org/name").err
+
+
+def test_stored_bytes_are_those_of_the_checkpoint_and_a_built_file_has_its_own(tmp_path):
+    keys = {"model_type": "gpt2", "n_embd": 64, "n_head": 2, "n_layer": 2, "vocab_size": 90}
+    model = symcount.load(keys | {"dtype": "bfloat16"})
+    count = model.count(limits="bytes<=400kB")
+    assert count.stored_bytes["bfloat16"] == 2 * count.params
+    assert "float32" not in count.stored_bytes and count.limits.ok
+    built = model.build(tmp_path / "gpt2.onnx")
+    assert built.ledger.stored_bytes["float32"] == 4 * count.params
+    assert built.size >= 4 * count.params
