@@ -85,5 +85,5 @@ def test_solve_says_what_it_leaves_out_and_what_its_law_is_for():
 def test_a_timed_config_is_drawn_under_the_roof_of_what_ran():
     keys = {"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 1, "n_head": 2}
     model = symcount.load(keys | {"dtype": "bfloat16"}).at(S=8)
-    assert "16 bits" in model.plot("roofline", device="h100").caption
-    assert "32 bits" in model.plot("roofline", device="h100", threads=1).caption
+    assert "bfloat16" in model.plot("roofline", device="h100").caption
+    assert "float32" in model.plot("roofline", device="h100", threads=1).caption
