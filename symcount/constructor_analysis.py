@@ -15,7 +15,6 @@ from typing import Any
 from symcount.analysis import Analysis
 from symcount.dims import Dim, as_number
 from symcount.dims.expr import Number
-from symcount.errors import UnknownNameError
 from symcount.graph import Graph, Network
 from symcount.graph.binding import Setting, Settings, ShapeSetting, Sized, StaticAxisError, apply
 from symcount.progress import progress_line
@@ -102,16 +101,12 @@ class ConstructorAnalysis(Analysis):
         return self._networks[key]
 
     def values(self) -> dict[str, Number]:
-        """The numbers to build at. The fit resolves input shapes and new symbols, if any."""
+        """The numbers to build at. If they follow from an input's shape, the fit finds them."""
         symbols = self.network.symbols
-        try:
-            apply(self.network, self.settings._replace(sizes={}), fill=False)
+        with suppress(StaticAxisError):
+            if self.settings.inputs:
+                apply(self.network, self.settings._replace(sizes={}), fill=False)
             return self._chosen(self.settings.sizes)
-        except (UnknownNameError, StaticAxisError):
-            names = self.settings.sizes.keys() - symbols.keys()
-            formulas = " ".join(map(str, self.settings.sizes.values()))
-            if any(name not in formulas for name in names):
-                raise
         held = symbols.keys() - self.lifted().symbols.keys()
         return _numbers(self.operating_point(), symbols) | self._chosen(held)
 

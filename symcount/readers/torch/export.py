@@ -57,6 +57,7 @@ def export(module: Any, given: Any, inputs: Mapping[str, Tensor | None]) -> Any:
                     kwargs=kwargs,
                     input_names=list(inputs),
                     dynamo=True,
+                    optimize=False,
                     verbose=False,
                 )
         return program.model_proto
