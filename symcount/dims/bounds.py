@@ -77,6 +77,8 @@ class Prover:
                 return -(-known[0] // 1)
             case "Min":
                 return min(known)
+            case "power" if known[0] >= 1 and known[1] >= 0:
+                return 1
         return 0 if known[0] >= 0 else None
 
     def _lowest(self, size: Dim) -> Number | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from symcount.dims.bounds import Prover
+from symcount.dims.bounds import Prover, power
 from symcount.dims.conditions import (
     Condition,
     Interval,
@@ -17,6 +17,7 @@ from symcount.dims.expr import (
     Atom,
     Call,
     Dim,
+    Expr,
     Symbol,
     as_number,
     atoms_of,
@@ -35,6 +36,7 @@ from symcount.dims.expr import (
     symbols_of,
     terms_of,
 )
+from symcount.dims.substitution import map_atoms
 from symcount.dims.sums import period_of
 
 _MAX_PERIOD = 1024
@@ -168,7 +170,17 @@ def _reduced(division: Condition) -> Iterator[Condition]:
     yield Condition(left, "divides", right)
 
 
+def _with_plain_exponent(atom: Atom) -> Dim:
+    """2^(L − 2) is 2^L/4."""
+    if isinstance(atom, Call) and atom.function == "power" and atom.args[0] == 2:
+        shift = math.floor(terms_of(atom.args[1]).get((), 0))
+        return power(2, atom.args[1] - shift) * power(2, shift)
+    return from_atom(atom)
+
+
 def _reworded(condition: Condition) -> Iterator[Condition]:
+    if condition.relation == "≥" and isinstance(condition.left, Expr):
+        condition = condition._replace(left=map_atoms(condition.left, _with_plain_exponent))
     if condition.relation == "=":
         condition = _as_inequality(_cancelled(condition))
     condition = _with_each_term_once(condition)
@@ -220,6 +232,18 @@ def _is_product_of(division: Condition, others: Iterable[Condition]) -> bool:
     return False
 
 
+def _is_at_least_a_quotient(limit: Condition, others: Iterable[Condition]) -> bool:
+    """Whether 4·H/2^L ≥ 1 follows from "2^L divides H", as a positive quotient is at least 1."""
+    if limit.relation != "≥" or limit.right != 1:
+        return False
+    for left, relation, right in others:
+        if relation == "divides" and _is_positive(left) and _is_positive(right):
+            factor = as_number(ratio(limit.left * left, right))
+            if factor is not None and factor >= 1:
+                return True
+    return False
+
+
 def _follows_over_a_period(equality: Condition, others: Iterable[Condition]) -> bool:
     """Whether ⌈H/4⌉ = 2·⌈H/8⌉ follows from ⌈H/4⌉ = 8·⌈H/32⌉, and the like."""
     if equality.relation != "=" or (sole := only_symbol(equality.margin)) is None:
@@ -253,6 +277,7 @@ def _is_implied(condition: Condition, others: list[Condition]) -> bool:
         or condition.is_proved(least)
         or (stretched and condition.at(stretched).is_proved())
         or _is_product_of(condition, related)
+        or _is_at_least_a_quotient(condition, related)
         or _follows_over_a_period(condition, related)
     )
 

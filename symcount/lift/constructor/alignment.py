@@ -17,7 +17,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 from symcount.dims import Dim, Expr, proves_at_least, total
@@ -194,7 +194,9 @@ class Aligner:
                 parts = zip(spans, ranges, strict=True)
                 self._stretch([Span(site, units[own]) for (site, units), own in parts], body)
         else:
-            self._loop(spans, body)
+            levels = self._levels(spans)
+            choices = dict.fromkeys((levels[0], levels[-1])) if levels else [None]
+            self._first_of([partial(self._loop, spans, level) for level in choices], body)
 
     def _straight(self, spans: Sequence[Span], body: Body) -> None:
         sites = [span.site for span in spans]
@@ -248,9 +250,8 @@ class Aligner:
                 return body.absorb(trial)
         raise problem or NoClosedFormError("a loop")
 
-    def _loop(self, spans: Sequence[Span], body: Body) -> None:
-        loops = self._cut(spans)
-        loops, leftovers = self._without_trailing(loops)
+    def _loop(self, spans: Sequence[Span], level: int | None, body: Body) -> None:
+        loops, leftovers = self._without_trailing(self._cut(spans, level))
 
         def kinds(operations: Callable[[Unit], Sequence[Operation]]) -> list[list[Blocks]]:
             keys = [
@@ -295,27 +296,18 @@ class Aligner:
         is_plain = all(isinstance(n, Expr) and proves_at_least(n, 0) for n in counts)
         return [fine, coarse] if all_differ or is_plain else [coarse]
 
-    def _cut(self, spans: Sequence[Span]) -> list[Blocks]:
+    def _levels(self, spans: Sequence[Span]) -> list[int]:
+        """The places in a scope at which the number of a module changes, outermost first."""
+        levels: set[int] = set()
+        for span in spans:
+            for a, b in pairwise(unit.core.node.scope for unit in span.units):
+                shared = _shared_depth(a, b)
+                starred = (n for n in range(shared, len(a)) if "*" in self._patterns[a][n])
+                levels.update(islice(starred, 1))
+        return sorted(levels)
+
+    def _cut(self, spans: Sequence[Span], level: int | None) -> list[Blocks]:
         """At each change of a module's number, or else wherever the first operation recurs."""
-        levels = (
-            n
-            for span in spans
-            for a, b in pairwise(unit.core.node.scope for unit in span.units)
-            if (n := _shared_depth(a, b)) < min(len(a), len(b))
-            and "*" in self._patterns[a][n] + self._patterns[b][n]
-        )
-        level: int | None = min(levels, default=None)
-        if level is None:
-            scopes = [[unit.core.node.scope for unit in span.units] for span in spans]
-            deeper = (
-                next(
-                    (n for n in range(_shared_depth(a, b), len(a)) if "*" in self._patterns[a][n]),
-                    None,
-                )
-                for own in scopes
-                for a, b in pairwise(own)
-            )
-            level = min((n for n in deeper if n is not None), default=None)
         loops = []
         for site, units in spans:
             blocks: list[list[Unit]] = []
@@ -378,10 +370,6 @@ class Aligner:
                 found[n] = whole - total(others)
             elif found[n] is None:
                 found[n] = self.regression.fit(points, observed[n])
-        for n, counts in enumerate(observed):
-            # Blocks that hold only a loop vanish with it, whatever their own number.
-            if found[n] is None and counts.count(0) < len(counts) / 3 and 0 in counts:
-                found[n] = self.regression.fit(points.where(counts), list(filter(None, counts)))
         if None in found:
             suspects = depends_on(points, observed[found.index(None)])
             raise NoClosedFormError("the number of blocks", suspects)
@@ -392,7 +380,7 @@ class Aligner:
             sizes = [list(map(_sizes, blocks)) for _, blocks in group]
             if isinstance(times, int):
                 for n in range(times):
-                    self._stretch([Span(site, own[n]) for site, own in group if own], body)
+                    self._stretch([Span(site, own[n]) for site, own in group], body)
             elif all(len(set(own)) <= 1 for own in sizes):
                 self._repeat(group, times, body, is_indexed=False)
             else:

@@ -6,10 +6,12 @@ from contextlib import suppress
 from fractions import Fraction
 from itertools import count
 
-from symcount.dims.expr import Number
+from symcount.dims import Condition, is_whole, symbol_name
+from symcount.dims.conditions import wholeness
+from symcount.dims.expr import Number, atoms_of, from_atom
 from symcount.errors import SymcountError
 from symcount.graph import Network
-from symcount.ledger.ledger import Overrides
+from symcount.ledger.ledger import Ledger, Overrides
 from symcount.lift.constructor.emission import NoClosedFormError
 from symcount.lift.constructor.fitter import Fit, Fitter
 from symcount.lift.constructor.runs import Run
@@ -44,6 +46,15 @@ def _widest_fit(sampler: Sampler, held: set[str]) -> tuple[Fitter, Fit]:
             except NoClosedFormError:
                 continue
     return best
+
+
+def _wholeness(ledger: Ledger, names: Collection[str]) -> Iterator[Condition]:
+    """A size such as dim/heads was whole wherever it was seen."""
+    values = (value for step in ledger.trace.steps for value in step.outputs)
+    for size in dict.fromkeys(size for v in values if v.tensor for size in v.tensor.shape):
+        is_plain = all(symbol_name(from_atom(atom)) in names for atom in atoms_of(size))
+        if is_plain and not is_whole(size):
+            yield wholeness(size)
 
 
 def _listed(names: Collection[str], values: Mapping[str, Number]) -> str:
@@ -123,6 +134,7 @@ def fit_constructor(
     symbols |= {name: info for name, info in axes.items() if name in symbols}
     return ledger.network._replace(
         symbols=symbols,
-        conditions=(*sampler.conditions(fitter.symbols), *fit.limits),
+        notes=tuple(note for note in first.notes if note in constructor.template.notes),
+        conditions=(*sampler.conditions(fitter.symbols), *fit.limits, *_wholeness(ledger, symbols)),
         assumptions=tuple(_assumptions(fitter, fit, constructor)),
     )

@@ -35,20 +35,39 @@ class Fit(NamedTuple):
     limits: Sequence[Condition] = ()
 
 
-def _roundings(size: Dim) -> Iterator[Dim]:
-    """All that is rounded in a size."""
+def _calls(size: Dim) -> Iterator[Call]:
+    """The roundings and bounds in a size."""
     for atom in atoms_of(size):
         if isinstance(atom, Call):
-            if atom.function in ("floor", "ceiling"):
-                yield atom.args[0]
+            if atom.function in ("floor", "ceiling", "Min", "Max"):
+                yield atom
             for arg in atom.args:
-                yield from _roundings(arg)
+                yield from _calls(arg)
+
+
+def _telling(call: Call, points: Points) -> set[int]:
+    """The points nearest to a rounding's steps, or farthest on each side of a bound."""
+    if call.function in ("Min", "Max"):
+        gaps = points.of(call.args[0]) - points.of(call.args[-1])
+        return {int(gaps.argmin()), int(gaps.argmax())}
+    parts = (points.of(call.args[0]) + 1e-9) % 1
+    return {
+        int(parts.argmin()),
+        int(np.where(parts < 1e-6, 2, parts).argmin()),
+        int(parts.argmax()),
+    }
 
 
 def _scaled(point: Point, names: Sequence[str], least: int) -> Point:
     """These values times the power of two that takes the largest past `least`."""
     factor = 1 << (least // int(max((point[name] for name in names), default=1))).bit_length()
     return {name: factor * point[name] for name in names}
+
+
+def _variety(run: Run) -> int:
+    """How many kinds of layer it has."""
+    nodes = (op.node for op in run.operations if op.is_costly)
+    return len({(node.op, *(name.rstrip("0123456789") for name in node.scope)) for node in nodes})
 
 
 def _usual(runs: Sequence[Run]) -> list[Run]:
@@ -61,7 +80,14 @@ def _usual(runs: Sequence[Run]) -> list[Run]:
 def _wrong(fit: Fit, runs: Iterable[Run]) -> list[Run]:
     totals = (fit.ledger.totals.params, fit.ledger.totals.macs)
     evaluate = Evaluator(totals, sorted(symbols_of(*totals)))
-    return [run for run in runs if tuple(evaluate(run.values)) != run.totals]
+
+    def is_right(run: Run) -> bool:
+        try:
+            return tuple(evaluate(run.values)) == run.totals
+        except ZeroDivisionError:
+            return False
+
+    return [run for run in runs if not is_right(run)]
 
 
 class Fitter:
@@ -95,12 +121,15 @@ class Fitter:
                 limits.append(Condition(size, "≤", int(self._highest[name])))
         return limits
 
+    def _inner(self) -> list[Run]:
+        return [run for run in self._runs() if not self._limits(run)] or self._runs()
+
     def _fit(self, runs: Sequence[Run]) -> Fit:
         ordered = sorted(runs, key=lambda run: -len({op.node.scope for op in run.operations}))
         aligner = Aligner(ordered, self.symbols)
-        graph, approximate = aligner.graph()
-        network = runs[0].network._replace(graph=graph, is_export=False, notes=(), conditions=())
         try:
+            graph, approximate = aligner.graph()
+            network = self._runs()[0].network._replace(graph=graph, is_export=False, conditions=())
             return Fit(
                 Ledger(network, trace(graph)), approximate, len(runs), 0, aligner.emitter.limits
             )
@@ -115,15 +144,19 @@ class Fitter:
                 raise
         return self._fit(usual)._replace(fitted=len(runs))
 
-    def _check_roundings(self, fit: Fit) -> None:
-        """At the points nearest to each rounding's steps, where its rivals differ from it."""
-        totals = fit.ledger.totals
-        rounded = dict.fromkeys((*_roundings(totals.params), *_roundings(totals.macs)))
-        candidates = list(islice(self.sampler.plausible(self.held), 200 * bool(rounded)))
-        for size in islice(rounded, 4 * bool(candidates)):
-            parts = (Points(candidates).of(size) + 1e-9) % 1
-            for n in {parts.argmin(), np.where(parts < 1e-6, 2, parts).argmin(), parts.argmax()}:
+    def _check_calls(self, fit: Fit) -> None:
+        """At the points where a rounding or a bound differs from its rivals."""
+        totals, plausible = fit.ledger.totals, self.sampler.plausible
+        calls = list(dict.fromkeys((*_calls(totals.params), *_calls(totals.macs))))
+        on_counts = [call for call in calls if not call.symbols.isdisjoint(self._counts)]
+        candidates = list(
+            islice(plausible(self.held, deep=0.3 * bool(on_counts)), 200 * bool(calls))
+        )
+        for call in (*on_counts[:4], *calls[:4]) if candidates else ():
+            for n in _telling(call, Points(candidates)):
                 self.sampler.run(candidates[n])
+        if on_counts:  # few of their combinations were seen
+            self._first_accepted(islice(plausible(self.held, small=0.2, deep=0.5), 12), 6)
 
     def _first_accepted(self, points: Iterable[Point], count: int = 1) -> list[Run]:
         return list(islice(filter(None, map(self.sampler.run, points)), count))
@@ -161,12 +194,30 @@ class Fitter:
     def _check(self, fit: Fit) -> int:
         """Build at new points, and return how many were accepted."""
         sampler, before = self.sampler, len(self.sampler.runs)
-        self._check_roundings(fit)
+        self._check_calls(fit)
         for small, count in ((0, 3), (0.5, 2), (1, 1)):
             self._first_accepted(islice(sampler.plausible(self.held, small), 4 * count), count)
-        base = min(self._runs(), key=lambda run: (len(self._limits(run)), len(run.operations)))
+        base = min(
+            self._runs(),
+            key=lambda run: (len(self._limits(run)), -_variety(run), len(run.operations)),
+        )
         self._check_extremes(fit, dict(base.values))
+        for run in _wrong(fit, self._runs()):  # is it the low size that makes it wrong?
+            low = {name: 2 for name in self._small if run.values[name] < 2}
+            for name in low:
+                sampler.run({**run.values, **low, name: run.values[name]}, learn=False)
+            sampler.run({**run.values, **low}, learn=False)
         return len(sampler.runs) - before
+
+    def _first_fit(self) -> Fit:
+        """Counts that depend on each other, as every n-th block, may only show in deeper models."""
+        try:
+            return self._fit_most(self._inner())
+        except NoClosedFormError:
+            if len(self._counts) < 2:
+                raise
+        self._first_accepted(islice(self.sampler.plausible(self.held, deep=0.4), 40), 16)
+        return self._fit_most(self._inner())
 
     def fit(self) -> Fit:
         if not self.symbols:
@@ -178,27 +229,32 @@ class Fitter:
                 raise NoClosedFormError(f"too few values of {name} are accepted", [name])
         for name in (*self._widths, *self._lengths):
             self._highest[name] = max(run.values[name] for run in runs if run not in self._far)
-        fit = self._fit_most([run for run in runs if not self._limits(run)] or runs)
+        fit = self._first_fit()
+        runs = self._runs()
         for _ in range(_MOST_REFITS):
             checked = self._check(fit) if all(map(self._limits, _wrong(fit, runs))) else 0
             runs = self._runs()
             if all(map(self._limits, _wrong(fit, runs))):
                 return self._with_limits(fit._replace(checked=checked))
-            inner = [run for run in runs if not self._limits(run)]
+            inner = self._inner()
             if len(inner) == fit.fitted:
                 break
             fit = self._fit_most(inner)
         raise NoClosedFormError("the totals differ from the constructor's")
 
+    def _is_at_zero(self, run: Run) -> bool:
+        return any(run.values[name] == 0 != self.sampler.defaults[name] for name in self._small)
+
     def _with_limits(self, fit: Fit) -> Fit:
         """If the fit is wrong at extreme points, fit those too, or else state its limits."""
         if not _wrong(fit, runs := self._runs()):
             return fit
+        runs = [run for run in runs if not self._is_at_zero(run) or not _wrong(fit, [run])]
         with suppress(NoClosedFormError):
-            if not _wrong(wider := self._fit(runs), runs):
+            if _wrong(fit, runs) and not _wrong(wider := self._fit(runs), runs):
                 checked = self._check(wider)
-                if not _wrong(wider, self._runs()):
-                    return wider._replace(checked=checked)
+                if all(map(self._is_at_zero, _wrong(wider, self._runs()))):
+                    fit = wider._replace(checked=checked)
         wrong = _wrong(fit, runs := self._runs())
         harmless = {limit for run in runs if run not in wrong for limit in self._limits(run)}
         limits: list[Condition] = []

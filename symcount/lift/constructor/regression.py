@@ -25,6 +25,7 @@ from symcount.dims import (
     ratio,
     total,
 )
+from symcount.dims.expr import terms_of
 from symcount.lift.constructor.points import Points, Vector, agree, rounded_down, rounded_up
 
 _MOST_KNOWN = 32  # sizes that a search builds on, the latest first
@@ -38,6 +39,11 @@ def _fraction(number: float) -> Dim:
 
 def _is_whole(values: Vector) -> bool:
     return bool(agree(values, np.round(values)).all())
+
+
+def _may_be_rounded(values: Vector) -> bool:
+    """Two values show one step, which any rounding can be made to take."""
+    return _is_whole(values) and len(set(values)) > 2
 
 
 def _roundings(x: Any, step: Any, down: Any, up: Any, larger: Any, share: Any) -> Iterator[Any]:
@@ -140,7 +146,7 @@ def _monomials(basis: Basis, y: Vector) -> Iterator[Dim]:
 def _combination(basis: Basis, y: Vector, terms: Sequence[Dim]) -> Dim:
     design, weights = basis.matrix([1, *terms]), 1 / np.maximum(np.abs(y), 1)
     factors = np.linalg.lstsq((design * weights).T, y * weights, rcond=None)[0]
-    simple = (from_number(Fraction(factor).limit_denominator(64)) for factor in factors)
+    simple = (from_number(Fraction(factor).limit_denominator(8)) for factor in factors)
     return total(factor * term for factor, term in zip(simple, (1, *terms), strict=True))
 
 
@@ -159,7 +165,9 @@ def _sums(basis: Basis, y: Vector, longest: int = 10) -> Iterator[Dim]:
             terms -= np.outer(terms @ direction, direction)
             left = left - (left @ direction) * direction
             if np.abs(left).max() < 1e-9:
-                yield _combination(basis, y, list(map(basis.product, chosen)))
+                size = _combination(basis, y, list(map(basis.product, chosen)))
+                if len(terms_of(size)) + 1 < len(set(y)):  # or any values would have such a sum
+                    yield size
                 break
             lengths = np.sqrt(np.einsum("ij,ij->i", terms, terms))
             gains = np.where(lengths > 1e-7, np.abs(terms @ left) / lengths, 0)
@@ -180,7 +188,7 @@ def _steps(basis: Basis, y: Vector) -> list[Dim]:
 
 def _rounded_multiples(basis: Basis, y: Vector) -> Iterator[Dim]:
     """A multiple of a size or of a product, rounded: int(dim * ratio), make_divisible(…)."""
-    if not _is_whole(y):
+    if not _may_be_rounded(y):
         return
     positive = basis.products.min(axis=1) > 0
     for step in _steps(basis, y):
@@ -206,7 +214,7 @@ def _rounded_multiples(basis: Basis, y: Vector) -> Iterator[Dim]:
 def _rounded_lines(basis: Basis, y: Vector) -> Iterator[Dim]:
     """⌊(a·x + b)/q⌋, as a kernel's padding or a strided size is."""
     slopes, _, spreads = _lines(y, basis.products)
-    for row in np.flatnonzero(spreads < 1.5)[:16] if _is_whole(y) else ():
+    for row in np.flatnonzero(spreads < 1.5)[:16] if _may_be_rounded(y) else ():
         size = basis.product(row)
         for q in _DENOMINATORS:
             slope = Fraction(round(slopes[row] * q), q)
@@ -352,7 +360,7 @@ class Regression:
 
     def _bounded(self, points: Points, y: Vector, depth: int) -> Dim | None:
         """The larger or smaller of a bound and something that fits the other points."""
-        for bound in (*self._basis(points).sizes, _fraction(y.min()), _fraction(y.max())):
+        for bound in (_fraction(y.min()), _fraction(y.max()), *self._basis(points).sizes):
             limits = points.of(bound)
             free = ~agree(y, limits)
             if free.all() or free.sum() < 4 or ((y > limits).any() and (y < limits).any()):
@@ -360,7 +368,11 @@ class Regression:
             inner = self._search(points.where(free), y[free], _UNBOUNDED)
             if inner is None and depth > 1 and (~free).sum() > 1:
                 inner = self._bounded(points.where(free), y[free], depth - 1)
-            if inner is not None:
+            if inner is not None and points.gives(inner, y):
+                return inner
+            if inner is not None and (
+                isinstance(bound, int) or (~agree(points.of(inner), y)).sum() > 1
+            ):
                 size = (maximum if (y > limits).any() else minimum)(bound, inner)
                 if points.gives(size, y):
                     return size

@@ -122,6 +122,7 @@ class Sampler:
         self._random = random.Random(SEED)
         self._tried: dict[tuple[Number, ...], Run | None] = {tuple(self.defaults.values()): first}
         self._demanded: set[Relation] = set()
+        self._helpful: list[Relation] = []
         self._refusals: list[set[Relation]] = []
         self._alive = [
             r for r in dict.fromkeys(_relations(self.defaults)) if r.holds(self.defaults)
@@ -196,8 +197,17 @@ class Sampler:
         others = [(r, s) for r, s in suspicions.items() if s > 0.05 and r != relation]
         risks = [sum(s for r, s in others if not r.holds(point)) for point in points[:60]]
         order = sorted(range(len(risks)), key=risks.__getitem__)
-        if not any(self.run(points[n]) for n in order[:_REFUSALS]):
-            self._demanded.add(relation)
+        if any(self.run(points[n]) for n in order[:_REFUSALS]):
+            return
+        self._demanded.add(relation)
+        # "4 divides a" may stand for "4 divides a·b". It then still helps to find points.
+        others_too = self.defaults.keys() - {relation.subject, *relation.others, *held}
+        for n in order[:1] if relation.kind == "multiple" and not relation.others else ():
+            scaled = {
+                name: relation.factor * points[n][name] for name in others_too - self.structural
+            }
+            if self._is_modest(point := points[n] | scaled) and self.run(point, learn=False):
+                self._helpful.append(relation)
 
     def conditions(self, symbols: Mapping[str, Expr]) -> list[Condition]:
         """The relations that the constructor was found to demand."""
@@ -207,7 +217,7 @@ class Sampler:
         )
         return [condition for condition in stated if condition]
 
-    def _draw(self, name: str, *, small: bool) -> Number:
+    def _draw(self, name: str, *, small: bool, deep: bool) -> Number:
         value, uniform = self.defaults[name], self._random.uniform
         if isinstance(value, Fraction):
             top = 1.5 if name in self.structural else math.log2(self._growth) * 0.75
@@ -215,6 +225,8 @@ class Sampler:
         if small and value <= 2 * SMALL:
             return self._random.choice((min(value, 1), 1, 1, 2, 2, 3))
         if name in self.structural:
+            if deep:
+                return self._random.randint(7, 14)
             is_rare = uniform(0, 1) < 0.12
             return self._random.randint(2, max(min(value, 64), 10) if is_rare else 6)
         if value <= SMALL:
@@ -225,12 +237,16 @@ class Sampler:
         return round(low * math.pow(high / low, uniform(-0.3, 0.3) if small else uniform(0, 1)))
 
     def candidate(
-        self, kept: Collection[Relation], held: Collection[str], small: float = 0
+        self, kept: Collection[Relation], held: Collection[str], small: float = 0, deep: float = 0
     ) -> Point:
-        """A random point that tries to meet the `kept` relations."""
+        """A random point that tries to meet the `kept` relations.
+
+        `small` is the chance that an argument is very small, and `deep` that a count is large.
+        """
         point = {name: self.defaults[name] for name in held}
+        chance = self._random.random
         by_subject: dict[str, list[Relation]] = {}
-        for relation in kept:
+        for relation in (*kept, *self._helpful):
             by_subject.setdefault(relation.subject, []).append(relation)
         for name in sorted(
             self.defaults.keys() - point.keys(), key=lambda n: (self.defaults[n], n)
@@ -241,7 +257,7 @@ class Sampler:
             least = max((r.bound(point) for r in own if r.kind == "≥"), default=0)
             doubles = any(r.kind == "doubled" for r in own)
             for attempt in range(6):
-                value = self._draw(name, small=self._random.random() < small)
+                value = self._draw(name, small=chance() < small, deep=chance() < deep)
                 if doubles:
                     value = self.defaults[name] * 2 ** self._random.randint(0, 3) // 2 or 1
                 if isinstance(value, int):
@@ -264,11 +280,13 @@ class Sampler:
                 return False
         return tuple(point[name] for name in self.defaults) not in self._tried
 
-    def plausible(self, held: Collection[str], small: float = 0) -> Iterator[Point]:
+    def plausible(
+        self, held: Collection[str], small: float = 0, deep: float = 0
+    ) -> Iterator[Point]:
         """Points that meet the relations which are left, and so are likely to be accepted."""
         suspect = [r for r, suspicion in self._suspicions().items() if suspicion > 0.2]
         for _ in range(400):
-            point = self.candidate(suspect, held, small)
+            point = self.candidate(suspect, held, small, deep)
             if self._is_modest(point) and all(relation.holds(point) for relation in suspect):
                 yield point
 
