@@ -321,8 +321,8 @@ class Comparable(Answer[_Data]):
         >>> a.beside(b, names=["R18", "R50"]).to_dict()["models"][1]["name"]
         'R50'
         """
-        if strangers := [other for other in others if type(other) is not type(self)]:
-            raise wrong_type("each other result", strangers[0], f"a {type(self).__name__}")
+        if unlike := [other for other in others if type(other) is not type(self)]:
+            raise wrong_type("each other result", unlike[0], f"a {type(self).__name__}")
         with naming_keywords():
             own = [one._name() for one in (self, *others)]
             unknown = {name: why for one in (self, *others) for name, why in one.unknown.items()}

@@ -26,6 +26,16 @@ def trait_of(step: Step | None, kind: type[T]) -> T | None:
     return next((own for own in step.traits if isinstance(own, kind)), None) if step else None
 
 
+def has_kind(step: Step | None, trait: type[Trait], *kinds: str) -> bool:
+    """Whether it has this trait, of one of these kinds: `has_kind(step, View, "slice")`."""
+    own = step.trait if step else None
+    return isinstance(own, trait) and getattr(own, "kind", None) in kinds
+
+
+def is_cast(step: Step) -> bool:
+    return has_kind(step, Convert, "cast")
+
+
 def function_of(step: Step | None) -> str:
     """What an elementwise operator or an activation computes, such as "add"; else ""."""
     trait = step.trait if step else None

@@ -11,7 +11,7 @@ from symcount.dims import Dim, as_number, substitute, symbols_of, total
 from symcount.errors import unknown_name
 from symcount.graph import Node, Repeat, Shape
 from symcount.graph.nodes import short_name
-from symcount.infer.queries import regions_around
+from symcount.infer.queries import regions_around, tensor_of
 from symcount.ledger.ledger import FREE, Cost, Layer, Ledger, total_cost
 from symcount.structure.parameters import Origin
 
@@ -49,7 +49,7 @@ def _is_costly(layer: Layer) -> bool:
 
 
 def _is_shown(layer: Layer) -> bool:
-    """Not a Repeat, whose blocks speak for it, nor a block that is repeated no times."""
+    """Not a Repeat, whose blocks have the rows, nor a block that is repeated no times."""
     if isinstance(layer.step.node.attrs.get("repeat"), Repeat):
         return False
     return layer.step.region is None or layer.times != 0 or layer.cost.params != 0
@@ -149,7 +149,7 @@ def _stretch(parts: list[_Module]) -> _Module:
 
 
 def _folded(parts: list[_Module]) -> list[_Module]:
-    """Numbered neighbours that cost the same become one; if too many are left, all twins do."""
+    """Numbered neighbours that cost the same become one; if too many remain, all equal ones do."""
 
     def likeness(part: _Module) -> Hashable:
         stem = part.name.rstrip("0123456789")
@@ -158,11 +158,11 @@ def _folded(parts: list[_Module]) -> list[_Module]:
     folded = [_merged(list(run)) for _, run in groupby(parts, likeness)]
     if len(folded) <= _SCREENFUL:
         return folded
-    twins: dict[Hashable, list[_Module]] = {}
+    equal: dict[Hashable, list[_Module]] = {}
     for part in parts:
-        twins.setdefault((part.depth, part.signature()), []).append(part)
-    if len(twins) <= 2 * _SCREENFUL:
-        return [_merged(run) for run in twins.values()]
+        equal.setdefault((part.depth, part.signature()), []).append(part)
+    if len(equal) <= 2 * _SCREENFUL:
+        return [_merged(run) for run in equal.values()]
     length = -(-len(parts) // _SCREENFUL)
     return [_stretch(parts[start : start + length]) for start in range(0, len(parts), length)]
 
@@ -249,7 +249,7 @@ def largest(ledger: Ledger, metric: str) -> tuple[Layer, Dim] | None:
         if metric == "macs":
             own = layer.step.outcome.macs if layer.step.outcome else 0
         else:
-            own = total(value.tensor.size for value in layer.parameters if value.tensor)
+            own = total(ledger.uses[v].unpacked or tensor_of(v).size for v in layer.parameters)
         while region is not None:  # blocks that grow are largest at the end
             own = substitute(own, {region.counter: region.times - 1})
             region = region.parent

@@ -1,6 +1,6 @@
 """Experts that an export writes out one by one, as one expert with a stack of weights.
 
-The rows that a router deals out add up to k for each token. So one expert that gets them all has
+The rows that a router dispatches add up to k for each token. So one expert that gets them all has
 the MACs of the whole mixture, and the number of experts is an ordinary size: that of the stack.
 """
 
@@ -30,14 +30,14 @@ def _copy_kind(step: Step) -> str:
 class _Expert:
     """The nodes that work on one expert's rows, and those that put the rows back."""
 
-    def __init__(self, ledger: Ledger, dealt: Value, rows: str) -> None:
-        self.dealt, self.rows = dealt, rows
+    def __init__(self, ledger: Ledger, dispatched: Value, rows: str) -> None:
+        self.dispatched, self.rows = dispatched, rows
 
         def following(step: Step) -> list[Step]:
             values = step.outputs if self._has_rows(step) else ()
             return [reader for value in values for reader in value.consumers]
 
-        found = list(reachable(dealt.consumers, following))
+        found = list(reachable(dispatched.consumers, following))
         self.steps = list(filter(self._has_rows, found))
         self.merges = [step for step in found if not self._has_rows(step)]
         fixed = (v for s in self.steps for v in given(s.inputs) if v.producer not in found)
@@ -83,18 +83,18 @@ class _Merger:
                 self.stored[names[-1]] = Stored(Tensor(shape, "int64", elements), Role.CONSTANT)
         return Node(op, tuple(names), (name,), attrs, name, like.node.scope, "", like.node.opset)
 
-    def _all_rows(self, dispatch: Dispatch, dealer: Step) -> Iterator[Node]:
+    def _all_rows(self, dispatch: Dispatch, dispatcher: Step) -> Iterator[Node]:
         """In place of a Split, its input. In place of a NonZero, an index for each choice."""
-        rows, rank = dealer.outputs[0].name, tensor_of(dealer.outputs[0]).shape[0]
-        yield self._node("Reshape", dealer, f"{rows}@choices", dispatch.choices.name, (-1,))
-        yield self._node("Gather", dealer, f"{rows}@expert", f"{rows}@choices", 0)
-        if len(dealer.outputs) > 1:
-            yield self._node("Identity", dealer, rows, dealer.node.inputs[0])
+        rows, rank = dispatcher.outputs[0].name, tensor_of(dispatcher.outputs[0]).shape[0]
+        yield self._node("Reshape", dispatcher, f"{rows}@choices", dispatch.choices.name, (-1,))
+        yield self._node("Gather", dispatcher, f"{rows}@expert", f"{rows}@choices", 0)
+        if len(dispatcher.outputs) > 1:
+            yield self._node("Identity", dispatcher, rows, dispatcher.node.inputs[0])
         else:
-            yield self._node("Mul", dealer, f"{rows}@zeros", f"{rows}@choices", 0)
-            yield self._node("Expand", dealer, rows, f"{rows}@zeros", (rank, 1))
+            yield self._node("Mul", dispatcher, f"{rows}@zeros", f"{rows}@choices", 0)
+            yield self._node("Expand", dispatcher, rows, f"{rows}@zeros", (rank, 1))
 
-    def _picked(self, weight: Value, dealer: Step, experts: int) -> Iterator[Node]:
+    def _picked(self, weight: Value, dispatcher: Step, experts: int) -> Iterator[Node]:
         """The weight, taken from a stack with one for each expert."""
         name, old = weight.name, self.stored.pop(weight.name)
         shape = (experts, *(1, 1)[old.tensor.rank :], *old.tensor.shape)
@@ -102,29 +102,29 @@ class _Merger:
         self.stored[f"{name}@stack"] = old._replace(
             tensor=stack, role=self.ledger.uses[weight].role
         )
-        source, index = f"{name}@stack", f"{dealer.outputs[0].name}@expert"
+        source, index = f"{name}@stack", f"{dispatcher.outputs[0].name}@expert"
         for remaining in reversed(range(len(shape) - old.tensor.rank)):
             result = f"{name}@rank{remaining}" if remaining else name
             yield self._node(
-                "Gather", dealer, result, source, index if source.endswith("@stack") else 0
+                "Gather", dispatcher, result, source, index if source.endswith("@stack") else 0
             )
             source = result
 
     def merge(self, dispatch: Dispatch) -> None:
-        dealt = zip(dispatch.dealt, dispatch.rows, strict=True)
-        first, *others = experts = [_Expert(self.ledger, *pair) for pair in dealt]
+        dispatched = zip(dispatch.dispatched, dispatch.rows, strict=True)
+        first, *others = experts = [_Expert(self.ledger, *pair) for pair in dispatched]
         if not all(e.is_plain and e.signature == first.signature for e in experts):
             return
-        dealer = first.dealt.producer
-        assert dealer is not None
+        dispatcher = first.dispatched.producer
+        assert dispatcher is not None
         own: list[Value] = []
         for weights in zip(*(expert.weights for expert in experts), strict=True):
             if len(set(weights)) not in (1, len(experts)) or weights[0].name not in self.stored:
                 return
             own += weights[:1] if len(set(weights)) > 1 else ()
-        picks = [node for weight in own for node in self._picked(weight, dealer, len(experts))]
-        self.replaced[first.dealt.name] = [
-            *self._all_rows(dispatch, dealer),
+        picks = [node for weight in own for node in self._picked(weight, dispatcher, len(experts))]
+        self.replaced[first.dispatched.name] = [
+            *self._all_rows(dispatch, dispatcher),
             *picks,
         ]
         for merge in (merge for expert in others for merge in expert.merges):

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from symcount.dims import Dim, ceil_div, minimum, ratio, total
 from symcount.graph.dtypes import byte_size
-from symcount.graph.roles import PARAMETER_ROLES
-from symcount.infer.queries import given, input_at, is_view, tensor_of
+from symcount.infer.queries import given, has_kind, input_at, is_view, tensor_of
 from symcount.infer.trace import Step, Value, over_copies
 from symcount.metrics.workload import Flow, Share, Work
 from symcount.ops.traits import Experts, Lookup, View
@@ -31,10 +30,8 @@ def _elements_read(step: Step, value: Value, tokens: Dim) -> Dim:
         return minimum(ratio(size, tokens), tensor_of(routed.stack).size)
     for trait in step.traits:
         if isinstance(trait, Lookup) and value is input_at(step, trait.table) and step.outcome:
-            picked, unpacked = (
-                tensor_of(step.outputs[0]).size,
-                step.outcome.unpacked.get(trait.table),
-            )
+            picked = tensor_of(step.outputs[0]).size
+            unpacked = step.outcome.unpacked.get(trait.table)
             return ceil_div(picked * size, unpacked) if unpacked else picked
         if isinstance(trait, Experts) and value not in step.inputs[:2]:
             visited = minimum(trait.active * ratio(trait.tokens, tokens), trait.experts)
@@ -42,17 +39,17 @@ def _elements_read(step: Step, value: Value, tokens: Dim) -> Dim:
     return size
 
 
-def _only_turns(step: Step) -> bool:
-    return isinstance(step.trait, View) and step.trait.kind == "transpose"
+def _transposes(step: Step) -> bool:
+    return has_kind(step, View, "transpose")
 
 
 def _read(flow: Flow, step: Step, value: Value, tokens: Dim = 1) -> Dim:
     tensor, elements = tensor_of(value), _elements_read(step, value, tokens)
     if flow.is_data(value):
         return flow.setup.bytes(tensor, elements)
-    stored = routed.stack if (routed := routed_weights(value)) else source_of(value, _only_turns)
+    stored = routed.stack if (routed := routed_weights(value)) else source_of(value, _transposes)
     use = flow.ledger.uses.get(value)
-    is_parameter = use is not None and use.role in PARAMETER_ROLES
+    is_parameter = use is not None and use.is_parameter
     is_setting = not is_parameter and (tensor.size == 1 or tensor.dtype == "int64")
     return 0 if is_setting else flow.weights.bytes(stored, elements)
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from symcount.dims import Dim
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import is_float
-from symcount.graph.roles import PARAMETER_ROLES
-from symcount.infer.queries import given, is_view, reads_elements, tensor_of
+from symcount.infer.queries import given, has_kind, is_view, reads_elements, tensor_of
 from symcount.infer.trace import Step, Value, over_runs
 from symcount.ledger.ledger import Layer, Ledger
 from symcount.ledger.matrices import output_head
@@ -45,14 +44,11 @@ def unknown_at(step: Step, problem: str) -> UnknownMetricError:
     return UnknownMetricError(f"{step.node.name} ({step.node.op}) {problem}")
 
 
-def _view_kind(step: Step | None) -> str:
-    return step.trait.kind if step and isinstance(step.trait, View) else ""
-
-
 def _copies(view: Step, source: Value) -> bool:
     """An expanded tensor cannot be reshaped in place."""
     is_merged = tensor_of(view.outputs[0]).rank < tensor_of(source).rank
-    return is_merged and _view_kind(view) == "reshape" and _view_kind(source.producer) == "expand"
+    is_expanded = has_kind(source.producer, View, "expand")
+    return is_merged and is_expanded and has_kind(view, View, "reshape")
 
 
 class Flow:
@@ -134,7 +130,7 @@ class Flow:
 
     @cached_property
     def parameters(self) -> list[Value]:
-        return [value for value, use in self.ledger.uses.items() if use.role in PARAMETER_ROLES]
+        return [value for value, use in self.ledger.uses.items() if use.is_parameter]
 
     @cached_property
     def steps(self) -> list[Step]:

@@ -28,9 +28,12 @@ _NOT_A_POWER = (
 )
 
 
-def _require_spread(runs: Floats) -> None:
+def _require_spread(runs: Floats, diverged: int) -> None:
     if len(runs) <= _CONSTANTS:
-        raise SymcountError(f"five constants need at least {_CONSTANTS + 1} runs, not {len(runs)}")
+        skipped = f"; {diverged} more have no finite loss, or diverged" if diverged else ""
+        raise SymcountError(
+            f"five constants need at least {_CONSTANTS + 1} runs, not {len(runs)}{skipped}"
+        )
     for name, values in zip(("model sizes", "token counts"), runs.T, strict=False):
         if len(set(values.tolist())) < 3:
             raise SymcountError(f"a fit needs at least three different {name}; add runs")
@@ -123,7 +126,7 @@ def intervals(resampled: Sequence[Any], *names: str) -> Intervals:
 
 def fit_loss(runs: Runs, *, may_skip: bool = True) -> LossFit:
     table = np.array(list(runs.finished.values()), float).reshape(-1, 3)
-    _require_spread(table)
+    _require_spread(table, len(runs.diverged))
     centre = np.log(table[:, :2]).mean(axis=0)
     x, y = (np.log(table[:, :2]) - centre).T
     losses = table[:, 2]

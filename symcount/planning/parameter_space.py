@@ -70,10 +70,8 @@ class ParameterSpace:
         self.ledger = ledger
         self.assumed = {name: value for name, value in assumed.items() if name in ledger.symbols}
         self.values = {name: as_number(values.get(name, 1)) or 0 for name in ledger.symbols}
-        self.sizes, self._definitions = (
-            sizes,
-            {**definitions, **_implied(ledger, definitions, values)},
-        )
+        self.sizes = sizes
+        self._definitions = {**definitions, **_implied(ledger, definitions, values)}
         self._smooth: dict[frozenset[str], Evaluator] = {}
 
     def followers(self, varied: Collection[str] = ()) -> dict[str, Dim]:

@@ -7,6 +7,7 @@ from symcount.dims import Dim, prod, ratio
 from symcount.infer.queries import (
     function_of,
     given,
+    has_kind,
     input_at,
     is_product,
     is_view,
@@ -55,7 +56,7 @@ class AttentionBlock(NamedTuple):
 
 
 def _rearranges(step: Step) -> bool:
-    """Whether it scales a tensor, converts it, lays it out anew or copies its heads."""
+    """Whether it scales a tensor, converts it, reshapes it or copies its heads."""
     match step.trait:
         case View(kind) if kind != "slice":
             return True
@@ -76,7 +77,7 @@ def _before_rearranging(value: Value) -> tuple[Value, list[Step]]:
 def _extends_an_input(keys: Value) -> bool:
     """Whether new keys are appended to past ones that the model is given, or written into them."""
     step = keys.producer
-    if not (step and isinstance(step.trait, Copy) and step.trait.kind in ("concat", "scatter")):
+    if step is None or not has_kind(step, Copy, "concat", "scatter"):
         return False
     past = source_of(given(step.inputs)[0], lambda s: is_view(s) or isinstance(s.trait, Convert))
     return past.producer is None and past.stored is None

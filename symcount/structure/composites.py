@@ -12,6 +12,8 @@ from symcount.graph.dtypes import BITS, is_integer
 from symcount.infer.queries import (
     function_of,
     given,
+    has_kind,
+    is_cast,
     is_pointwise,
     is_view,
     operands_of,
@@ -53,12 +55,8 @@ class Composite(NamedTuple):
         return [value for step in self.steps for value in given(step.inputs) if value not in own]
 
 
-def _is_cast(step: Step) -> bool:
-    return isinstance(step.trait, Convert) and step.trait.kind == "cast"
-
-
 def _reshapes(step: Step) -> bool:
-    return isinstance(step.trait, View) and step.trait.kind in ("reshape", "expand")
+    return has_kind(step, View, "reshape", "expand")
 
 
 def _function(step: Step) -> str:
@@ -71,7 +69,7 @@ def dequantizing(step: Step) -> Composite | None:
         cast = shifted
         if function_of(shifted) == "sub":
             cast = next(iter(producers(shifted.inputs[:1])), shifted)
-        codes = cast.inputs[0] if _is_cast(cast) else None
+        codes = cast.inputs[0] if is_cast(cast) else None
         if codes and is_integer(dtype := tensor_of(codes).dtype) and BITS[dtype] <= 8:
             return Composite(Convert("dequantize"), codes, (*dict.fromkeys((cast, shifted)), step))
     return None
@@ -175,7 +173,7 @@ class _Finder:
         return list(dict.fromkeys(v for v in operands_of(step) if v not in self._fixed))
 
     def _is_inner(self, step: Step) -> bool:
-        is_simple = is_pointwise(step) or _is_cast(step) or _reshapes(step)
+        is_simple = is_pointwise(step) or is_cast(step) or _reshapes(step)
         return (is_simple or _function(step) in _STATISTICS) and step not in self.found
 
     def _paths(self, joint: Step) -> tuple[Value, list[Step]] | None:
@@ -204,14 +202,14 @@ class _Finder:
         before = source.producer
         if before and function_of(before) == "sub" and (centring := self._paths(before)):
             source, steps = centring[0], centring[1] + steps
-        if (before := source.producer) and _is_cast(before) and (uncast := before.inputs[0]):
+        if (before := source.producer) and is_cast(before) and (uncast := before.inputs[0]):
             source, steps = uncast, [before, *steps]
-        steps += self._following(joint, _is_cast, *_AFFINE)
+        steps += self._following(joint, is_cast, *_AFFINE)
         return Composite(_norm(steps) or Norm("layer"), source, tuple(steps))
 
     def _group_norm(self, step: Step) -> Composite | None:
         """PyTorch writes it as an instance norm of regrouped channels."""
-        if not (isinstance(step.trait, Norm) and step.trait.kind == "instance"):
+        if not isinstance(step.trait, Norm) or step.trait.kind != "instance":
             return None
         source = source_of(given(step.inputs)[0], _reshapes)
         after = list(self._following(step, _reshapes, *_AFFINE))
@@ -235,7 +233,7 @@ class _Finder:
 _AFFINE = (
     lambda step: function_of(step) == "mul",
     lambda step: function_of(step) == "add",
-    _is_cast,
+    is_cast,
 )
 
 

@@ -1,4 +1,4 @@
-"""Expert routing that is spelled out: a router's choices pick weights, or deal out rows."""
+"""Expert routing that is spelled out: a router's choices pick weights, or dispatch rows."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -37,10 +37,12 @@ def routed_weights(value: Value) -> Routed | None:
 
 
 class Dispatch(NamedTuple):
-    """A router whose choices are dealt out as rows, so that each expert gets its own number."""
+    """A router that sends each expert its own rows, whose number depends on the data."""
 
     router: Step
-    dealt: list[Value]  # to each expert, by a NonZero of its own or by one Split of sorted rows
+    dispatched: list[
+        Value
+    ]  # to each expert, by a NonZero of its own or by one Split of sorted rows
     rows: list[str]  # the symbol for each expert's rows
 
     @property
@@ -54,7 +56,7 @@ class Dispatch(NamedTuple):
 
     @property
     def even_rows(self) -> dict[str, Dim]:
-        """The rows add up to k for each token. This deals them out evenly."""
+        """The rows add up to k for each token. This spreads them evenly."""
         choices, experts = tensor_of(self.choices).size, len(self.rows)
         if isinstance(choices, int):
             return {name: (choices + n) // experts for n, name in enumerate(self.rows)}
@@ -93,11 +95,8 @@ def _router_of(mask: Value) -> Step | None:
     is_for_each_expert = (
         tensor_of(mask).size == experts_of(routers[0]) and tensor_of(mask).rank == 1
     )
-    return (
-        routers[0]
-        if tensor_of(mask).size in (choices.size, tokens) and not is_for_each_expert
-        else None
-    )
+    is_for_tokens = tensor_of(mask).size in (choices.size, tokens)
+    return routers[0] if is_for_tokens and not is_for_each_expert else None
 
 
 def _is_nonzero(step: Step) -> bool:
@@ -126,7 +125,7 @@ def find_dispatches(trace: Trace) -> list[Dispatch]:
             rows = symbol_name(tensor_of(step.outputs[0]).shape[-1])
             if rows and rows in from_data and (router := _router_of(step.inputs[0])):
                 dispatch = found.setdefault(router, Dispatch(router, [], []))
-                dispatch.dealt.append(step.outputs[0])
+                dispatch.dispatched.append(step.outputs[0])
                 dispatch.rows.append(rows)
         elif len(step.outputs) > 1 and (split := _sorted_dispatch(step, from_data)):
             found[split.router] = split

@@ -16,9 +16,9 @@ from symcount.dims import floor
 from symcount.graph import Stored
 from symcount.graph.dtypes import BITS
 from symcount.graph.roles import UNIFORM_PATTERNS, Pattern, Provenance, Role
-from symcount.infer.queries import function_of, given, is_product, operands_of
+from symcount.infer.queries import function_of, given, has_kind, is_cast, is_product, operands_of
 from symcount.infer.trace import Value
-from symcount.ops.traits import Convert, Convolution, Lookup, Norm, View
+from symcount.ops.traits import Convolution, Lookup, Norm, View
 from symcount.structure.dataflow import consumers, producers, steps_after
 from symcount.structure.patterns import (
     ARITHMETIC,
@@ -129,11 +129,10 @@ def _is_mask(c: Candidate) -> bool:
     """Zeros and ones that prune a weight, are cast for arithmetic, or start a lower triangle."""
     steps = c.value.consumers
     if not is_real(c.value):
-        is_cast = all(isinstance(s.trait, Convert) and s.trait.kind == "cast" for s in steps)
-        return is_cast and not c.is_in_layer and set(c.stored.sample) == {0, 1}
+        return all(map(is_cast, steps)) and not c.is_in_layer and set(c.stored.sample) == {0, 1}
     if c.stored.pattern != Pattern.BINARY:
         return False
-    is_sliced = all(isinstance(s.trait, View) and s.trait.kind == "slice" for s in steps)
+    is_sliced = all(has_kind(s, View, "slice") for s in steps)
     is_factor = all(function_of(step) == "mul" for step in steps)
     return is_factor or (is_sliced and not any(c.stored.sample[1:]))
 

@@ -15,6 +15,7 @@ from symcount.infer.queries import (
     first_of,
     function_of,
     given,
+    has_kind,
     is_product,
     reachable,
     reads_elements,
@@ -47,10 +48,9 @@ def _difference(comparison: Step) -> tuple[list[tuple[int, Tensor]], int]:
                 case (int(number) | float(number),) if abs(number) < 2**31:
                     constant += sign * int(number)
         elif step and isinstance(step.trait, View | Convert) and _keeps_order(step.trait):
-            is_expanded = isinstance(step.trait, View) and step.trait.kind == "expand"
-            pending.append(
-                (sign, step.inputs[0], step.tensors[0] or tensor if is_expanded else laid_out)
-            )
+            if has_kind(step, View, "expand"):
+                laid_out = step.tensors[0] or tensor
+            pending.append((sign, step.inputs[0], laid_out))
         # Beside a cache, what is added to positions is its length.
         elif step and (function_of(step) == "sub" or (function_of(step) == "add" and is_square)):
             signs = (sign, -sign if function_of(step) == "sub" else sign)
@@ -147,7 +147,7 @@ class Masks:
 
     def _distance(self, value: Value) -> int | None:
         step, shape = value.producer, tensor_of(value).shape
-        if step and isinstance(step.trait, Copy) and step.trait.kind == "triangle":
+        if step and has_kind(step, Copy, "triangle"):
             return _triangle_distance(step)
         if step is None or function_of(step) not in _ORDERINGS or len(shape) < 2:
             return None

@@ -76,9 +76,9 @@ def test_a_result_is_exported_and_frozen(answer):
 
 
 def test_a_result_survives_pickle_and_deepcopy(answer):
-    for twin in (pickle.loads(pickle.dumps(answer)), copy.deepcopy(answer)):
-        assert twin == answer
-        assert str(twin) == str(answer)
+    for restored in (pickle.loads(pickle.dumps(answer)), copy.deepcopy(answer)):
+        assert restored == answer
+        assert str(restored) == str(answer)
 
 
 def test_what_is_read_from_a_result_cannot_change_it():

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import symcount
 from symcount.planning.training_runs import read_runs
 
 RUNS = [
@@ -82,3 +83,10 @@ def test_a_malformed_file_gets_its_place_and_fix(command, path, text, message):
     assert (done.status, done.out) == (2, "")
     assert done.err.startswith(f"symcount: {path}: ")
     assert message in done.err
+
+
+def test_runs_without_a_loss_are_named_as_the_reason_for_too_few(tmp_path):
+    rows = "".join(f"{n}e6,{n}e8,\n" for n in range(1, 8))
+    (file := tmp_path / "runs.csv").write_text(f"params,tokens,loss\n{rows}")
+    with pytest.raises(symcount.SymcountError, match="not 0; 7 more have no finite loss"):
+        symcount.fit_loss(file)

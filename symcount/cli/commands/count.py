@@ -46,13 +46,13 @@ def run(typed: argparse.Namespace) -> int:
             flag = options_of(*_OPTIONS)[name].flag_name
             raise SymcountError(f"--format {typed.format} has no place for {flag}; drop one")
     if typed.others or typed.names:
-        if given := flags.given(typed, *_OF_ONE_MODEL) or typed.format == "netron":
-            flag = (
-                "--format netron"
-                if given is True
-                else options_of(*_OPTIONS)[next(iter(given))].flag_name
-            )
-            raise SymcountError(f"{flag} is for one model; drop it, or the other models")
+        wrong = [
+            own.flag_name for own in options_of(*_OF_ONE_MODEL).values() if own.keyword in options
+        ]
+        if typed.format == "netron":
+            wrong.append("--format netron")
+        if wrong:
+            raise SymcountError(f"{wrong[0]} is for one model; drop it, or the other models")
     elif typed.format == "netron":
         count = flags.load_model(typed).count(**options)
         output.print_json(count.netron())

@@ -1,4 +1,4 @@
-"""The cost of a group of stages with like blocks, written once in the columns of their table."""
+"""The cost of stages with identical blocks, written once in the columns of their table."""
 
 from collections.abc import Mapping, Sequence
 

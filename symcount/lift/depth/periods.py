@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-_MOST_TWINS = 48  # times that one item may occur within a period
+_MOST_MATCHES = 48  # times that one item may occur within a period
 
 
 class Stretch(NamedTuple):
@@ -26,12 +26,12 @@ def repeating_stretches(items: Sequence[Hashable]) -> Iterator[Stretch]:
     for position, code in enumerate(codes):
         earlier = places.setdefault(code, [])
         found = [s for s in found if s.end > position]
-        for twin in reversed(earlier[-_MOST_TWINS:]):
-            period = position - twin
-            is_inside = any(s.start <= twin and period % s.period == 0 for s in found)
+        for match in reversed(earlier[-_MOST_MATCHES:]):
+            period = position - match
+            is_inside = any(s.start <= match and period % s.period == 0 for s in found)
             if is_inside or reach.get(period, 0) > position:
                 continue
-            start, end = twin, position
+            start, end = match, position
             while start > 0 and codes[start - 1] == codes[start - 1 + period]:
                 start -= 1
             while end < len(codes) and codes[end] == codes[end - period]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from symcount.dims import Dim, Facts, symbol
 from symcount.graph import Graph, Node, Shape, Stored, Tensor, with_subgraphs
+from symcount.graph.roles import Role
 from symcount.infer.interpreter import Interpreter
 from symcount.infer.state import Scope
 from symcount.infer.trace import Step, Value
@@ -186,7 +187,7 @@ class LiftingInterpreter(Interpreter):
         return node._replace(inputs=tuple(inputs), attrs=attrs)
 
     def _sizes(self, name: str, sizes: Shape, scope: Scope) -> str:
-        return self._add(name, Stored(Tensor((len(sizes),), "int64", sizes), "constant"), scope)
+        return self._add(name, Stored(Tensor((len(sizes),), "int64", sizes), Role.CONSTANT), scope)
 
     def _with_batch_restored(self, node: Node, scope: Scope) -> Node:
         """At a static batch of 1, exporters drop the Expand of a class token or a first state."""

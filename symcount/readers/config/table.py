@@ -93,7 +93,7 @@ class Config:
         self.asked.update(self.prefix + key for key in spellings.split())
         found = [key for key in spellings.split() if key in self.keys]
         given = [key for key in found if self.keys[key] is not None] or found
-        if any(self.keys[key] != self.keys[given[0]] for key in given):
+        if any(self.keys[key] != self.keys[given[0]] for key in given[1:]):
             raise SymcountError(f"{' and '.join(given)} are one setting, but differ; keep one")
         return given[0] if given else None
 

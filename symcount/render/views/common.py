@@ -75,7 +75,16 @@ def named_shapes(shapes: Mapping[str, Shape | None]) -> str:
 
 def setup_words(setup: Setup) -> str:
     """How the model is run, to end a caption's sentence."""
-    given = [f"{name.replace('_', ' ')} {own}" for name, own in setup._asdict().items() if own]
+    options = setup._asdict()
+    options["lora_targets"] = ", ".join(setup.lora_targets)
+    if setup.quantization:
+        options["quantization"] = setup.quantization.title
+    if setup.cache_dtype == setup.dtype:
+        del options["cache_dtype"]
+    chosen = {name: own for name, own in options.items() if own and own != "none"}
+    given = [
+        f"{name.replace('_', ' ')} {own}".removesuffix(" True") for name, own in chosen.items()
+    ]
     return f", with {text.listed(given)}" if given else ""
 
 

@@ -81,10 +81,8 @@ class MemoryView(View):
         return {**common.amount_records(self.memory.bytes), **dict.fromkeys(self.memory.unknown)}
 
     def record(self) -> Record:
-        memory, derived = (
-            self.memory,
-            ("seconds", "tokens_per_second", "intensity", "ridge", "bound"),
-        )
+        memory = self.memory
+        derived = ("seconds", "tokens_per_second", "intensity", "ridge", "bound")
         return {
             "fits": memory.fits,
             "bytes": self._bytes(),

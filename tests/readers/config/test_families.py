@@ -68,3 +68,8 @@ def test_blocks_of_a_cycle_are_named_by_their_place_in_it(blocks, names, command
     (tmp_path / "config.json").write_text(json.dumps(keys))
     lines = command("count", tmp_path).out.splitlines()
     assert {line.split(".")[1] for line in lines if line.startswith("layers.")} == names
+
+
+def test_a_size_that_is_not_a_number_is_named():
+    with pytest.raises(symcount.SymcountError, match="hidden_size: expected a whole number"):
+        symcount.load({"model_type": "llama", "hidden_size": float("nan")})

@@ -121,3 +121,12 @@ def test_bad_input_exits_2_with_one_line(command, words, message):
     done = command("count", "mlp", "tiny_cnn", *words)
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
+
+
+def test_a_caption_says_how_the_models_are_run_in_words():
+    options = {"metrics": "weight_bytes", "weight_dtype": "int4", "dtype": "bf16"}
+    small, large = (symcount.load("gpt2").count(L=depth, **options) for depth in (1, 2))
+    caption = (
+        "with dtype bfloat16 and quantization int4 with a scale and a zero point for each 128."
+    )
+    assert caption in small.beside(large).latex()
