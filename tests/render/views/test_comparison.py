@@ -111,8 +111,8 @@ def test_times_roll_up(command, by, name):
     [
         (["--name", "one"], "2 models need 2 different names"),
         (["--name", "a,a"], "2 different names"),
-        (["--by", "op"], "--by is for one model's layers"),
-        (["--format", "netron"], "--format netron is for one model's layers"),
+        (["--by", "op"], "--by is for one model"),
+        (["--format", "netron"], "--format netron is for one model"),
         (["--set", "dd=3"], "did you mean 'd'?"),
         (["--format", "latex", "--label", "a}b"], "a label has only"),
     ],
