@@ -83,7 +83,7 @@ def test_a_training_budget_is_spent():
     optimum = compute_optimal("1e21")
     best = load("gpt2").solve("d,L", compute=optimum.compute).solutions[0]
     assert best.totals["params"] == pytest.approx(optimum.params, rel=0.01)
-    for_a_token = load("gpt2").at(best.set).metric("training_flops") / 1024
+    for_a_token = load("gpt2").at(best.set).metric("masked_training_flops") / 1024
     assert best.tokens * for_a_token == pytest.approx(1e21)
 
 
