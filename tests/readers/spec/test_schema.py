@@ -41,10 +41,11 @@ def test_the_schema_marks_mistakes(document):
     assert not VALIDATOR.is_valid(document)
 
 
-def test_the_page_has_every_type_and_the_command_its_keys(command):
-    page = (DOCS / "specs.md").read_text("utf-8")
+def test_the_reference_has_every_type_and_key(command):
+    page = (DOCS / "layers.md").read_text("utf-8")
+    rows = [line for line in page.splitlines() if line[:3] == "| `"]
     listed = command("specs", "--layers").out
     for entry in layer_types():
-        assert f"`{entry.name}`" in page
-        own = listed.partition(f"\n{entry.name}(")[2] or listed.removeprefix(f"{entry.name}(")
-        assert set(entry.keys) <= set(re.findall(r"\w+", own.partition("\n\n")[0])), entry.name
+        own = " ".join(row for row in rows if f"`{entry.name}`" in row.split("|")[1])
+        assert own and set(entry.keys) <= set(re.findall(r"\w+", own)), entry.name
+        assert f"{entry.name}(" in listed
