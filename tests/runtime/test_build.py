@@ -8,6 +8,7 @@ from onnx import numpy_helper
 
 import symcount
 from symcount import SymcountError
+from symcount.analysis import Analysis
 from symcount.dims import maximum, symbol
 from symcount.graph import Graph, Network, Node, Stored, SymbolInfo, Tensor
 from symcount.readers.spec.library import built_in
@@ -86,7 +87,9 @@ def test_constants_in_the_input_axes_are_computed_from_shapes():
     sizes = ((length - 5) // 2, maximum(length, 4) * length + 1, 7)
     stored = {"sizes": Stored(Tensor((3,), "int64", sizes))}
     graph = Graph((Node("Abs", ("x",), ("y",)),), {"x": Tensor((length,))}, ("y", "sizes"), stored)
-    built = symcount.Model(Network("sizes", graph, {"S": SymbolInfo("sequence")})).to_onnx()
+    built = symcount.Model(
+        Analysis(Network("sizes", graph, {"S": SymbolInfo("sequence")}))
+    ).to_onnx()
     for n in (2, 9):
         assert run(built, x=(n,))["sizes"].tolist() == [(n - 5) // 2, max(n, 4) * n + 1, 7]
 

@@ -16,7 +16,7 @@ from symcount.errors import SymcountError
 from symcount.runtime.results import FindingKind
 
 _NODE = re.compile(r"Name:'([^']*)'|Node:? ?\(([^)]*)\)|node name: ([^)]*)\)|with name '([^']*)'")
-_RANGE = re.compile(r"out of|exceed|max_sequence_length|cos_cache|not supported")
+_RANGE = re.compile(r"out of|exceed|max_sequence_length|cos_cache|not supported", re.IGNORECASE)
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned while running "
     r"|(?:[A-Z]:)?[\w/\\.+-]*\.(?:cc|h|cu):\d+ "

@@ -56,16 +56,19 @@ class Experiments:
     @cached_property
     def batch_axes(self) -> dict[str, int]:
         """The batch's axis in each input, if the batch took several sizes and is in them all."""
-        names = [name for name, info in self.harness.axes.items() if info.role == "batch"]
-        taken = {run.sizes[name] for run in self.samples.runs for name in names[:1]}
-        if not taken >= {1, 2, 3} or any(self.sizes[name] != 1 for name in names):
+        runs, axes, positions = self.samples.runs, {}, self.interface.positions
+        batches = [name for name, info in self.harness.axes.items() if info.role == "batch"]
+        taken = {name: [run.sizes[name] for run in runs] for name in batches}
+        if not batches or not {*taken[batches[0]]} >= {1, 2, 3} or self.sizes[batches[0]] != 1:
             return {}
-        axes, positions = {}, self.interface.positions
+        # Another batch of its own, as CLIP's images are beside its texts, stays as it is.
+        names = [name for name in batches if taken[name] == taken[batches[0]]]
         for name, shape in self.interface.shapes.items():
             own = [axis for axis, size in enumerate(shape) if symbol_name(size) in names]
+            is_unbatched = symbols_of(*shape) and symbols_of(*shape).isdisjoint(batches)
             if len(own) == 1:
                 axes[name] = own[0]
-            elif own or (symbols_of(*shape) and shape[0] != 1 and name not in positions):
+            elif own or (is_unbatched and shape[0] != 1 and name not in positions):
                 return {}
         return axes
 
@@ -95,7 +98,13 @@ class Experiments:
 
     def run_rows(self, rows: Sequence[Feeds]) -> tuple[list[Outputs], float]:
         """The outputs of each row, and the relative error that rounding may put between them."""
-        if self.can_batch and all(self.output_batch_axis(n) is not None for n in self.outputs):
+        held = (name for name in rows[0] if name not in self.batch_axes)
+        is_shared = all(np.array_equal(row[name], rows[0][name]) for name in held for row in rows)
+        if (
+            self.can_batch
+            and is_shared
+            and all(self.output_batch_axis(n) is not None for n in self.outputs)
+        ):
             return self.run_batch(rows), self.noise
         return list(map(self.run, rows)), self.noise_between_runs
 

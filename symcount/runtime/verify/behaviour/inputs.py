@@ -49,8 +49,7 @@ def check_effects(verdict: Verdict, experiments: Experiments) -> None:
     if not varied or not experiments.outputs:
         return
     rows = [row, *({**row, name: other[name]} for name in varied)]
-    is_by_row = experiments.batch_axes.keys() >= set(varied)
-    before, *after = experiments.run_rows(rows)[0] if is_by_row else map(experiments.run, rows)
+    before, *after = experiments.run_rows(rows)[0]
     idle = [
         name for name, outputs in zip(varied, after, strict=True) if _are_equal(before, outputs)
     ]

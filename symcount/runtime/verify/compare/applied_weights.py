@@ -89,15 +89,14 @@ def _scales_and_zeros(harness: Harness, value: Value) -> tuple[Step, Array, Arra
             raise UndecodedError
         return array
 
-    codes, zeros = {value}, None
+    codes, zeros, index = {value}, None, 0
     for step in steps_after([value], _keeps_codes):
         own = next(one for one in given(step.inputs) if one in codes)
         operands, scales, points = _quantization_inputs(step)
         if function_of(step) == "mul" and not scales:
-            for factor in _stored_factors(
-                harness, [v for v in given(step.inputs) if v not in codes]
-            ):
-                return step, factor, zeros
+            others = [one for one in given(step.inputs) if one not in codes]
+            if factors := list(_stored_factors(harness, others)):
+                return step, factors[min(index, len(factors) - 1)], zeros
         elif function_of(step) == "sub":
             zeros = stored(given(step.inputs)[1])
         elif own in operands:

@@ -13,13 +13,8 @@ from symcount.graph.dtypes import BITS, is_float
 from symcount.graph.roles import Role
 from symcount.readers.safetensors import SavedTensor, read_checkpoint
 from symcount.runtime.build.weights import Array, numpy_type
-from symcount.runtime.verify.compare.inventory import Inventory, WeightUse, squeezed
+from symcount.runtime.verify.compare.inventory import BUFFER_NAME, Inventory, WeightUse, squeezed
 
-# A checkpoint has no graph, so only PyTorch's usual names tell a buffer from a parameter.
-_BUFFER = re.compile(
-    r"(running_mean|running_var|inv_freq|masked_bias|_mask|\.mask|(cos|sin)_cached|rel\w*_index"
-    r"|coords_table|correction_bias|expert_bias|final_logits_bias|weight_u|\._[uv])$"
-)
 _CODES = re.compile(r"(weight|weight_packed|_blocks)$")
 _TABLE = re.compile(r"embed|wte|shared", re.IGNORECASE)
 
@@ -52,7 +47,7 @@ def _in_natural_order(name: str) -> list[object]:
 
 def _is_buffer(name: str, shape: tuple[int, ...]) -> bool:
     is_causal_mask = name.endswith(".bias") and len(shape) == 4 and shape[2] == shape[3] > 1
-    return is_causal_mask or bool(_BUFFER.search(name))
+    return is_causal_mask or bool(BUFFER_NAME.search(name))
 
 
 def open_checkpoint(path: Path, name: str) -> Checkpoint:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from symcount.analysis import Analysis
 from symcount.errors import SymcountError
 from symcount.graph.binding import Settings, apply
+from symcount.infer.queries import is_product
 from symcount.runtime.build.builder import Builder
 from symcount.runtime.ledgers import ledger_of, unbound
 from symcount.runtime.model_under_test import blueprint_of
@@ -107,7 +108,7 @@ class Comparisons:
                 verdict.cannot_compare(what, reason, "fetch it, or compare with the config")
             return alignment.left_out
         values = WeightValues(harness, checkpoint, alignment.optional)
-        if values.foreign or values.missing:
+        if values.missing or any(is_product(weight.step) for weight in values.foreign):
             values.report(verdict, self._check_architecture(alignment))
         else:  # every tensor is accounted for, whatever became of its shape
             verdict.reconciliation = alignment.reconciliation("tensors that the exporter regrouped")

@@ -15,6 +15,11 @@ from symcount.ops.traits import Norm
 from symcount.structure.dataflow import steps_after
 from symcount.structure.parameters import Origin
 
+# Where there is no graph to tell, PyTorch's usual names for what is not a parameter.
+BUFFER_NAME = re.compile(
+    r"(running_mean|running_var|inv_freq|masked_bias|_mask|\.mask|(cos|sin)_cached|rel\w*_index"
+    r"|coords_table|correction_bias|expert_bias|final_logits_bias|weight_u|\._[uv])$"
+)
 _BLOCK = re.compile(r"(.*?[._/]\d+)(?=[./]|$)")
 
 

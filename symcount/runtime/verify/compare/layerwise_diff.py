@@ -46,9 +46,11 @@ def _nearest(
             a, b = _samples([ours[n] for n in names]), _samples([theirs[n] for n in others])
             own, other = (a * a).sum(1, keepdims=True), (b * b).sum(1)
             errors = np.sqrt(np.maximum(own + other - 2 * a @ b.T, 0) / np.maximum(other, 1e-300))
-            for name, row, varies in zip(names, errors, np.ptp(a, axis=1) > 0, strict=True):
-                if varies:
-                    yield name, others[row.argmin()], float(row.min())
+            cosines = a @ b.T / np.sqrt(np.maximum(own * other, 1e-300))
+            # With a wrong scale the counterpart is far away, but points the same way.
+            best = np.where(errors.min(1) < 0.5, errors.argmin(1), cosines.argmax(1))
+            for row in np.flatnonzero(np.ptp(a, axis=1)):
+                yield names[row], others[best[row]], float(errors[row, best[row]])
 
 
 def _finishes_a_product(step: Step) -> bool:

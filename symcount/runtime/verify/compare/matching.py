@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from symcount.graph.roles import Role
 from symcount.infer.queries import tensor_of, trait_of
 from symcount.ops.traits import Norm
-from symcount.runtime.verify.compare.inventory import Inventory, WeightUse, squeezed
+from symcount.runtime.verify.compare.inventory import BUFFER_NAME, Inventory, WeightUse, squeezed
 
 _FIXED = (Role.POSITION_TABLE, Role.BUFFER, Role.EXCLUDED)
 
@@ -177,6 +177,18 @@ class Matching:
             for side, tables in ((self.ours, theirs), (self.theirs, ours))
         ]
         self._settle("position tables that are parameters on one side only", *gone)
+        # BART and its relatives add one to their logits, and the exporter drops its name.
+        other = self._inventories[1].uses
+        is_translator = any("decoder." in use.name for use in other)
+        heads = {max(use.shape) for use in _matrices(other) if use.again and is_translator}
+        heads -= {use.size for use in _vectors(other)}
+        buffers = [
+            use
+            for use in self.ours
+            if (use.value and BUFFER_NAME.search(use.value.name))
+            or (use.role == Role.BIAS and use.size in heads)
+        ]
+        self._settle("buffers that are used as parameters here", buffers, [])
 
     def _explain_lookups(self) -> None:
         """At static sizes an exporter looks positions up in their table, and keeps the result."""

@@ -17,8 +17,8 @@ from symcount.runtime.verify.compare.outputs import OutputComparison, comparison
 from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.samples import SampleRun, Samples
 
-# In decibels: what sound quantization leaves of a first layer, and the most that one layer costs.
-_FIRST_LAYER_SNR, _JUMP = 30, 12
+# In decibels, with sound quantization: a first layer, the most that one layer costs, and any layer.
+_FIRST_LAYER_SNR, _JUMP, _LEAST_SNR = 30, 18, 3
 _LEAST_COSINE = 0.8
 
 
@@ -105,7 +105,7 @@ def _is_quantization_noise(verdict: Verdict, comparison: OutputComparison, other
         after > min(before, _FIRST_LAYER_SNR) - _JUMP for before, after in pairwise(worst)
     )
     is_near = all(found.cosine > _LEAST_COSINE for found in comparison.worst.values())
-    return is_gradual and is_near and not comparison.mismatch.is_of_shape
+    return is_gradual and worst[-1] > _LEAST_SNR and is_near and not comparison.mismatch.is_of_shape
 
 
 def compare_exports(

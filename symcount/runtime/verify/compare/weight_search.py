@@ -253,7 +253,7 @@ class WeightSearch:
         own, largest = weight.array, float(weight.array.max())
         dtype = numpy_type(tensor_of(weight.value).dtype)
         for name, saved in self._arrays.items() if not weight.quantum else ():
-            is_table = not is_product(weight.step) and saved.size > own.size and _TABLE.search(name)
+            is_table = not is_product(weight.step) and saved.ndim > 1 and _TABLE.search(name)
             is_alike = name in unused and saved.size == own.size and own.ndim > 1
             if not (
                 is_table or (is_alike and math.isclose(self._largest(name), largest, rel_tol=0.01))

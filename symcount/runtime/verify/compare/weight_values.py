@@ -32,6 +32,13 @@ def _is_neutral(array: np.ndarray) -> bool:
     return not array.any() or bool((array == 1).all())
 
 
+def _is_sinusoid(weight: AppliedWeight) -> bool:
+    """A table of sines and cosines, which a checkpoint need not save: their squares add up to 1."""
+    if weight.array.ndim != 2 or is_product(weight.step):
+        return False
+    return bool(np.allclose(np.square(weight.array).mean(1), 0.5, atol=0.02))
+
+
 def _is_a_folded_scale(factor: float, weight: AppliedWeight) -> bool:
     """√d on an embedding, or 1/√d on the queries."""
     root = max(factor, 1 / factor) ** 2 if factor > 0 else 0
@@ -106,6 +113,8 @@ class WeightValues:
     def _explain(self, weight: AppliedWeight, pieces: list[Piece] | None) -> None:
         arrays, unused = self._checkpoint.arrays, self._unused()
         nearest = next((piece for piece in pieces or () if not piece.is_equal), None)
+        if _is_sinusoid(weight):
+            return
         if nearest and _is_a_folded_scale(nearest.factor, weight):
             self._used.update(nearest.source.names)
             self.notes.append(f"{nearest.source.names[0]} is multiplied by {nearest.factor:.4g}")
