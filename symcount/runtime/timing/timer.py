@@ -158,10 +158,13 @@ def _provider_notes(profile: Profile, provider: str) -> list[str]:
             f"{provider} runs no node of this model, so the CPU would run it all; "
             "choose another provider"
         )
-    if provider == CPU or CPU not in profile.providers:
+    if provider == CPU:
         return []
-    share = profile.providers[CPU] / (profile.kernel_seconds or 1)
-    return [f"The provider left {share:.1%} of the kernel time to the CPU."]
+    notes = ["The times include copying the inputs to the device and the outputs back."]
+    if CPU in profile.providers:
+        share = profile.providers[CPU] / (profile.kernel_seconds or 1)
+        notes.append(f"The provider left {share:.1%} of the kernel time to the CPU.")
+    return notes
 
 
 def time_model(

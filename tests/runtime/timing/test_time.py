@@ -75,6 +75,13 @@ def test_a_provider_that_takes_no_node_is_an_error():
         _provider_notes(all_on_the_cpu, "CUDAExecutionProvider")
 
 
+def test_another_provider_says_that_copies_are_timed():
+    shared = Profile([], 4.0, {"CPUExecutionProvider": 1.0, "CUDAExecutionProvider": 3.0})
+    copies, share = _provider_notes(shared, "CUDAExecutionProvider")
+    assert "copying" in copies and "25.0%" in share
+    assert _provider_notes(shared, "CPUExecutionProvider") == []
+
+
 def test_a_provider_that_compiles_nodes_is_timed_by_kernel(monkeypatch):
     """Like such a provider, this session refuses to save its optimized graph."""
     real = ort.InferenceSession

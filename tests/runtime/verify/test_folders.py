@@ -9,6 +9,8 @@ from onnx import TensorProto
 
 import symcount
 from tests.graphs import Builder
+from tests.runtime import transformers
+from tests.runtime.transformers import Transformer, save_checkpoint
 
 CONFIG = {
     "model_type": "gpt2", "architectures": ["GPT2LMHeadModel"],
@@ -79,3 +81,31 @@ def test_a_path_after_a_hub_name_is_a_file_or_folder_of_the_repository(monkeypat
     assert asked[0] == ("org/name", "v2", parts.name)
     with pytest.raises(symcount.SymcountError, match="has no model at absent"):
         symcount.load("hf:org/name/absent.onnx")
+
+
+def test_a_folder_is_compared_with_its_own_config_and_checkpoint(tmp_path):
+    sound = Transformer(cache=True)
+    (tmp_path / "config.json").write_text(json.dumps(transformers.CONFIG))
+    save_checkpoint(tmp_path / "model.safetensors", sound.weights)
+    onnx.save(sound.model, tmp_path / "model.onnx")
+    stale = Transformer("epsilon", loaded={"norm.bias": sound.weights["norm.bias"] + 1})
+    onnx.save(stale.model, tmp_path / "model_old.onnx")
+    verdict = symcount.load(tmp_path).verify()
+    assert [error.kind for error in verdict.errors] == ["epsilon", "weights"]
+    assert all(error.message.startswith("model_old.onnx: ") for error in verdict.errors)
+
+
+@pytest.mark.parametrize(("kept", "found"), [(2, []), (1, ["no file holds the decoder"])])
+def test_the_parts_together_must_make_the_whole_checkpoint(tmp_path, kept, found):
+    random = np.random.default_rng(0)
+    weights = {
+        "encoder.0.weight": random.random((6, 4), np.float32),
+        "decoder.0.weight": random.random((3, 4), np.float32),
+    }
+    save_checkpoint(tmp_path / "model.safetensors", weights)
+    for name, weight in list(weights.items())[:kept]:
+        net = Builder()
+        model = net.model(net.MatMul(net.input("x", 1, 4), weight.T))
+        for form in ("model", "model_optimized"):
+            onnx.save(model, tmp_path / f"{name[:7]}_{form}.onnx")
+    assert [error.message[:25] for error in symcount.load(tmp_path).verify().errors] == found

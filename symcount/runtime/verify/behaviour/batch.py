@@ -34,27 +34,27 @@ def check_batch(verdict: Verdict, experiments: Experiments) -> None:
     if not _IS_A_BATCH.fullmatch(info.alias):
         experiments.can_batch = False
         return
-    rows = list(map(experiments.row, (1, 2, 3, 4)))
-    a, b, c, d = (rows[0] | {name: row[name] for name in experiments.batch_axes} for row in rows)
+    rows = list(map(experiments.row, (1, 2, 3)))
+    a, b, c = (rows[0] | {name: row[name] for name in experiments.batch_axes} for row in rows)
+    first = experiments.run_batch([a, b])
     if experiments.harness.scales_by_batch:  # the same rows in other numbers keep its scales
-        first, second = experiments.run_batch([a, b, b]), experiments.run_batch([b, a, a])
+        second = experiments.run_batch([b, a, a])
         again = second[0]
     else:  # one row alone shows a maximum that the other happens to set
-        first, second = experiments.run_batch([a, b, c]), experiments.run_batch([d, c, a])
-        (again,) = experiments.run_batch([b])
+        second, (again,) = experiments.run_batch([c, a]), experiments.run_batch([b])
     # An output that is padded to a size which depends on data may have two shapes.
     names = (name for name in experiments.outputs if name in first[0])
     compared = [name for name in names if first[0][name].shape == second[0][name].shape]
     for name in compared:
-        pairs = [(second[2][name], first[0][name]), (again[name], first[1][name])]
+        pairs = [(second[-1][name], first[0][name]), (again[name], first[1][name])]
         error = max(relative_error(*pair) for pair in pairs if pair[0].shape == pair[1].shape)
         if error <= experiments.noise:
             continue
         experiments.can_batch = False
-        is_ignored = np.array_equal(first[2][name], second[2][name])
-        is_copied = all(np.array_equal(own[0][name], own[2][name]) for own in (first, second))
+        is_ignored = np.array_equal(first[-1][name], second[-1][name])
+        is_copied = all(np.array_equal(own[0][name], own[-1][name]) for own in (first, second))
         if is_ignored or is_copied:
-            message = f"the batch is dynamic, but row 2 of output {name} is not made from its input"
+            message = f"the batch is dynamic, but the last row of {name} ignores its input"
             fix = "a loop over the batch was traced at one size; write it for the whole batch"
             node = producer_name(experiments.harness.ledger.trace.outputs.get(name))
             verdict.add("error", "baked-axis", node, message, fix)

@@ -36,7 +36,7 @@ def _are_equal(first: Outputs, second: Outputs) -> bool:
 
 
 def check_effects(verdict: Verdict, experiments: Experiments) -> None:
-    """Give each input other values in turn. A scalar may be a threshold, which need not bite."""
+    """Give each of several inputs other values in turn. A scalar may be a threshold."""
     interface, row, other = experiments.interface, experiments.row(1), experiments.row(2)
     for name in interface.positions:
         other[name] = row[name] // 2  # a shift would be lost on rotary positions
@@ -46,7 +46,7 @@ def check_effects(verdict: Verdict, experiments: Experiments) -> None:
         if value.consumers and not is_mask(name) and name not in interface.caches
         if tensor_of(value).size != 1 and not np.array_equal(row[name], other[name])
     ][:_MOST_VARIED]
-    if not varied or not experiments.outputs:
+    if len(varied) < 2 or not experiments.outputs:
         return
     rows = [row, *({**row, name: other[name]} for name in varied)]
     before, *after = experiments.run_rows(rows)[0]

@@ -23,7 +23,9 @@ _HEAD = (
 )
 _PROJECTIONS = r"^(\w+\.)?(\w+_projection|\w*projector|connector)\b"
 _TOKEN_TABLE = r"(^|\.)(embed|embed_tokens|embed_in|shared|wte|word_embeddings)(\.weight)?$"
-_CROSS_CACHE = r"(cross\w*|encoder_attn|EncDecAttention)\.(self\.)?(k|v|key|value)(_proj)?\b"
+_CROSS = r"(cross\w*|encoder_attn|EncDecAttention)\."
+_CROSS_CACHE = _CROSS + r"(self\.)?(k|v|key|value)(_proj)?\b"
+_CROSS_BIAS = _CROSS + "relative_attention_bias"
 
 
 def _has_head(harness: Harness, ours: Inventory) -> bool:
@@ -46,6 +48,7 @@ def _patterns(
     if "the vision model" in stacks:
         yield "the projections between the towers", _PROJECTIONS
     yield "the pooler", _POOLER
+    yield "a position bias that cross-attention never uses", _CROSS_BIAS
     yield "what only training uses", _TRAINING_ONLY
     if not _has_head(harness, ours):
         yield HEAD, _HEAD

@@ -25,6 +25,7 @@ _EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5, 0.0)  # of a BatchNorm, whi
 _ROUNDING = {"float32": 2e-5, "float16": 1e-3, "bfloat16": 8e-3}
 _QUANTA = 0.6  # of error allowed; rounding to the nearest gives 0.29
 _TABLE = re.compile(r"pos|wpe|table|type|relative|query_embed")
+_RMS_NORM = re.compile(r"norm\w*\.weight$")  # Gemma's multiply by 1 + weight
 _WEIGHT_NORM = re.compile(r"(weight_g|weight\.original0)$")
 
 
@@ -112,7 +113,7 @@ def _computed(arrays: Mapping[str, Array]) -> Iterator[Source]:
             yield Source((direction, name), array * v / np.sqrt((v * v).sum(axes, keepdims=True)))
         elif name.endswith("A_log"):  # of a state-space model
             yield Source((name,), -np.exp(array.astype(np.float32)))
-        elif array.ndim == 1 and "norm" in name.lower():  # Gemma's multiply by 1 + weight
+        elif _RMS_NORM.search(name) and name.removesuffix("weight") + "bias" not in arrays:
             yield Source((name,), 1 + array.astype(np.float32))
 
 
