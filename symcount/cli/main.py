@@ -70,12 +70,15 @@ def _run(name: str, words: Sequence[str]) -> int:
         raise unknown_name("command", name, COMMANDS)
     from symcount.cli.output import directed
     from symcount.cli.parser import Parser
+    from symcount.progress import showing_activity
 
     module = import_module(f"symcount.cli.commands.{name}")
     summary, _, examples = (module.__doc__ or "").partition("\n\n")
     parser = Parser(prog=f"symcount {name}", description=summary, epilog=examples)
     module.configure(parser)
-    return directed(module.run, parser.read(words))
+    typed = parser.read(words)
+    with showing_activity(f"symcount {name}"):
+        return directed(module.run, typed)
 
 
 def _prepare_process() -> None:

@@ -23,6 +23,7 @@ from symcount.infer.queries import reads_elements
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
 from symcount.ops.traits import Convert, Copy, Trait, View
+from symcount.progress import activity
 from symcount.structure.masks import Masks
 from symcount.structure.parameters import PARAMETER_ROLES, Origin
 
@@ -156,6 +157,7 @@ def pruned(graph: Graph, keep: Iterable[str] = ()) -> Graph:
     return graph._replace(nodes=tuple(reversed(nodes)), stored=stored)
 
 
+@activity("lifting: folding shape arithmetic")
 def fold(ledger: Ledger) -> Folded:
     folder = _Folder(ledger)
     for name, stored in ledger.network.graph.stored.items():

@@ -18,6 +18,7 @@ from symcount.ledger.ledger import Ledger
 from symcount.lift.depth.rerolling import Depth
 from symcount.lift.options import Part
 from symcount.ops.traits import Softmax
+from symcount.progress import activity
 
 _TOTALS = {"params": "parameters", "frozen": "frozen parameters", "macs": "MACs"}
 _PARTS = {"width": Part.WIDTHS, "batch": Part.BATCH, "resolution": Part.AXES, "sequence": Part.AXES}
@@ -125,6 +126,7 @@ def _check_other_sizes(ledger: Ledger, depths: Sequence[Depth], own: Mapping[str
             raise SelfCheckError(f"at another size {problem}", part)
 
 
+@activity("lifting: checking at the export's size")
 def check_as_exported(lifted: Network, plain: Ledger) -> Ledger:
     """The ledger of a lifted network, if it has the export's totals at the export's size."""
     ledger = Ledger(lifted, trace(lifted.graph), notes=lifted.notes)
@@ -136,6 +138,7 @@ def check_as_exported(lifted: Network, plain: Ledger) -> Ledger:
     return ledger
 
 
+@activity("lifting: checking at other sizes")
 def check_growth(ledger: Ledger, depths: Sequence[Depth]) -> None:
     """Raise `SelfCheckError` unless the network grows as a network does."""
     symbols = ledger.network.symbols

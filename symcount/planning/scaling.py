@@ -16,7 +16,7 @@ from symcount.dims import (
 from symcount.dims.asymptotics import smooth
 from symcount.dims.constraints import as_sizes
 from symcount.dims.evaluator import Evaluator
-from symcount.dims.expr import Call, Number, atoms_of
+from symcount.dims.expr import Call, Monomial, Number, atoms_of, from_terms, terms_of
 from symcount.dims.notation import Notation
 from symcount.dims.substitution import coefficients
 from symcount.graph import INPUT_ROLES
@@ -40,13 +40,18 @@ def exponents(size: Dim, point: Point) -> dict[str, float]:
     size = smooth(size)
     if not symbols_of(size) <= point.keys():
         return {}
-    evaluate = Evaluator([size], list(point))
-    (here,) = evaluate(point)
+    (whole,) = Evaluator([size], list(point))(point)
+    having: dict[str, dict[Monomial, Number]] = {}  # the terms that each symbol is in
+    for monomial, factor in terms_of(size).items():
+        for name in {name for atom, _ in monomial for name in atom.symbols}:
+            having.setdefault(name, {})[monomial] = factor
     found = {}
     for name, value in point.items():
-        if here != 0 and name in symbols_of(size):
-            (near,) = evaluate({**point, name: value * (1 + _NUDGE)})
-            found[name] = round(float((near - here) / (here * _NUDGE)), 6)
+        if whole != 0 and name in having:
+            part = from_terms(having[name])
+            evaluate = Evaluator([part], list(symbols_of(part)))
+            (here,), (near,) = evaluate(point), evaluate({**point, name: value * (1 + _NUDGE)})
+            found[name] = round(float((near - here) / (whole * _NUDGE)), 6)
     return found
 
 
@@ -100,11 +105,11 @@ def _rising_parts(
     if not any(one.parameters and trait_of(one.step, Lookup) for one in meter.ledger.layers):
         telling = set()
     for name, role in roles.items():
-        by_degree = coefficients(size, name) or {}
         is_input = role in INPUT_ROLES and role != "batch" and metric != "params"
+        by_degree = (coefficients(size, name) or {}) if is_input or name in telling else {}
         if is_input and name in symbols_of(attention):
             yield name, "attention", attention
-        elif (is_input or name in telling) and len(by_degree) > 1 and max(by_degree) > 0:
+        elif len(by_degree) > 1 and max(by_degree) > 0:
             top = power(symbol(name, whole=meter.ledger.symbols[name].whole), max(by_degree))
             yield name, f"the part in {Notation().size(top)}", by_degree[max(by_degree)] * top
 

@@ -25,6 +25,7 @@ from symcount.planning.results import Optimum, Solution, Solved
 from symcount.planning.search import Bound, Found, Search
 from symcount.planning.sweep import require_values
 from symcount.planning.targets import Target, read_targets
+from symcount.progress import activity
 
 # Factors around the model's own proportions. A wider range is searched only if nothing fits.
 _SPREADS = (2, 8, 2**20)
@@ -169,6 +170,7 @@ def _ordered(targets: Sequence[Target], unknowns: Sequence[str]) -> list[Target]
     return ordered
 
 
+@activity("searching")
 def solve(
     meter: Meter,
     ranges: Mapping[str, ValueRange | None],

@@ -13,6 +13,7 @@ from symcount.metrics.registry import Meter
 from symcount.planning.integer_arrays import Arrays, Exact
 from symcount.planning.ranges import ValueRange
 from symcount.planning.results import Sweep
+from symcount.progress import activity
 
 MAX_POINTS = 20_000_000
 
@@ -22,6 +23,7 @@ def require_values(sizes: Iterable[Dim], known: Iterable[str]) -> None:
         raise SymcountError(f"{missing[0]} has no value; give it one with --set {missing[0]}=…")
 
 
+@activity("sweeping")
 def sweep(meter: Meter, axes: Mapping[str, ValueRange], metrics: Sequence[str]) -> Sweep:
     shape = [len(axis.numerators) for axis in axes.values()]
     if math.prod(shape) > MAX_POINTS:

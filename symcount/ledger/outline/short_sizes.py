@@ -78,6 +78,7 @@ class Positions:
     def __init__(self, glossary: Glossary, parts: Iterable[Part]) -> None:
         self.glossary, self.arranger = glossary, glossary.arranger
         self._split = cache(self._positions_in)
+        self._pairs = cache(self._paired)
         self._names: dict[Sides, Dim] = {}
         uses = Counter(
             sides
@@ -108,7 +109,7 @@ class Positions:
         """Each number of positions in a size, as factors with their exponents; and its cost."""
         sums, rest = self.arranger.sums_in(Part(size, factors))
         return [
-            (self._paired([*sums, *((from_atom(atom), n) for atom, n in monomial)]), cost)
+            (self._pairs((*sums, *((from_atom(atom), n) for atom, n in monomial))), cost)
             for monomial, cost in self.arranger.group(rest, INPUT_ROLES).items()
         ]
 

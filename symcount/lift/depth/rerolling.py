@@ -13,6 +13,7 @@ from symcount.lift.depth.odd_blocks import listed_blocks
 from symcount.lift.depth.stages import Stage, find_stages
 from symcount.lift.depth.wiring import collector
 from symcount.lift.fold import Folded
+from symcount.progress import activity
 
 _MOSTLY = 0.9  # of the layers
 
@@ -241,6 +242,7 @@ def _coverage(path: MainPath, stages: Sequence[_Planned]) -> float:
     return sum(path.is_layer(at) for span in spans for at in span) / max(len(path.layers), 1)
 
 
+@activity("lifting: finding repeated blocks")
 def roll(folded: Folded, is_excluded: Callable[[Node], bool]) -> Rolled:
     path = MainPath(folded)
     stages, refused = _plan(path, is_excluded)

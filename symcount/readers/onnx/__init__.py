@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from symcount.errors import SymcountError
 from symcount.files import note_input
 from symcount.graph import Network
+from symcount.progress import activity
 from symcount.readers.onnx.formats import refuse_other_formats
 from symcount.readers.onnx.graphs import read_model
 from symcount.readers.onnx.messages import messages
@@ -27,6 +28,7 @@ def _read(stream: BinaryIO, path: Path) -> Network:
     return read_model(model, str(path), path)
 
 
+@activity("reading the file")
 def read_file(path: Path) -> Network:
     note_input(path)
     try:

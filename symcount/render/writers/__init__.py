@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TextIO
 
 from symcount.errors import unknown_name
+from symcount.progress import activity
 from symcount.render.document import Page, View
 
 # The module and the function that turn a document into each format.
@@ -19,6 +20,7 @@ _WRITERS = {
 FORMATS = ("json", "csv", *_WRITERS)
 
 
+@activity("laying out the answer")
 def write(view: View, stream: TextIO, format: str = "text", page: Page | None = None) -> None:
     if format == "json":
         import json
