@@ -125,8 +125,11 @@ def _arranged(formula: Dim) -> Form:
 
 def derivations(layer: Layer) -> list[Derivation]:
     name, outcome = _Names(), layer.step.outcome
-    tensors = [value.tensor for value in layer.parameters if value.tensor]
-    results = {"params": total(t.size for t in tensors), "macs": outcome.macs if outcome else 0}
+    shapes = [
+        tensor.shape if tensor.size == size else (size,)
+        for tensor, size in zip(map(tensor_of, layer.parameters), layer.sizes, strict=True)
+    ]
+    results = {"params": total(layer.sizes), "macs": outcome.macs if outcome else 0}
     candidates, found = _textbook(layer, name), []
     for metric, result in results.items():
         if result == 0:
@@ -134,7 +137,7 @@ def derivations(layer: Layer) -> list[Derivation]:
         fitting = (f for f in getattr(candidates, metric) if substitute(f, name.values) == result)
         if (formula := next(fitting, None)) is None:
             if metric == "params" or outcome is None:
-                formula = _by_shapes([tensor.shape for tensor in tensors], name)
+                formula = _by_shapes(shapes, name)
             else:
                 outputs = quotient(result, outcome.summed) or 0
                 formula = name("outputs", outputs) * name("n_in", outcome.summed)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from symcount.dims import Constraints, Dim, Expr, substitute, symbols_of, total
+from symcount.dims import Constraints, Dim, substitute, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
@@ -54,6 +54,7 @@ class Layer(NamedTuple):
     step: Step
     cost: Cost
     parameters: Sequence[Value]  # those that it is the first to use
+    sizes: Sequence[Dim] = ()  # of each in one block; packed weights count as if unpacked
 
     @property
     def name(self) -> str:
@@ -101,15 +102,6 @@ class Overrides(NamedTuple):
     constants: Sequence[str] = ()
 
 
-def plain(size: Dim) -> Any:
-    """A size for the Python API: an `int`, or a SymPy expression."""
-    if not isinstance(size, Expr):
-        return size
-    from symcount.dims.to_sympy import to_sympy
-
-    return to_sympy(size)
-
-
 def _shapes(values: Mapping[str, Value]) -> dict[str, Shape | None]:
     return {name: value.tensor.shape if value.tensor else None for name, value in values.items()}
 
@@ -124,16 +116,12 @@ class Ledger:
     ) -> None:
         self.network = network
         self.trace = trace
-        self.notes = [
-            *notes,
-            *trace.notes,
-            *caveats(trace),
-        ]  # what was assumed about sizes
+        self.notes = [*notes, *trace.notes, *caveats(trace)]  # what was assumed
         self.roles = Roles(trace, network.producer)
         self.inputs, self.outputs = _shapes(trace.inputs), _shapes(trace.outputs)
         self.overrides = overrides = overrides or Overrides()
         self.uses = self._overruled(overrides)
-        parameters = {v: use for v, use in self.uses.items() if use.role in PARAMETER_ROLES}
+        parameters = {v: use for v, use in self.uses.items() if use.is_parameter}
         self.frozen = matching(overrides.freeze, parameters, "layer to freeze")
         self.frozen |= {value for value in parameters if value.stored and value.stored.frozen}
         owned: dict[Step | None, list[Value]] = {}
@@ -161,7 +149,7 @@ class Ledger:
     def _overruled(self, overrides: Overrides) -> dict[Value, Use]:
         uses = dict(self.roles.uses)
         for value in matching(overrides.parameters, uses, "tensor"):
-            if uses[value].role not in PARAMETER_ROLES:
+            if not uses[value].is_parameter:
                 owner = next(iter(value.consumers), None)
                 uses[value] = Use(Role.WEIGHT, owner, None, "as parameter", "request")
         for value in matching(overrides.constants, uses, "tensor"):
@@ -178,11 +166,14 @@ class Ledger:
                 return product
         return use.step
 
-    def elements(self, value: Value) -> Dim:
-        """In every copy of a stored tensor; packed weights count as if unpacked."""
+    def _size(self, value: Value) -> Dim:
         assert value.tensor is not None
         unpacked = self.uses[value].unpacked if value in self.uses else None
-        return over_copies(value.tensor.size if unpacked is None else unpacked, value.region)
+        return value.tensor.size if unpacked is None else unpacked
+
+    def elements(self, value: Value) -> Dim:
+        """In every copy of a stored tensor; packed weights count as if unpacked."""
+        return over_copies(self._size(value), value.region)
 
     def _layer(self, step: Step, parameters: Sequence[Value]) -> Layer:
         macs = step.outcome.macs if step.outcome else 0
@@ -207,19 +198,7 @@ class Ledger:
             if value.stored:
                 idle += size * (1 - (routed.share if routed else value.stored.active * active))
         cost = Cost(weights, biases, frozen, over_runs(macs, step.region), idle)
-        return Layer(step, cost, parameters)
-
-    @property
-    def params(self) -> Any:
-        return plain(self.totals.params)
-
-    @property
-    def macs(self) -> Any:
-        return plain(self.totals.macs)
-
-    @property
-    def flops(self) -> Any:
-        return plain(2 * self.totals.macs)
+        return Layer(step, cost, parameters, [*map(self._size, parameters)])
 
     @cached_property
     def buffers(self) -> list[Value]:

@@ -11,7 +11,7 @@ from symcount.dims import Dim, as_number, substitute, symbols_of, total
 from symcount.errors import unknown_name
 from symcount.graph import Node, Repeat, Shape
 from symcount.graph.nodes import short_name
-from symcount.infer.queries import regions_around, tensor_of
+from symcount.infer.queries import regions_around
 from symcount.ledger.ledger import FREE, Cost, Layer, Ledger, total_cost
 from symcount.structure.parameters import Origin
 
@@ -249,7 +249,7 @@ def largest(ledger: Ledger, metric: str) -> tuple[Layer, Dim] | None:
         if metric == "macs":
             own = layer.step.outcome.macs if layer.step.outcome else 0
         else:
-            own = total(ledger.uses[v].unpacked or tensor_of(v).size for v in layer.parameters)
+            own = total(layer.sizes)
         while region is not None:  # blocks that grow are largest at the end
             own = substitute(own, {region.counter: region.times - 1})
             region = region.parent

@@ -161,7 +161,7 @@ class Meter:
         dtype, quantization = setup.dtype or self._own_dtype or None, ledger.network.quantization
         self.flow = Flow(ledger, setup._replace(dtype=dtype, quantization=quantization))
         self._shares: dict[str, list[Share]] = {}
-        self.unknowns: dict[str, str] = {}  # why, for each metric that was asked for in vain
+        self.unknowns: dict[str, str] = {}  # why, for each metric that could not be determined
 
     @property
     def notes(self) -> list[str]:
@@ -197,15 +197,8 @@ class Meter:
     def _count(self, metric: Metric) -> Iterable[Share]:
         flow = self.flow
         if whole := _PER_TOKEN.get(metric.name):
-            return [
-                Share(
-                    None,
-                    ratio(
-                        _sum(self._shares.get(whole.name) or self._count(whole)),
-                        tokens_of(flow) or 1,
-                    ),
-                )
-            ]
+            size = _sum(self._shares.get(whole.name) or self._count(whole))
+            return [Share(None, ratio(size, tokens_of(flow) or 1))]
         convention = flow.setup.convention
         count = PAPERS[convention].counters.get(metric.name) if convention else None
         if metric.name in _WITH_WEIGHTS:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import symcount
 from tests.graphs import Builder
 from tests.ops.observed import INT64, MICROSOFT, check
 
@@ -79,6 +80,8 @@ def test_packed_weights_count_without_the_padding_of_their_last_block(bits):
     sizes = {"K": 40, "N": 8, "bits": bits, "block_size": 16}
     y = net.MatMulNBits(net.input("x", "b", 40), *stored, domain=MICROSOFT, **sizes)
     check(net.model(y), x=(3, 40), params=320, macs=960)
+    (explained,) = symcount.load(net.model(y)).count(explain=True).to_dict()["explain"]
+    assert explained["params"] == "n_in·n_out = 40·8 = 320"
 
 
 def test_bitsandbytes_weights():

@@ -18,18 +18,18 @@ _UNTRAINED = (
     "always tell one from a buffer. To be sure, give the parameters random values and export again."
 )
 _REWRITTEN = (
-    "Several layers read {}, which holds only ones or zeros. If the model is untrained, its norms "
-    "or biases were merged; this file no longer shows whose they were, so the count is too low. "
+    "Several layers read {}, which holds only ones. If the model is untrained, its norms "
+    "were merged; this file no longer shows whose they were, so the count is too low. "
     "Count the file as it was exported, or give the parameters random values and export again."
 )
 
 
 def _shared_initial_values(graph: Graph) -> str | None:
-    """A vector of ones or zeros that several nodes read, and of which the exporter says nothing."""
+    """A vector of ones that several nodes read, and of which the exporter says nothing."""
     suspects = {
         name
         for name, one in graph.stored.items()
-        if one.pattern in (Pattern.ONES, Pattern.ZEROS) and one.provenance is None
+        if one.pattern == Pattern.ONES and one.provenance is None
         if one.tensor.rank == 1 and one.is_uniform_vector
     }
     if not suspects:

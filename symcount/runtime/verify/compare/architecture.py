@@ -132,7 +132,7 @@ def _work(inventory: Inventory, ledger: Ledger, shapes: Sequence[tuple[int, ...]
     weighted = {use.step for use in inventory.uses if use.is_matrix and use.value not in tables}
     convolutions: list[Dim] = []
     others: list[Dim] = [0]
-    for step, cost, _ in ledger.layers:
+    for step, cost, *_ in ledger.layers:
         if step in weighted and cost.macs != 0:
             if isinstance(step.trait, Attention):
                 return None  # its projections cannot be told from its scores
