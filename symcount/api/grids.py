@@ -46,11 +46,11 @@ def grid_of(given: Grid) -> dict[str, Values]:
 
 def axes_of(model: Analysis, given: Mapping[str, Values | None]) -> dict[str, ValueRange | None]:
     """The values of each symbol that is to vary, under its own name."""
-    from symcount.planning.ranges import read_axis
+    from symcount.planning.ranges import read_range
 
     symbols = model.with_new_symbols().symbols
     values = {symbol_named(name, symbols): own for name, own in given.items()}
     for name in values:
         if not model.settings.sizes.keys().isdisjoint((name, symbols[name].alias)):
             raise SymcountError(f"{name} is to vary, but is also set; drop --set {name}=…")
-    return {n: None if own is None else read_axis(n, own, symbols) for n, own in values.items()}
+    return {n: None if own is None else read_range(n, own, symbols) for n, own in values.items()}

@@ -58,7 +58,7 @@ def _geometric(start: Number, stop: Number, factor: Number, whole: bool) -> Valu
     return _listed(round(value / unit) * unit for value in values)
 
 
-def read_axis(name: str, given: Values, symbols: Mapping[str, SymbolInfo]) -> ValueRange:
+def read_range(name: str, given: Values, symbols: Mapping[str, SymbolInfo]) -> ValueRange:
     """From 2,4,8 or START:STOP, START:STOP:STEP or START:STOP:xFACTOR; or from any iterable."""
     info = symbols[name]
     malformed = SymcountError(

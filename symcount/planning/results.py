@@ -168,6 +168,10 @@ class Memory(NamedTuple):
     notes: Sequence[str]
     unknown: Mapping[str, str]  # why, for each part of which `bytes` has only what was found
 
+    @property
+    def is_lower_limit(self) -> bool:
+        return bool(self.ledger.uncounted or self.unknown)
+
 
 class Change(NamedTuple):
     """One layer that differs. `before` and `after` are by metric."""

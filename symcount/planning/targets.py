@@ -15,8 +15,8 @@ _RELATIONS = {
 }  # fmt: skip
 _UNITS: dict[str, Unit] = {
     **dict.fromkeys(("params", "weights", "trainable", "active_params"), "parameters"),
-    **dict.fromkeys(("macs", "decode_macs"), "MACs"),
-    **dict.fromkeys(("flops", "training_flops"), "FLOPs"),
+    **dict.fromkeys(("macs", "masked_macs", "decode_macs"), "MACs"),
+    **dict.fromkeys(("flops", "training_flops", "masked_training_flops"), "FLOPs"),
 }
 _TARGET = re.compile(rf"([^<>=≤≥~≈]+)({'|'.join(_RELATIONS)})([^<>=≤≥~≈]+)")
 
@@ -47,7 +47,8 @@ def _measured(text: str, meter: Meter) -> tuple[str, Dim]:
 
 def unit_of(name: str, meter: Meter) -> Unit:
     if name in METRICS:
-        return "bytes" if METRICS[name].unit == "bytes" else _UNITS.get(name, "a plain number")
+        whole = METRICS[name.removesuffix("_per_token")]
+        return "bytes" if whole.unit == "bytes" else _UNITS.get(whole.name, "a plain number")
     info = meter.ledger.symbols.get(name)
     return "tokens" if info and info.role == "sequence" else "a plain number"
 

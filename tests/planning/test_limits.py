@@ -89,3 +89,15 @@ def test_diff_shows_data_types_bytes_and_activations():
     stored = difference.to_dict()["stored_bytes"]
     assert stored == {"before": {"float32": 256}, "after": {"int8": 64, "float32": 4}}
     assert "stored bytes" in str(difference)
+
+
+@pytest.mark.parametrize(
+    ("limit", "holds"),
+    [
+        ("kv_cache_per_token<=72KiB", True),  # 12 blocks, each with 2·768 numbers of 4 bytes
+        ("kv_cache_per_token<=512B", False),
+        ("macs_per_token<=200MFLOPs", False),  # it has over 124 M weights to multiply
+    ],
+)
+def test_a_metric_per_token_has_the_unit_of_the_whole(limit, holds):
+    assert symcount.load("gpt2").count(limits=limit).limits.ok == holds

@@ -19,6 +19,7 @@ from symcount.render.plots.picture import (
     BOTH_COLUMNS,
     COLOURS,
     GREY,
+    MARKERS,
     RED,
     Canvas,
     label,
@@ -30,7 +31,6 @@ from symcount.render.plots.picture import (
 )
 
 _STYLES = ("-", "--", "-.", ":")
-_MARKERS = "osD^vP"
 # The factors by which a curve reaches below and above the model's own size.
 _REACH: Mapping[str, tuple[Number, Number]] = {
     "sequence": (8, 32),
@@ -113,7 +113,7 @@ def _curves(
                 [float(totals[metric]) for totals in points.values()],
                 linestyle=_STYLES[number % len(_STYLES)],
                 color=COLOURS[number % len(COLOURS)],
-                marker=_MARKERS[number % len(_MARKERS)],
+                marker=MARKERS[number % len(MARKERS)],
                 markersize=4,
                 markevery=[n for n, position in enumerate(points) if position in here],
                 label=label(name),

@@ -26,17 +26,20 @@ def draw(canvas: Canvas, models: Mapping[str, Memory], sizes: Sequence[str]) -> 
     rows = [*titles, "total"] if is_alone else [label(name, 20) for name in models]
     is_hatched = any(not memory.estimated.isdisjoint(parts) for memory in models.values())
     work = "training" if first.training else "inference"
+    fits = "may fit" if first.is_lower_limit else "fits"
+    unknown = list(dict.fromkeys(part for memory in models.values() for part in memory.unknown))
     caption = [
         f"The memory for {work} of {text.listed(list(models))}.",
         "Hatched parts are estimates." if is_hatched else "",
         f"The dashed line is the memory of {device.title}." if device else "",
-        f"It {'fits' if first.fits else 'does not fit'}." if device and is_alone else "",
+        f"It {fits if first.fits else 'does not fit'}." if device and is_alone else "",
+        f"Unknown, and drawn as a lower limit: {text.listed(unknown)}." if unknown else "",
         *sizes,
     ]
     legend_rows = 0 if is_alone else (len(parts) + 1) // 2
     with canvas.panels(caption, 0.6 + 0.24 * len(rows) + 0.16 * legend_rows) as (axes,):
         for position, (memory, own) in enumerate(zip(models.values(), amounts, strict=True)):
-            start, bound = 0, "≥ " if memory.ledger.uncounted else ""
+            start, bound = 0, "≥ " if memory.is_lower_limit else ""
             for number, part in enumerate(parts):
                 size, row = own.get(part, 0), number if is_alone else position
                 axes.barh(

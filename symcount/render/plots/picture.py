@@ -28,6 +28,7 @@ COLUMN, BOTH_COLUMNS = 3.3, 7.0  # inches
 BLUE, ORANGE, GREEN, RED, PINK, SKY = (
     "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9",
 )  # fmt: skip
+MARKERS = "osD^vP"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#777777", "#f0e442")
 GREY, FAINT = "#555555", "#dddddd"
 # A name may hold dollar signs.

@@ -12,11 +12,10 @@ from symcount.ledger.rows import node_title, typical
 from symcount.metrics.registry import Meter
 from symcount.planning.devices import Device
 from symcount.render import text
-from symcount.render.plots.picture import COLOURS, GREY, Canvas, label, set_ticks, short
+from symcount.render.plots.picture import COLOURS, GREY, MARKERS, Canvas, label, set_ticks, short
 from symcount.render.views import common
 from symcount.runtime.results import Profile
 
-_MARKERS = "osD^vP"
 _NAMED = 3  # of the slowest layers
 _LARGEST_MARK = 140  # square points
 
@@ -85,7 +84,7 @@ def _scatter(axes: Axes, dots: Sequence[Dot]) -> None:
         own = [dot for dot in slowest if dot.op == op]
         across, up = zip(*(dot.place for dot in own), strict=True)
         areas = [8 + _LARGEST_MARK * dot.seconds / slowest[0].seconds for dot in own]
-        colour, marker = COLOURS[number % len(COLOURS)], _MARKERS[number % len(_MARKERS)]
+        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
         axes.scatter(
             across, up, areas, colour, marker=marker, alpha=0.6, edgecolors="white", zorder=3
         )

@@ -28,11 +28,10 @@ class MemoryView(View):
         sizes = (" at ", common.settings(memory.sizes)) if memory.sizes else ""
         if open_ := sorted(symbols_of(needed)):
             return work, " memory", sizes, f" depends on {', '.join(open_)}; add --set {open_[0]}=…"
-        is_partial = memory.ledger.uncounted or memory.unknown
-        amount = ("at least " if is_partial else "") + text.byte_count(needed)
+        amount = ("at least " if memory.is_lower_limit else "") + text.byte_count(needed)
         if memory.device is None:
             return work, sizes, f" needs {amount}."
-        fits = "may fit" if is_partial else "fits"
+        fits = "may fit" if memory.is_lower_limit else "fits"
         room = f"{memory.device.title}: {amount} of {text.byte_count(memory.device.memory)}"
         return work, sizes, f" {fits if memory.fits else 'does not fit'} {room}."
 

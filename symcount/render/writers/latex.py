@@ -95,8 +95,6 @@ def _hanging(sides: Sequence[Side], line: float) -> list[str]:
 
 class _LatexWriter(TextWriter):
     def __init__(self, document: Document, page: Page) -> None:
-        if page.columns not in (1, 2):
-            raise SymcountError(f"a page has 1 or 2 columns, not {page.columns}")
         if page.label and not re.fullmatch(r"[\w:./+-]+", page.label, re.ASCII):
             raise SymcountError(f"a label has only letters, digits and :./+-_, not {page.label!r}")
         super().__init__(document, page)

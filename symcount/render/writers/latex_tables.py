@@ -72,7 +72,9 @@ class Layout(NamedTuple):
                 return f"w{{{side}}}{{{self.widths[c]:.2f}em}}" if fixed else side
             ragged = rf"\raggedright\hangindent{_HANGING}em" if side == "l" else r"\raggedleft"
             share = math.floor(100 * self.widths[c] / wrapping)
-            left = rf"\dimexpr(\linewidth-{taken + 0.1:.1f}em)" + f"*{share}/100" * (share < 100)
+            left = rf"\dimexpr(\linewidth-{taken + 0.1:.1f}em)"
+            if share < 100:
+                left += f"*{share}/100"
             return rf">{{{ragged}\arraybackslash}}p{{{left}}}"
 
         return "@{}" + "".join(map(column, range(len(align)))) + "@{}"

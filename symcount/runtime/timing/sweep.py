@@ -21,7 +21,7 @@ MAX_SIZES = 200
 def sweep_points(model: Analysis, grid: Mapping[str, Values]) -> list[dict[str, Dim]]:
     if not grid:
         return []
-    from symcount.planning.ranges import read_axis
+    from symcount.planning.ranges import read_range
 
     symbols = model.network.symbols
     if not grid.keys() <= {*symbols, *(info.alias for info in symbols.values())}:
@@ -29,7 +29,7 @@ def sweep_points(model: Analysis, grid: Mapping[str, Values]) -> list[dict[str, 
     named = {symbol_named(name, symbols): values for name, values in grid.items()}
     if both := [name for name in (*named, *grid) if name in model.settings.sizes]:
         raise SymcountError(f"{both[0]} is swept, but is also set; drop --set {both[0]}=…")
-    axes = [read_axis(name, values, symbols) for name, values in named.items()]
+    axes = [read_range(name, values, symbols) for name, values in named.items()]
     if math.prod(len(axis.numerators) for axis in axes) > MAX_SIZES:
         raise SymcountError(f"the sweep is past the limit of {MAX_SIZES} sizes; take larger steps")
     values = ([from_number(a.value(i)) for i in range(len(a.numerators))] for a in axes)

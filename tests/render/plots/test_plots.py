@@ -206,3 +206,9 @@ def test_without_matplotlib_plot_says_how_to_get_it_and_the_report_works(
     assert done.status == 2
     assert "pip install matplotlib" in done.err
     assert "growth-macs" in symcount.load("tiny_cnn").report()
+
+
+def test_memory_with_an_unknown_part_is_not_said_to_fit():
+    model = symcount.load({"model_type": "llama", "quantization_config": {"quant_method": "aqlm"}})
+    caption = model.plot("memory", device="h100").caption
+    assert "It may fit. Unknown, and drawn as a lower limit: weights." in caption
