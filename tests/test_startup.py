@@ -41,6 +41,12 @@ def test_counting_needs_no_heavy_library(subcommand, saved):
         assert not imported_by(subcommand, model)[0] & HEAVY
 
 
+def test_verifying_a_float_export_does_without_the_onnx_package(saved):
+    modules, printed = imported_by("verify", saved(resnet()[0]))
+    assert printed.startswith("PASSED")
+    assert not modules & {"onnx", "ml_dtypes"}
+
+
 def test_a_closed_pipe_ends_quietly():
     words = [sys.executable, "-m", "symcount", "count", "resnet50", "--by", "node"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:

@@ -6,9 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import onnx
-from onnx import numpy_helper
-
 from symcount.dims import Dim, symbols_of, total
 from symcount.errors import SymcountError
 from symcount.files import new_file, require_free
@@ -26,6 +23,7 @@ from symcount.runtime.execute.onnx_file import (
     payload_bytes,
     point_at,
 )
+from symcount.runtime.lazy_onnx import onnx
 from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.results import Built
 
@@ -108,7 +106,7 @@ class Builder:
                 return [literal(tensor).raw_data]
             kept = self._original.array(self._copied_from[name]) if self._original else None
             if kept is not None and kept.shape == tensor.shape:
-                return [numpy_helper.from_array(kept).raw_data]
+                return [onnx.numpy_helper.from_array(kept).raw_data]
         return self._weights.payload(name, tensor)
 
     def write(self, path: Path, *, external: bool = False, force: bool = False) -> Built:

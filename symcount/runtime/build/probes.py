@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper, numpy_helper
 
 from symcount.infer.trace import Step
 from symcount.runtime.execute.onnx_file import graphs
+from symcount.runtime.lazy_onnx import onnx
 
 # Times this, a float32 overflows just where a float16 would, and a power of two loses no bits.
 _TO_FLOAT32_LIMIT = 2.0**112
@@ -36,7 +35,10 @@ def with_outputs(
 
 def with_shape_probes(model: onnx.ModelProto, names: Sequence[str]) -> bytes:
     probes = list(map(shape_probe, names))
-    nodes = (helper.make_node("Shape", [n], [p], p) for n, p in zip(names, probes, strict=True))
+    nodes = (
+        onnx.NodeProto(op_type="Shape", input=[name], output=[probe], name=probe)
+        for name, probe in zip(names, probes, strict=True)
+    )
     return with_outputs(model, probes, nodes)
 
 
@@ -44,7 +46,9 @@ def with_float16_range(model: onnx.ModelProto, names: Collection[str]) -> bytes:
     """These float16 tensors become infinite past their range, also where float32 kernels run."""
     changed = onnx.ModelProto()
     changed.CopyFrom(model)
-    factor = numpy_helper.from_array(np.array(_TO_FLOAT32_LIMIT, np.float32), "symcount/factor")
+    factor = onnx.numpy_helper.from_array(
+        np.array(_TO_FLOAT32_LIMIT, np.float32), "symcount/factor"
+    )
     changed.graph.initializer.append(factor)
     for graph in reversed(list(graphs(changed.graph))):
         nodes = []
@@ -55,10 +59,10 @@ def with_float16_range(model: onnx.ModelProto, names: Collection[str]) -> bytes:
                     made, wide, scaled, back = (f"symcount/{step}/{name}" for step in range(4))
                     node.output[slot] = made
                     nodes += (
-                        helper.make_node("Cast", [made], [wide], to=TensorProto.FLOAT),
-                        helper.make_node("Mul", [wide, factor.name], [scaled]),
-                        helper.make_node("Div", [scaled, factor.name], [back]),
-                        helper.make_node("Cast", [back], [name], to=TensorProto.FLOAT16),
+                        onnx.helper.make_node("Cast", [made], [wide], to=onnx.TensorProto.FLOAT),
+                        onnx.helper.make_node("Mul", [wide, factor.name], [scaled]),
+                        onnx.helper.make_node("Div", [scaled, factor.name], [back]),
+                        onnx.helper.make_node("Cast", [back], [name], to=onnx.TensorProto.FLOAT16),
                     )
         reordered = onnx.GraphProto(node=nodes)
         del graph.node[:]

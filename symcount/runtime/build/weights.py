@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 
 from symcount.errors import SymcountError
 from symcount.graph import Tensor
@@ -16,16 +15,20 @@ from symcount.infer.trace import Value
 from symcount.ledger.ledger import Ledger
 from symcount.ops.traits import Norm
 from symcount.runtime.build.initializers import Initializer, initializers
+from symcount.runtime.lazy_onnx import onnx
 
 _PIECE = 1 << 22  # elements
 _TABLE_DEVIATION = 0.02  # of class tokens and position tables, as ViT and BERT have it
 _QUANTUM = 1 / 1024  # the scale of a quantized tensor
+_OF_NUMPY = {np.dtype(code).name for code in "?bBhHiIqQefd"}  # the other types are ml_dtypes'
 
 Array = NDArray[Any]
 
 
 def numpy_type(dtype: str) -> np.dtype[Any]:
-    return helper.tensor_dtype_to_np_dtype(NAMES.index(dtype))
+    if dtype in _OF_NUMPY:
+        return np.dtype(dtype)
+    return onnx.helper.tensor_dtype_to_np_dtype(NAMES.index(dtype))
 
 
 def _orthogonal(random: np.random.Generator, rows: int, columns: int) -> Array:
@@ -69,7 +72,7 @@ class Weights:
         else:  # in a branch that never runs
             pieces = _pieces(size, np.ones)
         for piece in pieces:
-            yield numpy_helper.from_array(piece.astype(numpy_type(tensor.dtype))).raw_data
+            yield onnx.numpy_helper.from_array(piece.astype(numpy_type(tensor.dtype))).raw_data
 
     def _role(self, value: Value) -> str:
         use = self._ledger.uses.get(value)

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from symcount.dims.names import unused_name
 from symcount.dims.notation import to_json
@@ -14,6 +12,7 @@ from symcount.errors import SymcountError
 from symcount.graph import OPSET, Graph, Network, Node, Stored, Tensor, subgraphs
 from symcount.graph.dtypes import NAMES
 from symcount.runtime.build.weights import numbers, numpy_type
+from symcount.runtime.lazy_onnx import onnx
 from symcount.version import __version__
 
 # Puts a stored tensor's elements, or where to find them, into its message.
@@ -43,14 +42,14 @@ def opsets(graph: Graph) -> dict[str, int]:
 def literal(tensor: Tensor) -> onnx.TensorProto:
     """A tensor whose elements the graph holds."""
     elements = np.array(tensor.value or (), numpy_type(tensor.dtype))
-    return numpy_helper.from_array(elements.reshape(numbers(*tensor.shape)))
+    return onnx.numpy_helper.from_array(elements.reshape(numbers(*tensor.shape)))
 
 
 def _declared(name: str, tensor: Tensor | None) -> onnx.ValueInfoProto:
     if tensor is None or tensor.dtype not in NAMES or tensor.items is not None:
         return onnx.ValueInfoProto(name=name)
     shape = [to_json(size) for size in tensor.shape]
-    return helper.make_tensor_value_info(name, NAMES.index(tensor.dtype), shape)
+    return onnx.helper.make_tensor_value_info(name, NAMES.index(tensor.dtype), shape)
 
 
 def _is_declared(node: Node, key: str) -> bool:
@@ -86,7 +85,9 @@ class _Writer:
         for node in graph.nodes:
             name = unused_name(node.name, self._node_names)  # the runtime refuses twins
             self._node_names.add(name)
-            made = helper.make_node(node.op, node.inputs, node.outputs, name, domain=node.domain)
+            made = onnx.helper.make_node(
+                node.op, node.inputs, node.outputs, name, domain=node.domain
+            )
             proto.node.append(made)
             for key, value in node.attrs.items():
                 if _is_declared(node, key):
@@ -110,7 +111,7 @@ class _Writer:
             value = float(value)
         elif value == ():
             kind = kind or kinds.INTS
-        proto.attribute.append(helper.make_attribute(key, value, attr_type=kind))
+        proto.attribute.append(onnx.helper.make_attribute(key, value, attr_type=kind))
 
 
 def write_model(
@@ -120,9 +121,13 @@ def write_model(
 
     An export's producer is kept, since its habits still shape the graph.
     """
-    imports = [helper.make_opsetid(domain, version) for domain, version in opsets(graph).items()]
+    imports = [
+        onnx.helper.make_opsetid(domain, version) for domain, version in opsets(graph).items()
+    ]
     model = onnx.ModelProto(
-        ir_version=max(_OLDEST_IR, helper.find_min_ir_version_for(imports, ignore_unknown=True)),
+        ir_version=max(
+            _OLDEST_IR, onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)
+        ),
         opset_import=imports,
         producer_name=f"{network.producer} via symcount".removeprefix(" via "),
         producer_version=__version__,

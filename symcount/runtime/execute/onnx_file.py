@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
-from onnx import numpy_helper
 
 from symcount.errors import SymcountError
 from symcount.graph.dtypes import BITS, byte_size, from_code
 from symcount.readers.onnx.external import data_file
 from symcount.readers.onnx.wire import IN_PLACE, with_weights_in_place
 from symcount.runtime.build.weights import Array, numbers, numpy_type
+from symcount.runtime.lazy_onnx import onnx
 
 MAX_INLINE_BYTES = 2**31 - 1  # protobuf's limit on one message
 
@@ -163,14 +162,15 @@ class OnnxFile:
             return None
         tensor = self.tensors[name]
         try:
-            if span := self._spans.get(name):
-                raw = span.read()
+            span = self._spans.get(name)
+            if span or tensor.HasField("raw_data"):
+                raw = span.read() if span else np.frombuffer(tensor.raw_data, np.uint8)
                 if BITS[dtype := from_code(tensor.data_type)] >= 8:
                     return raw.view(numpy_type(dtype)).reshape(tensor.dims)
                 tensor = onnx.TensorProto(
                     dims=tensor.dims, data_type=tensor.data_type, raw_data=raw.tobytes()
                 )
-            return numpy_helper.to_array(tensor)
+            return onnx.numpy_helper.to_array(tensor)
         except OSError as error:
             raise SymcountError(f"cannot read tensor {name!r}: {error.strerror}") from None
         except (ValueError, TypeError):

@@ -10,8 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-import onnx
-
 from symcount.dims import Dim, total
 from symcount.infer.queries import regions_around
 from symcount.infer.trace import Step
@@ -22,6 +20,7 @@ from symcount.metrics.traffic import bytes_moved_by_node
 from symcount.metrics.workload import Flow
 from symcount.ops.traits import Convolution
 from symcount.runtime.execute.onnx_file import graphs
+from symcount.runtime.lazy_onnx import onnx
 from symcount.runtime.results import LayerTime, Profile
 
 _MARK = re.compile(r"symcount(\d+)x")

@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import onnx
 import onnxruntime as ort
 import psutil
 
@@ -29,6 +28,7 @@ from symcount.runtime.execute.sessions import (
     provider_named,
     session_options,
 )
+from symcount.runtime.lazy_onnx import onnx
 from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.model_under_test import model_under_test
 from symcount.runtime.results import Conditions, Measurement, Profile, Timing
@@ -135,9 +135,8 @@ class _Timer:
                 "The provider compiles many layers into one kernel, so they are timed together."
             )
             return by_kernel(self.ledger, former, timed)
-        return attribute(
-            self.ledger, former, onnx.load(saved, load_external_data=False).graph, timed
-        )
+        optimized = onnx.ModelProto.FromString(saved.read_bytes())
+        return attribute(self.ledger, former, optimized.graph, timed)
 
     def _kernel_times(self, runs: int, optimized: Path | None) -> dict[str, Kernel]:
         beside = {"session.optimized_model_external_initializers_file_name": "optimized.data"}

@@ -6,8 +6,6 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
-import onnx
-
 from symcount.analysis import Analysis
 from symcount.dims import Dim, substitute, symbols_of
 from symcount.errors import SymcountError
@@ -26,6 +24,7 @@ from symcount.runtime.execute.feeds import Feeds, feeds, shapes_at
 from symcount.runtime.execute.interface import Interface
 from symcount.runtime.execute.memory_limit import require_memory, run_bytes, tensor_bytes
 from symcount.runtime.execute.runner import Runner, RuntimeFailure
+from symcount.runtime.lazy_onnx import onnx
 from symcount.runtime.model_under_test import ModelUnderTest, model_under_test, open_axes
 from symcount.runtime.results import InputShapes
 from symcount.structure.parameters import PARAMETER_ROLES, Origin
