@@ -17,7 +17,6 @@ from symcount.errors import SymcountError
 from symcount.graph import Graph, Network, Stored, Tensor
 from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.readers.torch.inputs import Inputs, as_inputs
-from symcount.readers.torch.lowering.indexing import FloatIndicesError
 from symcount.readers.torch.masks import mask_of
 from symcount.readers.torch.tracer import Tracer
 from symcount.readers.torch.values import Value, dtype_name
@@ -198,6 +197,9 @@ def _compared(first: _Pass, second: _Pass) -> tuple[_Pass, list[str]]:
         other.uncounted("torch", "DataDependent")
         note = f"The work depends on values read in {place or 'forward'}; random ones were taken."
         return second, [note]
+    shapes = [[value.shape for value in one.outputs.values()] for one in (first, second)]
+    if shapes[0] != shapes[1]:
+        return second, ["The sizes of the outputs depend on the data; random data was taken."]
     if builder.routing:
         busy = _busy_parameters(first)
         kinds = {re.sub(r"\d+", "", name) for name in _busy_parameters(second) - busy}
@@ -226,7 +228,9 @@ def _first_pass(module: Any, given: Any, sizes: Sizes) -> tuple[Inputs, _Pass]:
     inputs = as_inputs(given, module)
     try:
         return inputs, _forward(module, inputs, sizes)
-    except FloatIndicesError:
+    except RuntimeError as error:
+        if "indices" not in str(error):
+            raise
         inputs = as_inputs(given, module, dtype=torch.int64)
         return inputs, _forward(module, inputs, sizes)
 

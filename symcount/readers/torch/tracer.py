@@ -17,6 +17,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from symcount.errors import SymcountError
@@ -131,6 +132,8 @@ def _written(base: Any, new: Any, view: Call) -> Any:
 
 
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
     def __init__(self, *, at_random: bool = False) -> None:
         super().__init__()
         self.graph = Builder(self.read)
@@ -192,6 +195,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             )
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, HigherOrderOperator):
+            return self._higher_order(func.name(), *args)
         operator, kwargs = _operator(func), kwargs or {}
         if isinstance(target := kwargs.get("out"), torch.Tensor):
             with self:
@@ -219,6 +224,16 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             for n, one in enumerate(result)
         ]
         return tuple(results) if operator.returns_several else results
+
+    def _higher_order(self, name: str, *args: Any) -> Any:
+        """An operator that takes functions. Flex attention is the full square, as any other."""
+        with self:
+            if name == "cond":
+                return args[1 if args[0] else 2](*args[3])
+            if name != "flex_attention":
+                raise NotImplementedError(f"torch's {name} cannot be traced")
+            result = torch.ops.aten.scaled_dot_product_attention(*args[:3], enable_gqa=True)
+            return result, result[..., 0], result[..., 0]
 
     def _overwritten(self, tensor: Any, value: Value) -> Any:
         if (typed := cast(self.graph, value, dtype_name(tensor.dtype))) is not value:

@@ -149,6 +149,7 @@ def _build(model_class: Any, keys: dict[str, Any], /, *, B: int, S: int, **sizes
     config = transformers.CONFIG_MAPPING[keys["model_type"]].from_dict(_resized(keys, sizes))
     if not isinstance(config, model_class.config_class or object):
         config = config.get_text_config()
+    config.use_cache = False
     model = model_class(config)
     return model, list(_inputs(model, B, S))
 

@@ -128,6 +128,25 @@ def test_an_unknown_operator_is_named_and_counting_goes_on():
     assert (count.macs, [node.op for node in count.uncounted]) == (48, ["tests.doubled"])
 
 
+def test_flex_attention_is_the_full_square():
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    class Flex(nn.Module):
+        def forward(self, x):
+            mask = create_block_mask(lambda b, h, q, k: q >= k, None, None, 9, 9, device=x.device)
+            return flex_attention(x, x, x, block_mask=mask)
+
+    assert symcount.load(Flex(), inputs=(2, 4, 9, 16)).count().macs == 2 * (2 * 4 * 9 * 9 * 16)
+
+
+def test_a_module_with_routed_experts_has_a_formula():
+    module, ids = decoder()
+    assert tuple(symcount.load(module, inputs=ids).formula().at()) == (
+        parameters(module),
+        macs(module, ids),
+    )
+
+
 def test_a_module_is_lifted_and_traced_again_at_other_inputs():
     model, x = symcount.load(cnn(), inputs=(1, 3, 16, 16)), torch.zeros(2, 3, 31, 20)
     assert model.count(inputs=tuple(x.shape)).macs == macs(cnn(), x)

@@ -240,7 +240,7 @@ def max_along(g: Builder, x: Value, dim: int, keepdim: bool = False) -> tuple[Va
 def top_k(g: Builder, x: Value, k: int, dim: int = -1, *_: bool) -> list[Value]:
     if x.is_learned:
         g.routing = (k, x.shape[dim])
-    return g.emit_several("TopK", [x], 2, {"k": k, "axis": dim})
+    return g.emit_several("TopK", [x], 2, {"k": (k,), "axis": dim})
 
 
 @lowers("sort")

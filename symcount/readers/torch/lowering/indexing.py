@@ -11,10 +11,6 @@ from symcount.readers.torch.lowering.views import permute, unsqueeze
 from symcount.readers.torch.values import Value, values_in
 
 
-class FloatIndicesError(RuntimeError):
-    """A lookup was given floats, as an input is that only has a shape."""
-
-
 @lowers("index_select")
 def index_select(g: Builder, table: Value, dim: int, indices: Value) -> Value:
     return _gather(g, table, indices if indices.shape else unsqueeze(g, indices, 0), dim)
@@ -22,7 +18,7 @@ def index_select(g: Builder, table: Value, dim: int, indices: Value) -> Value:
 
 def _gather(g: Builder, table: Value, indices: Value, axis: int) -> Value:
     if "float" in indices.dtype:
-        raise FloatIndicesError(f"indices must be integers, not {indices.dtype}")
+        raise RuntimeError(f"indices must be integers, not {indices.dtype}")
     stored = g.stored.get(table.name)
     if stored and table.is_learned and indices.is_learned and g.routing:
         k, experts = g.routing
@@ -85,5 +81,5 @@ def scatter(g: Builder, x: Value, *others: Any, **_: Any) -> Value:
 def one_hot(g: Builder, indices: Value, classes: int = -1) -> Value:
     require(classes > 0)
     if "float" in indices.dtype:
-        raise FloatIndicesError(f"indices must be integers, not {indices.dtype}")
+        raise RuntimeError(f"indices must be integers, not {indices.dtype}")
     return g.emit("OneHot", indices, None, g.constant(0, "int64", (2,)), depth=(classes,))
