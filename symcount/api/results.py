@@ -361,7 +361,7 @@ class Count(Comparable[ledgers.Ledger]):
     symbols: Field[dict[str, SymbolInfo]] = Field("Each symbol's role, value and meaning.")
     conditions: Field[list[Condition]] = Field("What the open sizes must meet.")
     stored_bytes: Field[dict[str, Amount]] = Field("All that the model stores, by data type.")
-    excluded: Field[list[ledgers.Excluded]] = Field("The stored tensors that are no parameters.")
+    excluded: Field[list[ledgers.Excluded]] = Field("The stored tensors that are not parameters.")
     uncounted: Field[list[ledgers.Uncounted]] = Field("The nodes that could not be counted.")
     notes: Field[list[str]] = Field("What was assumed.")
 

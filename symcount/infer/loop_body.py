@@ -137,4 +137,6 @@ class Iteration:
                 return results, run + 1
             if again != 1 or not isinstance(most, int | None):
                 break
-        raise UndeterminedError("its shapes change from run to run, and its runs are open or many")
+        raise UndeterminedError(
+            "its shapes change between iterations, whose number is unknown or too large"
+        )

@@ -156,7 +156,7 @@ def _ordered(targets: Sequence[Target], unknowns: Sequence[str]) -> list[Target]
         raise SymcountError("give a budget: --target 'params<=1B', or --compute 1e21")
     aims = [target for target in targets if target.relation == "≈"]
     if len(aims) > 1:
-        raise SymcountError("only one target can be come near to; give the others as <= or >=")
+        raise SymcountError("only one target can use =; give the others as <= or >=")
     ordered = aims + sorted(
         (target for target in targets if target.relation != "≈"),
         key=lambda target: (target.name not in METRICS, not symbols_of(target.size)),

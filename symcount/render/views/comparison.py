@@ -267,7 +267,9 @@ class TimingsView(ComparisonView[TimingView]):
         ]
         provider, threads, optimization, version = timings[0].conditions
         if len({timing.conditions for timing in timings}) > 1:
-            raise SymcountError("these were timed under different conditions; time them alike")
+            raise SymcountError(
+                "these were timed under different conditions; use the same settings for each"
+            )
         caption = (
             f"Median latency and its percentiles in ONNX Runtime {version}: {provider}, "
             f"threads: {threads}, optimization: {optimization}."

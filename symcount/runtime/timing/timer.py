@@ -61,7 +61,9 @@ def conditions(provider: str, threads: int | None, optimization: str) -> Conditi
         cores = psutil.cpu_count(logical=False) or 1
         threads = min(cores, len(allowed) or cores)
     if threads > (most := _MOST_THREADS_A_CPU * (psutil.cpu_count() or 1)):
-        raise SymcountError(f"{threads:,} threads would swamp this machine; use {most} at most")
+        raise SymcountError(
+            f"{threads:,} threads are too many for this machine; use {most} at most"
+        )
     session_options(SessionSettings("", optimization=optimization))
     return Conditions(provider_named(provider), threads, optimization, ort.__version__)
 

@@ -125,7 +125,7 @@ def test_the_error_is_that_of_a_size_which_the_fit_never_saw():
 
 
 def test_far_more_threads_than_cpus_are_refused():
-    with pytest.raises(symcount.SymcountError, match="swamp"):
+    with pytest.raises(symcount.SymcountError, match="too many"):
         conditions("cpu", 100_000, "all")
 
 

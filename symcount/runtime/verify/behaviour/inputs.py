@@ -60,7 +60,7 @@ def check_effects(verdict: Verdict, experiments: Experiments) -> None:
     if not idle:
         verdict.checked.append("each input changes the outputs")
     elif len(idle) == len(varied):  # as a detector's on noise, or a deep network's before training
-        verdict.skipped.append("the effect of each input: no made-up input changes the outputs")
+        verdict.skipped.append("the effect of each input: no generated input changes the outputs")
     else:
         message = f"other values of {listed(idle)} leave every output as it was"
         verdict.add("warning", "unused-input", "", message, _FIX)

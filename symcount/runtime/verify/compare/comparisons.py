@@ -141,7 +141,7 @@ class Comparisons:
             is_equal = compare_exports(self._verdict, self._samples, counterpart, self._tolerance)
             counterpart.close()
         if is_equal and (alignment.matching.unexplained or self._harness.rejection):
-            self._verdict.skipped.append(f"the architecture of {theirs.name}: it is laid out anew")
+            self._verdict.skipped.append(f"the architecture of {theirs.name}: its layout differs")
         else:
             self._check_architecture(alignment)
         return ()

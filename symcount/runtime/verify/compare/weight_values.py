@@ -22,7 +22,7 @@ from symcount.runtime.verify.compare.weight_search import Piece, WeightSearch
 from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.messages import MOST_NAMED, counted, in_module, listed
 
-# Tensors that are no parameters here, but that a checkpoint may hold.
+# Tensors that are not parameters here, but that a checkpoint may hold.
 _MAY_BE_SAVED = (Role.STATISTIC, Role.POSITION_TABLE, Role.BUFFER, Role.CONSTANT, Role.MASK)
 _FIX = "load the checkpoint into the model with strict=True, and export it again"
 
