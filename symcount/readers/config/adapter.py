@@ -17,15 +17,16 @@ _NOT_MODELLED = (
 )
 _UNSET = ("None", "none", "False", "[]")
 _GATED = Modules(joined=("mlp.up_proj",))
-_QWEN3_5 = Modules(("attn.gate_proj",), bare=("patches",))
-_QWEN3_5_MOE = _QWEN3_5._replace(bare=("patches", "routed"))
+_VISION_QKV = tuple(f"{part}.attn.{n}_proj" for part in ("encoder", "tapped") for n in "kv")
+_QWEN3_5 = Modules(("attn.gate_proj", *_VISION_QKV))
 # By model_type, where peft finds other linear modules in transformers than the spec has.
 MODULES = {
     **dict.fromkeys(("phi3", "glm4", "modernbert"), _GATED),
     **dict.fromkeys(("qwen3_5", "qwen3_5_text"), _QWEN3_5),
-    **dict.fromkeys(("qwen3_5_moe", "qwen3_5_moe_text"), _QWEN3_5_MOE),
+    **dict.fromkeys(("qwen3_5_moe", "qwen3_5_moe_text"), _QWEN3_5._replace(bare=("routed",))),
     **dict.fromkeys(("llama4", "llama4_text", "gemma4", "gemma4_text"), Modules(bare=("experts",))),
-    **dict.fromkeys(("gemma3", "qwen3_vl"), Modules(bare=("patches",))),
+    "gemma3": Modules(bare=("projector",)),
+    "qwen3_vl": Modules(_VISION_QKV),
     "gpt_oss": Modules(bare=("routed",)),
     "granitemoehybrid": Modules(("shared.up_proj",), bare=("routed",)),
     "qwen3_next": Modules(("attn.gate_proj", "in_proj_z", "in_proj_a")),
