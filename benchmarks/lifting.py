@@ -45,7 +45,8 @@ def built(family, width, added):
     model = family.build(width, added).eval()
     for name, tensor in (*model.named_parameters(), *model.named_buffers()):
         if isinstance(tensor, torch.nn.Parameter) or "running" in name:
-            tensor.data.uniform_(0.01, 0.05)  # exporters merge tensors that are equal
+            # Exporters merge tensors that are equal, and a router needs both signs to vary.
+            tensor.data.uniform_(-0.05 if tensor.ndim > 1 else 0.01, 0.05)
     return model
 
 
@@ -118,7 +119,8 @@ def make_label(family, variant, path):
     model, (inputs, dynamic) = built(family, 1, 0), example(family, 1, False, is_dynamic)
     wanted = count_in_pytorch(model, inputs)
     export(model, inputs, dynamic, variant, path)
-    differing = [key for key, got in count_in_file(path, inputs).items() if got != wanted[key]]
+    counted = count_in_file(path, inputs).items()
+    differing = [key for key, got in counted if isinstance(got, int) and got != wanted[key]]
     label = {"pytorch": wanted, "depths": family.depths(0), "from_exports": differing}
     label["siblings"] = []
     for width, added, is_resized in SIBLINGS:
@@ -162,6 +164,8 @@ def judge(model, label):
         except symcount.SymcountError as error:
             return "refused", str(error)
         got, wanted = (ledger.params, ledger.macs), (sibling["params"], sibling["macs"])
+        if not isinstance(ledger.macs, int):
+            return "refused", "the MACs depend on data"
         if got != wanted:
             return "wrong", f"{got} at {sizes}, should be {wanted}"
     return "exact", "" if list(found.values()) == label["depths"] else remark

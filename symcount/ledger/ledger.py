@@ -10,10 +10,11 @@ from symcount.graph import Network, Shape, SymbolInfo
 from symcount.graph.dtypes import byte_size
 from symcount.graph.roles import PARAMETER_ROLES, Role
 from symcount.infer import interpreter
-from symcount.infer.queries import is_pointwise, tensor_of
+from symcount.infer.queries import is_pointwise, is_product, is_view, tensor_of
 from symcount.infer.trace import Step, Trace, Value, at_both_ends, over_copies, over_runs
 from symcount.ledger.notes import caveats, on_names, on_open_sizes
 from symcount.ledger.selectors import matching
+from symcount.structure.dataflow import steps_after
 from symcount.structure.experts import find_dispatches, routed_weights
 from symcount.structure.parameters import PLAIN_RULES, Origin, Roles, Use, product_before
 
@@ -181,7 +182,11 @@ class Ledger:
             return Layer(step, FREE, ())
         active = step.outcome.active if step.outcome else 1
         if self._shares:  # an expert's layers are those that work on its rows
-            rows = symbols_of(*tensor_of(step.outputs[0]).shape) & self._shares.keys()
+            users = steps_after(step.outputs, is_view) if is_view(step) else ()  # of a stack
+            shapes = (
+                tensor_of(s.outputs[0]).shape for s in (step, *users) if is_product(s) or s is step
+            )
+            rows = symbols_of(*(size for shape in shapes for size in shape)) & self._shares.keys()
             active = next((self._shares[name] for name in rows), active)
             macs = substitute(macs, self._rows)
         routed = routed_weights(step.outputs[0]) if step.outputs else None

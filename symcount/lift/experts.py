@@ -17,7 +17,7 @@ from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
 from symcount.lift.fold import pruned
 from symcount.lift.self_check import raise_if_bug
-from symcount.ops.traits import Copy
+from symcount.ops.traits import Copy, Lookup
 from symcount.structure.dataflow import upstream
 from symcount.structure.experts import Dispatch, find_dispatches
 
@@ -39,10 +39,18 @@ class _Expert:
 
         found = list(reachable(dispatched.consumers, following))
         self.steps = list(filter(self._has_rows, found))
-        self.merges = [step for step in found if not self._has_rows(step)]
+        ends = [step for step in found if not self._has_rows(step)]
+        self.merges = [step for step in ends if tensor_of(step.outputs[0]).value is None]
+        self.sizes = [step.outputs[0] for step in ends if step not in self.merges]  # from a shape
         fixed = (v for s in self.steps for v in given(s.inputs) if v.producer not in found)
-        behind = upstream(fixed, only_moves)
+        behind = list(upstream(fixed, only_moves))
         self.weights = [v for v in behind if v in ledger.uses and ledger.uses[v].is_parameter]
+        steps = (value.producer for value in behind if value.producer)
+        self.picks = [step for step in steps if self._picks_from_a_stack(step)]
+
+    def _picks_from_a_stack(self, step: Step) -> bool:
+        is_lookup = isinstance(step.trait, Lookup) and step.trait == Lookup()
+        return is_lookup and tensor_of(step.inputs[1]).rank == 0 and step.inputs[0] in self.weights
 
     def _has_rows(self, step: Step) -> bool:
         tensors = map(tensor_of, step.outputs)
@@ -127,6 +135,12 @@ class _Merger:
             *self._all_rows(dispatch, dispatcher),
             *picks,
         ]
+        for node in (step.node for step in first.picks):  # by the router, however it was exported
+            inputs = node.inputs[0], f"{first.dealt.name}@expert"
+            self.replaced[node.outputs[0]] = [node._replace(inputs=inputs)]
+        for size in (size for expert in others for size in expert.sizes):
+            self.replaced[size.name] = []
+            self.stored[size.name] = Stored(tensor_of(size), Role.CONSTANT)
         for merge in (merge for expert in others for merge in expert.merges):
             node = merge.node
             self.replaced[node.outputs[0]] = [

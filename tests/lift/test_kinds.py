@@ -353,3 +353,94 @@ def test_a_fused_mixture_grows_inside_too(layout):
     model = symcount.load(fused_mixture(**layout)[0]).lifting(free_sizes=True)
     macs = 6 * 12 * (7 + 3 * (layout.get("gates", 1) + 1) * 3 * 12 + 3)
     assert model.formula().at(d=12, E=7, k=3) == (fused_mixture(12, 7, 3, **layout)[1], macs)
+
+
+def stacked_outputs(d=8, L=3):
+    """A detector's decoder gives what each block gave."""
+    net, outputs = Builder(), []
+    x = tokens(net, d)
+    for _ in range(L):
+        outputs.append(x := feed_forward(net, x, d, 2 * d))
+    stacked = net.Concat(*(net.Unsqueeze(output, [0]) for output in outputs), axis=0)
+    return net.model(linear(net, stacked, d, 3)), net.learned
+
+
+def sampled_heads(d=16):
+    """No product shows the heads, but a layer gives three weights for each."""
+    net, heads = Builder(), d // 8
+    x = tokens(net, d)
+    values = net.Reshape(linear(net, x, d, d), [1, 6, heads, 8, 1])
+    weights = net.Softmax(net.Reshape(linear(net, x, d, 3 * heads), [1, 6, heads, 1, 3]))
+    x = net.Reshape(net.ReduceSum(net.Mul(values, weights), [4]), [1, 6, d])
+    return net.model(linear(net, x, d, 3)), net.learned
+
+
+def partly_depthwise(d=8):
+    net = Builder()
+    x = conv(net, net.input("x", 1, 3, 6, 6), 3, d)
+    some, rest = net.Slice(x, [0], [d // 2], [1]), net.Slice(x, [d // 2], [d], [1])
+    return classify(net, net.Concat(conv(net, some, d // 2, d // 2, group=d // 2), rest, axis=1), d)
+
+
+@pytest.mark.parametrize(
+    ("build", "sizes"),
+    [
+        (stacked_outputs, {"d": 12, "L": 5}),
+        (sampled_heads, {"d": 32}),
+        (partly_depthwise, {"d": 12}),
+    ],
+)
+def test_the_sibling_of_a_detectors_part_is_predicted(build, sizes):
+    assert_predicts(symcount.load(build()[0]), sizes, build(**sizes))
+
+
+def pooled_outputs(d=4, L=3):
+    """Each block gives a summary, and prepares the next one's input, which the last does not."""
+    net, pooled = Builder(), []
+    x = conv(net, net.input("x", 1, 3, 6, 6), 3, d, 5)
+    for _ in range(L):
+        x = net.Relu(conv(net, net.Tanh(x), d, d))
+        pooled.append(net.GlobalAveragePool(x))
+    return classify(net, net.Concat(*pooled, axis=1), L * d)
+
+
+def test_blocks_end_where_the_last_one_does():
+    assert_predicts(symcount.load(pooled_outputs()[0]), {"L": 5}, pooled_outputs(L=5))
+
+
+def test_blocks_that_each_have_a_head_behind_a_stack_are_not_rolled():
+    net, outputs = Builder(), []
+    x = tokens(net, 8)
+    for _ in range(3):
+        outputs.append(x := feed_forward(net, x, 8, 16))
+    stacked = net.Concat(*(net.Unsqueeze(output, [0]) for output in outputs), axis=0)
+    export = net.model(*(linear(net, net.Gather(stacked, n), 8, 3) for n in range(3)))
+    assert depths_of(export) == []
+    assert "read each block's result" in symcount.load(export).formula().assumptions[0]
+
+
+def traced_mixture(d=8, E=3, k=2):
+    """transformers loops over the experts that were hit, and picks each from one stack."""
+    net = Builder()
+    total = x = net.Reshape(tokens(net, d), [6, d])
+    _, chosen = net.TopK(net.MatMul(x, net.weight(d, E)), [k], outputs=2)
+    masks = net.Transpose(net.OneHot(chosen, E, [0, 1]), perm=[2, 1, 0])
+    hit = net.NonZero(net.Greater(net.ReduceSum(masks, [1, 2], keepdims=0), 0))
+    up, down = net.weight(E, d, 3 * d), net.weight(E, 3 * d, d)
+    for part in net.Split(hit, [1] * E, axis=1, outputs=E):
+        number = net.Squeeze(part, [0, 1])
+        rows = net.Gather(net.NonZero(net.Gather(masks, number)), 1)
+        hidden = net.Relu(net.MatMul(net.Gather(x, rows), net.Gather(up, number)))
+        done = net.MatMul(hidden, net.Gather(down, number))
+        width = net.Gather(net.Shape(done), [1])
+        zeros = net.ConstantOfShape(net.Concat([6], width, axis=0))
+        total = net.Add(total, net.ScatterND(zeros, net.Unsqueeze(rows, [1]), done))
+    return net.model(linear(net, total, d, 3)), net.learned
+
+
+def test_experts_that_are_picked_from_one_stack():
+    export, learned = traced_mixture()
+    assert symcount.load(export).count().totals.active == learned - 6 * 8 * 8
+    formulas = symcount.load(export).lifting(free_sizes=True).formula()
+    wanted = traced_mixture(12, 5, 3)[1], mixture_macs(12, 1, 5, 3)
+    assert formulas.at(d=12, E=5, k=3) == wanted

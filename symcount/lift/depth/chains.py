@@ -10,6 +10,7 @@ from symcount.lift.depth.cuts import Chain, Cutter
 from symcount.lift.depth.main_path import MainPath, common_scope
 from symcount.lift.depth.periods import Stretch
 from symcount.lift.depth.wiring import Wiring, collector, wiring
+from symcount.ops.traits import Recurrent
 
 _MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
 _MOST_PHASES = 3  # tried for one period
@@ -21,6 +22,9 @@ class ChainFinder:
     def __init__(self, path: MainPath, taken: Sequence[bool]) -> None:
         self.path = path
         self.taken = taken  # for each layer: whether it is in a stage already, or may be in none
+        self.tapped: list[
+            Chain
+        ] = []  # those that fell apart, as every block's result is read later
 
     def best_chains(self, stretch: Stretch, grows: bool) -> list[Chain]:
         """The way to cut a stretch that covers most of it, in the fewest stages."""
@@ -53,6 +57,11 @@ class ChainFinder:
         chain = cutter.chain(first, blocks)
         wired = wiring(self.path, chain.cuts)
         starts = self._breaks(chain, wired) or self._breaks_at_skips(chain, wired)
+        is_tapped = len(starts) == blocks - 1 and all(
+            own.carried and own.skips_out for own in wired[1:]
+        )
+        if is_tapped and wired[0].skips_out and self._is_chained(chain, cutter.grows):
+            self.tapped.append(chain)
         for start, end in pairwise((0, *starts, blocks)) if starts else ():
             yield from self._split(cutter, first + start * cutter.period, end - start)
         is_stage = not starts and self._is_chained(chain, cutter.grows)
@@ -136,7 +145,8 @@ class ChainFinder:
             not set(second.carried).isdisjoint(path.reads[at]) and path.products(cuts[1], at)
             for at in merges
         )
-        if has_shortcut or chain.blocks > _MOST_INSIDE_A_RESIDUAL:
+        is_recurrent = isinstance(path.trait(path.layers[chain.first]), Recurrent)
+        if has_shortcut or is_recurrent or chain.blocks > _MOST_INSIDE_A_RESIDUAL:
             return False
         near = path.gap(min(chain.layers.stop + chain.period, len(path.layers))).stop - 1
         opening = path.gap(max(chain.first - chain.period, 0)).start

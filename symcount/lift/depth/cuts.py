@@ -68,6 +68,14 @@ class Cutter:
         for ending in sorted({tuple(self._ending(cut)) for cut in (*inner, closing)}, key=len):
             like = (self._after(gap, list(ending)) or 0 for gap in between)
             inner = list(map(max, inner, like))
+        narrow = (
+            c for c in self.path.gap(between[-1]) if self.crossing[c] <= self.crossing[inner[-1]]
+        )
+        endings = (self._ending(cut) for cut in narrow if cut <= inner[-1])
+        # What the last block lacks at its end is the start of the next one.
+        shared = [ending for ending in endings if ending and self._after(last, ending)]
+        if shared and shared[-1] != self._ending(inner[-1]):
+            inner = [self._after(g, shared[-1]) or c for g, c in zip(between, inner, strict=True)]
         start = self._outer(first, inner[0], is_last=False)
         return [start, *inner, self._outer(last, inner[-1], is_last=True)]
 

@@ -80,8 +80,8 @@ def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> Listed | N
     if len(scopes) < 2 or not all(len(s) > level and s[level].isdigit() for s in scopes):
         return None
     parts: dict[int, set[tuple[str, ...]]] = {}
-    for at in filter(path.is_product, path.layers):
-        scope = path.nodes[at].scope
+    # Also those beside the main path: a first block may work on learned queries alone.
+    for scope in (n.scope for n in path.folded.graph.nodes if n.outputs[0] in path.folded.macs):
         if scope[:level] == parent and len(scope) > level and scope[level].isdigit():
             parts.setdefault(int(scope[level]), set()).add(scope[level + 1 :])
     first, second = (int(scope[level]) for scope in scopes)

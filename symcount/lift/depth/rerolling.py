@@ -11,10 +11,11 @@ from symcount.lift.depth.blocks import Block, Plan, cut_into_blocks, plan_rollin
 from symcount.lift.depth.main_path import MainPath, common_scope
 from symcount.lift.depth.odd_blocks import listed_blocks
 from symcount.lift.depth.stages import Stage, find_stages
-from symcount.lift.depth.wiring import collector
+from symcount.lift.depth.wiring import as_collected, collector
 from symcount.lift.fold import Folded
 from symcount.progress import activity
 
+_TAPPED = "later layers read each block's result"
 _MOSTLY = 0.9  # of the layers
 
 
@@ -139,13 +140,16 @@ class _Roller:
         for skips in zip(*(block.skips_out for block in blocks), strict=True):
             stand_in = final.get(skips[0], skips[0])
             self.renamed |= dict.fromkeys(skips, stand_in)
-            if (at := collector(self.path, skips, stage.chain[-1].end)) is not None:
-                self._collect(self.path.nodes[at], skips, stand_in, times)
+            if (at := collector(self.path, skips, end := stage.chain[-1].end)) is not None:
+                joined = [as_collected(self.path, skip, end) for skip in skips]
+                self.replaced |= dict.fromkeys(set(joined[1:]) - set(skips), ())
+                source = self.renamed.get(joined[0], joined[0])
+                self._collect(self.path.nodes[at], joined, source, times)
 
     def _collect(self, concat: Node, skips: Sequence[str], stand_in: str, times: Dim) -> None:
         """Let a Concat of what each block gives take one such tensor, tiled."""
         *earlier, concat = self.replaced.get(concat.outputs[0], [concat])
-        name, rank = f"{stand_in}@blocks", len(self.path.shape(stand_in) or ())
+        name, rank = f"{stand_in}@blocks", len(self.path.shape(skips[0]) or ())
         repeats = tuple(times if n == concat.attrs["axis"] % rank else 1 for n in range(rank))
         self.stored[f"{name}@repeats"] = Stored(Tensor((rank,), "int64", repeats), Role.CONSTANT)
         inputs = (stand_in, f"{name}@repeats")
@@ -213,8 +217,8 @@ def _is_nested(path: MainPath, stage: _Planned, lists: Iterable[tuple[str, ...]]
 def _plan(
     path: MainPath, is_excluded: Callable[[Node], bool]
 ) -> tuple[list[_Planned], list[Refused]]:
-    planned, refused = [], []
-    stages = find_stages(path, is_excluded)
+    stages, tapped = find_stages(path, is_excluded)
+    planned, refused = [], [Refused(path.nodes[span.start : span.stop], _TAPPED) for span in tapped]
     for stage, whole_chain in zip(stages, cut_into_blocks(path, stages), strict=True):
         chain = _without_a_head(path, whole_chain)
         start = stage.cuts[0] if stage.lead is None else stage.lead
@@ -233,7 +237,7 @@ def _plan(
     while loose := [n for n in range(len(planned)) if _has_loose_skips(path, planned, n)]:
         stage_ = planned.pop(loose[0])
         nodes = path.nodes[stage_.start : stage_.chain[-1].end]
-        refused.append(Refused(nodes, "each has a skip connection of its own"))
+        refused.append(Refused(nodes, _TAPPED))
     return planned, refused
 
 

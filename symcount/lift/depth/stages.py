@@ -31,6 +31,7 @@ class _Finder:
         self.path = path
         self.taken = [is_excluded(path.nodes[at]) or path.is_head(at) for at in path.layers]
         self.stages: list[Stage] = []
+        self.chains = ChainFinder(path, self.taken)
 
     def take(self, chain: Chain, grows: bool) -> None:
         path, (start, second, *_) = self.path, chain.cuts
@@ -49,7 +50,7 @@ class _Finder:
             if isinstance(stretch, Chain):
                 self._take_single(stretch)
             elif self.taken[stretch.start : stretch.end].count(False) >= 2 * stretch.period:
-                for chain in ChainFinder(self.path, self.taken).best_chains(stretch, grows):
+                for chain in self.chains.best_chains(stretch, grows):
                     self.take(chain, grows)
 
     def _residual_blocks(self) -> Iterator[Chain]:
@@ -94,12 +95,19 @@ def _is_a_fixed_pair(path: MainPath, stage: Stage) -> bool:
     return (is_head and is_plain) or not any(module[len(parent)].isdigit() for module in modules)
 
 
-def find_stages(path: MainPath, is_excluded: Callable[[Node], bool]) -> list[Stage]:
-    """In the order of the graph."""
+def find_stages(
+    path: MainPath, is_excluded: Callable[[Node], bool]
+) -> tuple[list[Stage], list[range]]:
+    """The stages in the order of the graph, and the blocks that only their skips keep apart."""
     finder = _Finder(path, is_excluded)
     finder.take_repeats(grows=False)
     finder.take_repeats(grows=True)
     stages = sorted(finder.stages, key=lambda stage: stage.cuts)
     for stage, following in pairwise(stages):
         following.cuts[0] = max(stage.cuts[-1], following.cuts[0])
-    return stages
+    tapped = []
+    for chain in finder.chains.tapped:
+        if chain.period > 1 and not any(finder.taken[layer] for layer in chain.layers):
+            finder.taken[chain.layers.start : chain.layers.stop] = [True] * len(chain.layers)
+            tapped.append(range(chain.cuts[0], chain.cuts[-1]))
+    return stages, tapped

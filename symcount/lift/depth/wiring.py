@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from symcount.lift.depth.main_path import MainPath
+from symcount.ops.traits import Lookup, View
 
 _LONG_BLOCK = 4  # layers: too many to be the inside of a residual block
 
@@ -57,10 +58,26 @@ def wiring(path: MainPath, cuts: Sequence[int]) -> list[Wiring]:
     ]
 
 
+def as_collected(path: MainPath, skip: str, end: int) -> str:
+    """A skip after the view, if any, that readies it for a Concat, as stacking does."""
+    match [at for at in path.read_at[skip] if at >= end]:
+        case [at] if isinstance(path.trait(at), View) and len(path.nodes[at].outputs) == 1:
+            return path.nodes[at].outputs[0]
+    return skip
+
+
+def _is_taken_apart(path: MainPath, at: int) -> bool:
+    """Whether items are picked from this stack one by one, each for layers of its own."""
+    readers = path.read_at[path.nodes[at].outputs[0]]
+    while len(readers) == 1 and isinstance(path.trait(readers[0]), View):
+        readers = path.read_at[path.nodes[readers[0]].outputs[0]]
+    return sum(isinstance(path.trait(reader), Lookup) for reader in readers) > 1
+
+
 def collector(path: MainPath, skips: Sequence[str], end: int) -> int | None:
     """The Concat after a stage that alone reads these tensors there, if there is one."""
-    readers = {tuple(at for at in path.read_at[name] if at >= end) for name in skips}
-    match list(readers):
-        case [(at,)] if path.is_concat(at):
+    names = (as_collected(path, skip, end) for skip in skips)
+    match list({tuple(at for at in path.read_at[name] if at >= end) for name in names}):
+        case [(at,)] if path.is_concat(at) and not _is_taken_apart(path, at):
             return at
     return None

@@ -149,6 +149,8 @@ class AxisUsage:
     def _note_features(self, step: Step, data: list[Value], weights: list[Value]) -> None:
         shape = shape_of(step.outputs[0])
         self.shapes.add(shape)
+        if trait_of(step, Lookup) and len(data) > 1:  # as features are sent along a graph's edges
+            self.in_products.update(shape)
         for axis, size in enumerate(shape, -len(shape)):
             if self.solver.free(size, kinds=[SizeKind.INPUT]):
                 self.sizes_seen.setdefault((axis, self.solver.exported(size)), size)

@@ -134,7 +134,7 @@ class Solver(Facts):
     def apply_defaults(self, settled: Collection[str]) -> None:
         """Apply each default whose size still has an unknown that nothing has `settled`."""
         for size, default in self.defaults:
-            loose = self.free(size, kinds=[SizeKind.CONSTANT])
+            loose = self.free(size, kinds=[SizeKind.CONSTANT, SizeKind.STORED])
             loose += (
                 name for name in self.free(size, kinds=[SizeKind.WIDTH]) if name not in settled
             )

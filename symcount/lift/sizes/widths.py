@@ -58,9 +58,9 @@ class _Chooser:
     """Picks the factor that grows in each product, keeping to its earlier picks."""
 
     def __init__(
-        self, solver: Solver, innermost: set[str], produced_alone: set[str], staying: set[str]
+        self, solver: Solver, innermost: set[str], produced: set[frozenset[str]], staying: set[str]
     ) -> None:
-        self.produced_alone = produced_alone  # as heads are, by a layer with one output for each
+        self.produced = produced  # the factors of each size that a layer gives
         self.solver = solver
         self.innermost = innermost
         self.staying = staying
@@ -78,12 +78,14 @@ class _Chooser:
     def choose(self, names: list[str], fixed_heads: bool) -> None:
         def preference(name: str) -> tuple[bool, bool, int]:
             is_wanted = (name in self.head_sizes) == fixed_heads
-            return is_wanted, name in self.produced_alone, self.solver.numbers[name]
+            # Heads are also a factor of other sizes, such as a gate or an offset for each.
+            is_elsewhere = any(other.intersection(names) == {name} for other in self.produced)
+            return is_wanted, is_elsewhere, self.solver.numbers[name]
 
         if self.growing.isdisjoint(names) and (
             open_ := [n for n in names if n not in self.staying]
         ):
-            self.growing.add(max(open_, key=preference))
+            self.growing.add(max(open_, key=preference) if len(open_) > 1 else open_[0])
         self.keep_the_rest(names)
 
     def keep_the_rest(self, names: list[str]) -> None:
@@ -135,7 +137,7 @@ def find_widths(
     chooser = _Chooser(
         solver,
         _bare(solver, usage.head_sizes, ignored=solver.windows),
-        _bare(solver, [size for size, _ in usage.produced]),
+        {frozenset(names) for size, _ in usage.produced for names in _products(solver, size)},
         staying,
     )
     products = [names for names, _ in widths if len(names) > 1]
