@@ -20,7 +20,7 @@ from pathlib import Path
 import symcount
 
 VARIANTS = ("ts-dynamic", "ts-static", "dynamo-dynamic", "dynamo-static")
-SETS = ("families", "families_second", "families_third", "families_fourth")
+SETS = ("families", "families_second", "families_third", "families_fourth", "families_fifth")
 SIBLINGS = ((2, 0, False), (2, 1, True))  # width factor, added blocks, and another input size
 
 

@@ -136,7 +136,7 @@ class _Merger:
             *picks,
         ]
         for node in (step.node for step in first.picks):  # by the router, however it was exported
-            inputs = node.inputs[0], f"{first.dealt.name}@expert"
+            inputs = node.inputs[0], f"{first.dispatched.name}@expert"
             self.replaced[node.outputs[0]] = [node._replace(inputs=inputs)]
         for size in (size for expert in others for size in expert.sizes):
             self.replaced[size.name] = []

@@ -6,6 +6,7 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from symcount.graph import Node, Shape, names_read
+from symcount.lift.depth.chains import FEWEST_GROWING
 from symcount.lift.depth.main_path import MainPath
 from symcount.lift.depth.periods import shortest_period
 from symcount.lift.depth.stages import Stage
@@ -158,7 +159,8 @@ def plan_rolling(path: MainPath, chain: list[Block], grows: bool) -> Plan | None
         cycle = shortest_period([block.signature for block in blocks])
         does_grow = any(size != 0 for shape in growth for size in shape)
         is_even = len({(len(b.skips_in), len(b.skips_out)) for b in blocks}) == 1
-        if is_even and does_grow == grows and not (grows and (cycle > 1 or len(blocks) < 2)):
+        shown = sum(_growth(path, [block]) == growth for block in chain) if grows else 0
+        if is_even and does_grow == grows and not (grows and (cycle > 1 or shown < FEWEST_GROWING)):
             plans.append(Plan(before, blocks, after, cycle, growth if grows else ()))
     best = min(plans, key=lambda p: (p.before + p.after + p.cycle, -p.cycle), default=None)
     return best and _stored_alike(path, best)

@@ -15,7 +15,7 @@ from symcount.ops.traits import Recurrent
 _MOST_LIKE_LAYERS = 8  # in one block, such as the two convolutions of a residual block
 _MOST_PHASES = 3  # tried for one period
 _MOST_INSIDE_A_RESIDUAL = 3  # identical layers under one shortcut, which are no stage
-_FEWEST_GROWING = 3  # blocks; two show one step, which anything can be
+FEWEST_GROWING = 3  # blocks; two show one step, which anything can be
 
 
 class ChainFinder:
@@ -52,7 +52,7 @@ class ChainFinder:
 
     def _split(self, cutter: Cutter, first: int, blocks: int) -> Iterator[Chain]:
         """The chains among these blocks in which all are connected alike."""
-        if blocks < (_FEWEST_GROWING if cutter.grows else 2):
+        if blocks < (FEWEST_GROWING if cutter.grows else 2):
             return
         chain = cutter.chain(first, blocks)
         wired = wiring(self.path, chain.cuts)
