@@ -87,7 +87,12 @@ class Analysis:
 
     def lifted(self) -> Network:
         """The network with all the symbols that it can have."""
-        return self._lift().network if self.network.is_export else self.network
+        if not self.network.is_export:
+            return self.network
+        network = self._lift().network
+        symbols = network.symbols.items()
+        following = {n: s._replace(value=s.follows) for n, s in symbols if s.follows is not None}
+        return network._replace(symbols={**network.symbols, **following}) if following else network
 
     def _lift(self) -> Ledger:
         from symcount.lift.driver import lift
@@ -120,8 +125,11 @@ class Analysis:
         bound = self._apply(lifted, fill=True)
         changes = [
             f"{name} {info.value} → {bound.values[name]}"
-            for name, info in lifted.symbols.items()
-            if info.value is not None and info.value != bound.values[name]
+            for name, info in self._lift().symbols.items()
+            if name in lifted.symbols
+            and info.value is not None
+            and info.value != bound.values[name]
+            if info.follows is None or substitute(info.follows, bound.values) != bound.values[name]
         ]
         note = f"Resized from the export: {', '.join(changes)}. `formula` lists what that assumes."
         return bound._replace(notes=[note, *bound.notes]) if changes else bound
@@ -151,12 +159,14 @@ class Analysis:
         with self.naming_errors():
             return self._ledger(self._apply(self.lifted(), fill=True))
 
-    def symbolic_ledger(self) -> Ledger:
-        """With only what the user set put in."""
+    def symbolic_ledger(self, *, named: bool = False) -> Ledger:
+        """With only what the user set put in. `named` keeps f, where it follows as 43·d/16."""
         with self.naming_errors():
             if self.network.is_export and not any(self.settings):  # lifting has just counted that
-                return self._lift()
-            return self._ledger(self._apply(self.with_new_symbols(), fill=False))
+                lifted = self._lift()
+                if named or all(info.follows is None for info in lifted.symbols.values()):
+                    return lifted
+            return self._ledger(self._apply(self.with_new_symbols(), fill=False, named=named))
 
     def ledger_open_in(self, names: Collection[str]) -> Ledger:
         """At the operating point, but symbolic in these symbols and in what follows them.
@@ -177,7 +187,7 @@ class Analysis:
             opened = self._with(settings)
             return opened._ledger(opened._apply(network, fill=False))
 
-    def unbound_ledger(self) -> Ledger:
+    def unbound_ledger(self, *, named: bool = False) -> Ledger:
         """Symbolic also in what was set to a number, and equal to `ledger` at the operating point.
 
         So a derived symbol that was given its own number, as f in f=2048, no longer follows d.
@@ -193,7 +203,7 @@ class Analysis:
                 n: own for n, own in chosen.items() if point[n] == 0 and symbols[n].role == "depth"
             }
             detached = {
-                name: info._replace(value=point[name])
+                name: info._replace(value=point[name], follows=None)
                 for name, info in network.symbols.items()
                 if info.value is not None and symbols_of(info.value) and name not in ties
                 if name in chosen or substitute(info.value, point) != point[name]
@@ -201,7 +211,7 @@ class Analysis:
             is_declared = None not in self.network.graph.inputs.values()
             unbound = self._with(Settings(ties, {} if is_declared else self.settings.inputs))
             network = network._replace(symbols={**network.symbols, **detached})
-            return unbound._ledger(unbound._apply(network, fill=False))
+            return unbound._ledger(unbound._apply(network, fill=False, named=named))
 
     def with_inputs_of(self, other: Analysis) -> Analysis:
         """With the other's value for each input size that is open here, so that totals compare."""
@@ -213,12 +223,15 @@ class Analysis:
         }
         return self.at({name: value for name, value in shared.items() if isinstance(value, int)})
 
-    def _apply(self, network: Network, *, fill: bool) -> Sized:
+    def _apply(self, network: Network, *, fill: bool, named: bool = False) -> Sized:
         if not symbol_names(network).issuperset(self.settings.sizes):
             network = self._with_data_sizes(network)
-        return apply(
-            network, self.settings, fill=fill, keep_derived=self.lift_options.separate_widths
-        )
+        keep = [
+            name
+            for name, info in network.symbols.items()
+            if self.lift_options.separate_widths or (named and info.follows is not None)
+        ]
+        return apply(network, self.settings, fill=fill, keep=keep)
 
     def _with_data_sizes(self, network: Network) -> Network:
         """The network with a symbol for each size that depends on data, found by a trial run."""

@@ -70,13 +70,14 @@ class ConstructorAnalysis(Analysis):
             changed._networks, changed._lifts = {}, {}
         return changed
 
-    def _apply(self, network: Network, *, fill: bool) -> Sized:
+    def _apply(self, network: Network, *, fill: bool, named: bool = False) -> Sized:
         """An argument that stayed a number in the fit is in the network already."""
         held = self.network.symbols.keys() - network.symbols.keys()
         sizes = {name: size for name, size in self.settings.sizes.items() if name not in held}
         if self.network.is_export:
             sizes = dict(self.settings.sizes)
-        return Analysis._apply(self._with(self.settings._replace(sizes=sizes)), network, fill=fill)
+        own = self._with(self.settings._replace(sizes=sizes))
+        return Analysis._apply(own, network, fill=fill, named=named)
 
     def _chosen(self, names: Collection[str]) -> dict[str, Number]:
         """The numbers that the settings give to these symbols."""

@@ -232,7 +232,7 @@ class Model:
 
         given |= {"form": form, "metrics": metrics}
         with self._asking(given, groups.FormulaOptions, *_METRICS) as (model, options):
-            ledger = model.symbolic_ledger()
+            ledger = model.symbolic_ledger(named=True)
             formulas = Formulas(ledger, options.get("form", "exact"))
             if any((options.get("metrics"), pick(groups.RunOptions, options))):
                 meter = meter_of(ledger, options)
@@ -279,7 +279,7 @@ class Model:
 
         given["metrics"] = metrics
         with self._asking(given, groups.ScaleOptions, *_METRICS) as (model, options):
-            meter = meter_of(model.symbolic_ledger(), options)
+            meter = meter_of(model.symbolic_ledger(named=True), options)
             names = known_metrics(("params", "macs", "activations"), options, meter)
             point = model.operating_point(as_settings(options.get("at", {})))
             return results.Law(law(meter, names, point), options)
@@ -388,7 +388,7 @@ class Model:
             if len({any(layer.step.region for layer in own.layers) for own in ledgers}) > 1:
                 # A block cannot be paired with a whole stage.
                 ledgers = [model.lifted_ledger() for model in models]
-            ledgers += (model.symbolic_ledger() for model in (before, after))
+            ledgers += (model.symbolic_ledger(named=True) for model in (before, after))
             a, b, symbolic_a, symbolic_b = meters = [meter_of(own, options) for own in ledgers]
             names = known_metrics(("params", "weights", "macs"), options, *meters)
             if limits := options.get("limits"):

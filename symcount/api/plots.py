@@ -71,6 +71,11 @@ class AtNumbers:
     def unbound(self) -> Ledger:
         return self.model.unbound_ledger()
 
+    @property
+    def has_names(self) -> bool:
+        """Whether `formula` writes a width by its own name, though it follows another."""
+        return any(info.follows is not None for info in self.model.lifted().symbols.values())
+
     @cached_property
     def with_followers(self) -> Ledger:
         """Symbolic also in those of a spec's symbols that follow others, as f = 4·d does."""
@@ -101,9 +106,11 @@ def report_of(model: Analysis, charts: bool) -> str:
     from symcount.render.report.page import Report
 
     sized = AtNumbers(model)
-    meter = meter_of(sized.with_followers, {})
+    named = model.unbound_ledger(named=True) if sized.has_names else sized.unbound
+    is_spec = not model.network.is_export
+    meter = meter_of(sized.with_followers if is_spec else named, {})
     space = sized.space(meter, meter.known(["weight_bytes", "kv_cache"]))
-    return Report(space, sized.unbound).html(charts=charts)
+    return Report(space, named).html(charts=charts)
 
 
 def _varied(given: Iterable[str]) -> list[Varied]:

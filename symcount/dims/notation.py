@@ -5,8 +5,9 @@ from fractions import Fraction
 from typing import Self
 
 from symcount.dims.expr import Atom, Call, Dim, Symbol
-from symcount.dims.forms import Form, Ordering, Sum, Term
+from symcount.dims.forms import BEFORE, HERE, Form, Ordering, Sum, Term
 
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -15,6 +16,7 @@ class Notation:
 
     times = "·"
     minus = "−"
+    _row: int | None = None  # the stage that the index i stands for
 
     def __init__(self, ordering: Ordering | None = None) -> None:
         self.ordering = ordering or Ordering()
@@ -75,17 +77,27 @@ class Notation:
     def arguments(self, args: list[str]) -> str:
         return ", ".join(args)
 
+    def _in_row(self, name: str) -> str:
+        if self._row is None:
+            return name
+        here, before = (str(row).translate(SUBSCRIPTS) for row in (self._row, self._row - 1))
+        return name.replace(BEFORE, before).replace(HERE, here)
+
     def summed(self, rows: tuple[int, ...]) -> str:
         """The sign in front of a sum over these stages."""
         is_range = len(rows) > 2 and rows[-1] - rows[0] == len(rows) - 1
         return f"Σ[i={f'{rows[0]}…{rows[-1]}' if is_range else ','.join(map(str, rows))}] "
 
     def factor(self, base: Atom | Form | Sum) -> str:
+        if isinstance(base, Sum) and len(base.rows) == 1:  # L₁·block₁ needs no sum
+            self._row = base.rows[0]
+            text, self._row = self.form(Form(base.terms)), None
+            return text
         if isinstance(base, Sum):
             text = self.form(Form(base.terms))
             return self.summed(base.rows) + (self.group(text) if base.terms[1:] else text)
         if isinstance(base, Symbol):
-            return self.symbol(base.name)
+            return self.symbol(self._in_row(base.name))
         if base in self.names:
             return self.symbol(self.names[base])
         text = self.spelled_out(base)

@@ -146,6 +146,12 @@ def _scaled_down(inequality: Condition) -> Condition:
     left, relation, right = inequality
     if relation != "≥" or not isinstance(right, int) or content(left).denominator > 1:
         return inequality
+    match list(terms_of(left).items()):
+        case [(((Call(function="floor", args=(inner,)), 1),), 1)]:  # ⌊H/p⌋ ≥ 1 is H ≥ p
+            below = [(atom, -n) for atom, n in lowest_powers(inner).items() if n < 0]
+            if below and all(_is_nonzero(atom) for atom, _ in below):
+                divisor = prod(from_atom(atom, n) for atom, n in below)
+                return Condition(inner * divisor, "≥", right * divisor)
     factor = content(left).numerator
     if factor == 1 or not is_whole(rest := ratio(left, factor)):
         return inequality
@@ -164,7 +170,9 @@ def _reduced(division: Condition) -> Iterator[Condition]:
         yield division
         return
     yield from (Condition(from_atom(atom), "≥", 1) for atom in doubtful)
-    left, _, right = wholeness(ratio(right, left))
+    terms = terms_of(ratio(right, left)).items()  # those that are whole anyway do not matter
+    doubted = from_terms({m: f for m, f in terms if not m or not is_whole(from_terms({m: f}))})
+    left, _, right = wholeness(doubted if symbols_of(doubted) else ratio(right, left))
     if isinstance(left, int) and is_whole(alone := ratio(right, from_number(content(right)))):
         right = alone
     yield Condition(left, "divides", right)

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple, SupportsIndex, TypeAlias
 
@@ -17,6 +17,7 @@ from symcount.dims import (
     symbol,
     symbols_of,
 )
+from symcount.dims.conditions import wholeness
 from symcount.dims.expr import Symbol, as_atom, check_magnitude
 from symcount.dims.substitution import coefficients
 from symcount.errors import SizeError, SymcountError, unknown_name
@@ -157,10 +158,10 @@ def _listed(values: Mapping[str, Dim]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
-def apply(network: Network, settings: Settings, *, fill: bool, keep_derived: bool = False) -> Sized:
+def apply(network: Network, settings: Settings, *, fill: bool, keep: Collection[str] = ()) -> Sized:
     """Put in what the user set. With `fill`, other symbols take their own value, and a batch 1.
 
-    A symbol whose own value is an expression, as `4*d`, gives way to it unless `keep_derived`.
+    A symbol whose own value is an expression, as `4*d`, gives way to it. One in `keep` stays.
     """
     symbols = network.symbols
     named = {symbol_named(name, symbols): given for name, given in settings.sizes.items()}
@@ -173,8 +174,18 @@ def apply(network: Network, settings: Settings, *, fill: bool, keep_derived: boo
     batches = [name for name, s in symbols.items() if s.role == "batch" and s.value is None]
     assumed: dict[str, Dim] = {name: 1 for name in batches if fill and name not in chosen}
     everything = _resolved({**own, **assumed, **chosen})
-    derived = {name: value for name, value in own.items() if symbols_of(value) and not keep_derived}
+    following = {name: value for name, value in own.items() if symbols_of(value)}
+    ties = _resolved({**following, **chosen})
+    kept = {
+        n for n in following if n in keep and (symbols[n].follows is None or symbols_of(ties[n]))
+    }
+    derived = {name: value for name, value in following.items() if name not in kept}
     values = everything if fill else _resolved({**derived, **chosen})
+    whole = [wholeness(own[name]) for name in following if symbols[name].follows is not None]
+    if whole and chosen:
+        Constraints(whole).require(everything)
+    if whole and not kept:
+        network = network._replace(conditions=(*network.conditions, *whole))
 
     if any(condition.holds(values) is False for condition in network.conditions):
         ties = _resolved(derived)  # so that the message names what the user can set
@@ -186,8 +197,9 @@ def apply(network: Network, settings: Settings, *, fill: bool, keep_derived: boo
     for name, tensor in inputs.items():
         if tensor is None:
             raise SymcountError(f"input {name} declares no shape; give one: --input {name}=1x3x8x8")
+    follows = {name: ties[name] for name in kept if symbols[name].follows is not None and not fill}
     listed = {
-        name: info._replace(value=everything.get(name))
+        name: info._replace(value=everything.get(name), follows=follows.get(name))
         for name, info in symbols.items()
         if fill or name not in values
     }

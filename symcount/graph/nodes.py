@@ -63,6 +63,7 @@ class SymbolInfo(NamedTuple):
     whole: bool = True  # False for a multiplier such as MobileNet's alpha
     limit: int | None = None  # the most that the model was made for, which a count may exceed
     least: int = 1  # 0 for an exponent, as phi in d=64*2**phi
+    follows: Dim | None = None  # as 43·d/16: its value unless it is set; formulas keep its name
 
 
 class Modules(NamedTuple):

@@ -21,7 +21,6 @@ from symcount.dims.expr import (
     quotient,
     ratio,
     scale,
-    symbols_of,
     terms_of,
     total,
 )
@@ -115,7 +114,7 @@ class Arranger(Ordering):
                 factor = (
                     quotient(factor, from_terms({_common_monomial(factor): content(factor)})) or 1
                 )
-            on_input = all(self.roles.get(name) in INPUT_ROLES for name in symbols_of(factor))
+            on_input = all(self.has_role(atom, INPUT_ROLES) for atom in atoms_of(factor))
             if len(terms_of(factor)) > 1 and on_input:
                 while size != 0 and (rest := quotient(size, factor)) is not None:
                     size, found[factor] = rest, found.get(factor, 0) + 1

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from symcount.dims import Condition, Dim, as_number, substitute, symbols_of, total
+from symcount.dims import Condition, Constraints, Dim, as_number, substitute, symbols_of, total
 from symcount.dims.asymptotics import leading, smooth
+from symcount.dims.conditions import wholeness
+from symcount.dims.constraints import as_sizes
 from symcount.dims.evaluator import Evaluator
 from symcount.dims.expr import Number
 from symcount.dims.forms import Form
@@ -73,7 +75,8 @@ class Formulas:
         return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def _of_layers(self, metric: str) -> Formula:
-        sizes = ((layer, getattr(layer.cost, metric)) for layer in self.ledger.layers)
+        fields = ("weights", "biases") if metric == "params" else (metric,)  # each may factor
+        sizes = ((one, getattr(one.cost, field)) for one in self.ledger.layers for field in fields)
         return self.formula((part_of(layer, n) for layer, n in sizes if n != 0), metric)
 
     def _is_leading(self, part: Part) -> bool:
@@ -150,6 +153,10 @@ class Formulas:
                 values[name] = number
             else:
                 values[name] = given
+        for name, info in self.symbols.items():
+            if info.follows is not None and not {name, info.alias} & sizes.keys():
+                Constraints([wholeness(info.follows)]).require(values)
+                values[name] = as_number(substitute(info.follows, as_sizes(values))) or 0
         try:
             numbers = evaluate(values)
         except KeyError as missing:

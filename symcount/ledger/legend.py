@@ -40,6 +40,8 @@ def described(ledger: Ledger) -> dict[str, SymbolInfo]:
     roles = [info.role for info in symbols.values()]
 
     def meaning(name: str, info: SymbolInfo) -> str:
+        if info.role == "fixed" and info.meaning.startswith("axis "):
+            return f"head size, {info.meaning}"
         if info.role not in INPUT_ROLES or (info.meaning and not info.meaning.startswith("axis ")):
             return info.meaning or _from_use(name, info.role, ledger)
         if info.role == "resolution" and name in _SIDES:

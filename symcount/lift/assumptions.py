@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from symcount.dims import Dim, symbols_of
+from symcount.dims import Dim, substitute, symbols_of
 from symcount.graph import INPUT_ROLES, Graph, Node, Tensor, subgraphs
 from symcount.ledger.rows import node_title
 from symcount.lift.depth.rerolling import Depth, Refused
@@ -55,7 +55,10 @@ def about_depth(depth: Depth) -> str:
 
 def about_widths(naming: Naming, widths: Widths, options: LiftOptions) -> Iterator[str]:
     solver, usage = naming.solver, naming.usage
-    sizes = {naming.final(size): solver.exported(size) for size, _ in usage.produced}
+    follows = {name: s.follows for name, s in naming.symbols.items() if s.follows is not None}
+    follows |= {n: s.value or 0 for n, s in naming.symbols.items() if s.role == "fixed"}
+    finals = ((substitute(naming.final(size), follows), size) for size, _ in usage.produced)
+    sizes = {final: solver.exported(size) for final, size in finals}
     names = {name for name, info in naming.symbols.items() if info.role == "width"}
     growing = [f"{number} = {size}" for size, number in sizes.items() if symbols_of(size) & names]
     if growing and not options.separate_widths:

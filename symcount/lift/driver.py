@@ -21,7 +21,7 @@ class _Driver:
     """Lifts everything first. After a failure, it leaves out the part that is to blame."""
 
     def __init__(self, plain: Ledger, options: LiftOptions) -> None:
-        self.plain, self.options = plain, options
+        self.plain, self.options = plain, options._replace(own_names=False, own_patch=False)
         self.folded = fold(plain)
         self.is_excluded = node_matcher(options.not_repeated, self.folded.graph.nodes, "layer")
         self.rolled = roll(self.folded, self.is_excluded)
@@ -30,6 +30,30 @@ class _Driver:
         self._refused: list[Refused] = []
 
     def run(self) -> Ledger:
+        """Names such as V and f are tried first and last, so that they are never to blame."""
+        if named := self._with_own_names():
+            return named
+        ledger = self._without_own_names()
+        return ((self.left_out or self._unrolled) and self._with_own_names()) or ledger
+
+    def _with_own_names(self, patch: bool = True) -> Ledger | None:
+        options = self.options._replace(own_names=True, own_patch=patch)
+        try:
+            lifted = generalize(self.plain, self.folded, self.rolled, options, self.left_out)
+            ledger = check_as_exported(lifted, self.plain)
+            check_growth(ledger, self.rolled.depths)
+        except (SymcountError, UndeterminedError) as error:
+            raise_if_bug(error)
+            return None
+        symbols = lifted.symbols.items()
+        own = {n for n, s in symbols if s.follows is not None or s.role == "fixed"}
+        own -= self.plain.symbols.keys()
+        tied = {n for c in ledger.conditions if c.relation == "=" for n in c.symbols & own}
+        if tied and not options.free_sizes:
+            return self._with_own_names(patch=False) if tied == {"p"} and patch else None
+        return ledger
+
+    def _without_own_names(self) -> Ledger:
         while True:
             try:
                 ledger = self._as_exported()

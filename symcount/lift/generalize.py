@@ -1,5 +1,6 @@
 """One attempt at turning the numbers of a rolled graph into symbols."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cache
 
@@ -91,11 +92,15 @@ def _stage_title(nodes: list[Node]) -> str:
 
 def depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
     titles = {depth.symbol: _stage_title(depth.nodes) for depth in rolled.depths}
+    shared = {title for title, stages in Counter(titles.values()).items() if stages > 1}
+    titles = {name: "" if title in shared else title for name, title in titles.items()}
     return {
         depth.symbol: SymbolInfo(
             "depth",
             depth.blocks,
-            f"blocks in {titles[depth.symbol] or f'stage {position}'}",
+            f"blocks in {titles[depth.symbol] or f'stage {position}'}"
+            if len(titles) > 1
+            else "blocks",
         )
         for position, depth in enumerate(rolled.depths, 1)
     }
@@ -136,8 +141,8 @@ def generalize(
     if widths.growing and options.separate_widths:
         naming.name_each_width(widths, rolled.depths)
     elif widths.growing:
-        naming.name_one_width(widths)
-    naming.name_fixed_sizes(widths, options.free_sizes)
+        naming.name_one_width(widths, rolled.depths, options.own_names)
+    naming.name_fixed_sizes(widths, options)
 
     graph, conditions = _in_final_symbols(interpreter.lifted[id(source)], naming)
     conditions += rolled.conditions

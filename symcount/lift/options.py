@@ -22,3 +22,5 @@ class LiftOptions(NamedTuple):
     keep_width: Sequence[str] = ()  # patterns of layers whose output width stays
     grow_width: Sequence[str] = ()  # ... or grows, though no layer consumes it
     not_repeated: Sequence[str] = ()  # ... or that belong to no stage
+    own_names: bool = True  # symbols such as V and f; lifting drops them if they fail its check
+    own_patch: bool = True  # likewise p, which a position table may tie to the input

@@ -1,13 +1,17 @@
 """The final symbols, and the size in them of every unknown that is still free."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from string import ascii_lowercase
+from fractions import Fraction
+from itertools import chain, count
+from string import ascii_lowercase, digits
 
-from symcount.dims import Dim, ratio, substitute, symbol, symbol_name
+from symcount.dims import Dim, ratio, substitute, symbol, symbol_name, symbols_of
 from symcount.dims.names import unused_name
 from symcount.graph import Shape, SymbolInfo, Tensor
-from symcount.ledger.rows import node_title, typical
+from symcount.ledger.rows import typical
 from symcount.lift.depth.rerolling import Depth
+from symcount.lift.named_widths import is_simple, key_value_heads, named_widths, stages_of, width_of
+from symcount.lift.options import LiftOptions
 from symcount.lift.sizes.axis_usage import AxisUsage
 from symcount.lift.sizes.fixed import Fixed
 from symcount.lift.sizes.unknowns import SizeKind, Solver
@@ -21,6 +25,17 @@ _FIXED_NAMES = {
     Fixed.STATE: "N",
     Fixed.BINS: "bins",
     Fixed.TOKEN_MIXING: "f_t",
+}
+_MEANINGS = {Fixed.CHOSEN: "experts that a token is sent to", Fixed.RANK: "rank of the adapters"}
+_NAMED_BY_DEFAULT = ("V", "P", "T", "K", "E", "k", "r", "N", "p", "f_t")
+# Longer names that `--set` takes too.
+_ALIASES = {
+    "f": "d_ff",
+    "h": "heads",
+    "kv": "kv_heads",
+    "dh": "d_head",
+    "K": "classes",
+    "T": "rows",
 }
 
 
@@ -39,10 +54,12 @@ class Naming:
         numbers = self.solver.numbers
         return substitute(size, {n: self.sizes.get(n, numbers[n]) for n in self.solver.free(size)})
 
-    def _new(self, name: str, role: str, value: Dim, meaning: str) -> Dim:
-        lettered = (name + letter for letter in ("", *ascii_lowercase[1:]) if name[-1].isdigit())
-        name = unused_name(next((n for n in lettered if n not in self.symbols), name), self.symbols)
-        self.symbols[name] = SymbolInfo(role, value, meaning)
+    def _new(self, usual: str, role: str, value: Dim, meaning: str) -> Dim:
+        names = (usual + letter for letter in ("", *ascii_lowercase[1:]) if usual[-1].isdigit())
+        name = unused_name(next((n for n in names if n not in self.symbols), usual), self.symbols)
+        stem = usual.rstrip(digits)
+        alias = _ALIASES[stem] + name.removeprefix(stem) if stem in _ALIASES else ""
+        self.symbols[name] = SymbolInfo(role, value, meaning, alias)
         return symbol(name)
 
     def _give(
@@ -93,54 +110,101 @@ class Naming:
 
         for shapes in self.usage.attention_stages:
             if carried := [size for shape in shapes for size in shape if grows(size)]:
-                return min(
-                    carried, key=lambda n: typical(self.solver.exported(n))
-                ), "the model width"
+                return min(carried, key=lambda n: typical(self.solver.exported(n))), "model width"
         size, node = next(entry for entry in self.usage.produced if grows(entry.size))
         if self.usage.head_sizes and self.usage.tables:
-            return size, "the model width"
-        return size, f"the width of {node_title(node)}"
+            return size, "model width"
+        return size, width_of(node)
 
-    def name_one_width(self, widths: Widths) -> None:
+    def name_one_width(self, widths: Widths, depths: Sequence[Depth], own_names: bool) -> None:
+        """Every width is a multiple of d. With `own_names`, some also have a symbol."""
         size, meaning = self._model_width(widths)
-        number = self.solver.exported(size)
+        number, numbers = self.solver.exported(size), self.solver.numbers
         d = self._new("d", "width", number, meaning)
-        self.sizes |= {
-            name: d * ratio(self.solver.numbers[name], number) for name in widths.growing
-        }
+        self.sizes |= {name: d * ratio(numbers[name], number) for name in widths.growing}
+        if not own_names or not isinstance(number, int):
+            return
+        models = {number: d}
+        for unknown, name, meaning, times in named_widths(
+            self.solver, self.usage, widths, depths, number
+        ):
+            self.sizes[unknown] = times * self._follower(name, meaning, numbers[unknown] // times)
+            if name == "d" and widths.heads:
+                models[numbers[unknown]] = self.sizes[unknown]
+        named = {self.sizes[n] for n in widths.growing if symbols_of(self.sizes[n]) != {"d"}}
+        for name in widths.growing if len(models) > 1 else ():  # the MLP of a second stack
+            for width, size in models.items():
+                is_own = not is_simple(Fraction(numbers[name], number)) and name not in widths.heads
+                if is_own and self.sizes[name] not in named and numbers[name] % width == 0:
+                    self.sizes[name] = size * (numbers[name] // width)
+        self._name_heads(widths, depths, models)
+
+    def _follower(self, name: str, meaning: str, number: int) -> Dim:
+        """A width with a symbol of its own, which follows d unless it is set."""
+        if (name, number) not in self._merged:
+            numbered = chain([name], (f"{name}{n}" for n in count(2)))
+            own = next(n for n in numbered if n not in self.symbols)
+            self._merged[name, number] = self._new(own, "width", number, meaning)
+            follows = symbol("d") * ratio(number, self.symbols["d"].value or 1)
+            self.symbols[own] = self.symbols[own]._replace(follows=follows)
+        return self._merged[name, number]
+
+    def _name_heads(
+        self, widths: Widths, depths: Sequence[Depth], models: Mapping[int, Dim]
+    ) -> None:
+        """As in the specs: h is d/dh where that fits, and dh is named only if a formula has it."""
+        numbers, stages = self.solver.numbers, stages_of(widths, depths)
+        heads = [name for name in widths.growing if name in widths.heads]
+        sizes = {numbers[name] for name in widths.head_sizes}
+        if len(sizes) != 1 or not widths.head_sizes.isdisjoint(widths.growing):
+            return
+        (size,), whole = sizes, {numbers[name] for name in widths.growing if name not in heads}
+        fewer = key_value_heads(self.solver, widths, stages)
+        fewer = {name for name in fewer if stages[name] or numbers[name] * size not in whole}
+        odd = {name for name in heads if numbers[name] * size not in {*whole, *models}} - fewer
+        head_size: Dim = size
+        if (fewer or (odd and len(depths) <= 2)) and "dh" not in self.symbols:
+            head_size = self._new("dh", "fixed", size, "head size")
+            self.sizes |= dict.fromkeys(widths.head_sizes, head_size)
+        for name in heads:
+            if name in fewer:
+                self.sizes[name] = self._follower("kv", "key-value heads", numbers[name])
+            elif numbers[name] * size in models:
+                self.sizes[name] = ratio(models[numbers[name] * size], head_size)
+            elif head_size != size:
+                self.sizes[name] = self._follower("h", "heads", numbers[name])
 
     def name_each_width(self, widths: Widths, depths: Sequence[Depth]) -> None:
-        stage_of = {node.outputs[0]: n for n, depth in enumerate(depths, 1) for node in depth.nodes}
-        stages = {name: stage_of.get(node.outputs[0]) for name, node in widths.growing.items()}
+        stages = stages_of(widths, depths)
+        fewer = key_value_heads(self.solver, widths, stages)
         model_width = symbol_name(self.solver.resolve(self._model_width(widths)[0]))
         with_heads = {
             stages[name] for name in widths.growing if name in widths.heads | widths.head_sizes
         }
         for name, node in widths.growing.items():
-            stage, number = stages[name], self.solver.numbers[name]
+            stage = stages[name]
             suffix = str(stage) if stage and len(depths) > 1 else ""
             if name in widths.heads:
-                peers = (n for n in widths.heads if n in stages and stages[n] == stage)
-                is_most = all(self.solver.proves(number, self.solver.numbers[n]) for n in peers)
-                usual, meaning = ("heads", "heads") if is_most else ("kv_heads", "key-value heads")
+                usual, meaning = ("kv", "key-value heads") if name in fewer else ("h", "heads")
             elif name in widths.head_sizes:
-                usual, meaning = "d_head", "the head size"
+                usual, meaning = "dh", "head size"
             elif name == model_width and self.usage.head_sizes:
-                usual, meaning, suffix = "d", "the model width", ""
+                usual, meaning, suffix = "d", "model width", ""
             elif stage in with_heads and node.outputs[0] not in self.usage.convolutions:
-                usual, meaning = "d_ff", "the feed-forward width"
+                usual, meaning = "f", "width of the MLP"
             else:
-                usual, meaning = "c", f"the width of {node_title(node)}"
+                usual, meaning = "c", width_of(node)
             in_stage = f" in stage {suffix}" if suffix and usual != "c" else ""
             self._give(name, usual + suffix, "width", meaning + in_stage, stage)
 
-    def name_fixed_sizes(self, widths: Widths, free_sizes: bool) -> None:
-        """Note what stays, or give it symbols if the user asked for them."""
+    def name_fixed_sizes(self, widths: Widths, options: LiftOptions) -> None:
+        """Give symbols to the sizes that a paper would name, or to all; and note the others."""
         seen = {*self.sizes, *widths.growing}
         for size, usual, meaning in _usually_fixed(self.solver, self.usage, widths):
             if (name := self.solver.unknown(size)) and name not in seen:
                 seen.add(name)
-                if free_sizes:
+                is_usual = usual in _NAMED_BY_DEFAULT and self.solver.numbers[name] > 1
+                if options.free_sizes or (options.own_names and is_usual):
                     self._give(name, usual, "fixed", meaning, group=meaning)
                 else:
                     self.fixed.setdefault(meaning, []).append(self.solver.numbers[name])
@@ -153,18 +217,23 @@ def _usually_fixed(
     vocabulary = next((table.rows for table in usage.tables if table.by_input), 0)
     yield vocabulary, "V", "vocabulary"
     for rows, by_input in usage.tables:
-        yield (rows, "rows", "table rows") if by_input else (rows, "P", "positions")
+        if by_input and solver.exported(rows) == solver.exported(vocabulary):
+            yield rows, "V", "vocabulary"
+        yield (
+            (rows, "T", "rows of a second table") if by_input else (rows, "P", "learned positions")
+        )
     for name, fixed in widths.fixed.items():
-        yield symbol(name), _FIXED_NAMES[fixed], fixed.value
-    for size, _ in usage.produced:
+        yield symbol(name), _FIXED_NAMES[fixed], _MEANINGS.get(fixed, fixed.value)
+    for size, node in usage.produced:
         if solver.unknown(size, SizeKind.WIDTH):
+            made = "output channels" if node.outputs[0] in usage.convolutions else "outputs"
             is_vocabulary = solver.exported(size) == solver.exported(vocabulary)
-            yield (size, "V", "vocabulary") if is_vocabulary else (size, "classes", "outputs")
+            yield (size, "V", "vocabulary") if is_vocabulary else (size, "K", made)
     for name, kind in solver.kinds.items():
         if kind == SizeKind.CHANNELS:
             yield symbol(name), "C_in", "input channels"
-    yield from ((symbol(name), "d_head", "head size") for name in sorted(widths.head_sizes))
-    yield from ((symbol(name), "heads", "heads") for name in sorted(widths.heads))
+    yield from ((symbol(name), "dh", "head size") for name in sorted(widths.head_sizes))
+    yield from ((symbol(name), "h", "heads") for name in sorted(widths.heads))
     for role, size in usage.kernels:
         is_alone = sum(other == role for other, _ in usage.kernels) == 1
-        yield size, role[0] if is_alone else f"{role[0]}{solver.exported(size)}", role
+        yield size, role[0] if is_alone else f"{role[0]}{solver.exported(size)}", f"{role} size"

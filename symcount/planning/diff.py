@@ -162,7 +162,9 @@ def _merged(
         own = first.get(name, info)
         if own.whole != info.whole or len({own.value, info.value} - {None}) > 1:
             new = unused_name(f"{name}_b", {*symbols, *second})
-            symbols[new] = info._replace(meaning=f"{info.meaning}, in the second model")
+            symbols[new] = info._replace(
+                meaning=f"{info.meaning}, in the second model", follows=None
+            )
             renamed[name] = symbol(new, whole=info.whole)
         else:
             symbols[name] = info if own.value is None else own

@@ -30,13 +30,17 @@ def _shared(first: Law, second: Law) -> list[tuple[str, ...]]:
     same = [
         (name,)
         for name, role in roles.items()
+        if own[name].follows is None and others[name].follows is None
         if role in growing and first.point.get(name) == second.point.get(name)
     ]
     return [*filter(None, [resolution]), *inputs, *same] or [(name,) for name in roles]
 
 
 def _along(law: Law, names: Sequence[str], value: Dim) -> Mapping[str, Dim]:
-    return {**law.point, **dict.fromkeys(names, value)}
+    point = {**law.point, **dict.fromkeys(names, value)}
+    symbols = law.ledger.symbols.items()
+    following = {n: s.follows for n, s in symbols if s.follows is not None and n not in names}
+    return point | {name: substitute(size, point) for name, size in following.items()}
 
 
 def _roots(margin: Dim) -> Iterator[tuple[Fraction, bool]]:

@@ -86,17 +86,24 @@ def _closed_root(margin: Dim, name: str, roles: Mapping[str, str]) -> Formula | 
     return Formula(root, Arranger(roles).expanded(root)) if is_plain else None
 
 
+def _followed(meter: Meter, size: Dim) -> Dim:
+    """A width that follows d grows with it, though the formula has its name."""
+    symbols = meter.ledger.symbols.items()
+    return substitute(size, {name: s.follows for name, s in symbols if s.follows is not None})
+
+
 def _rising_parts(
     meter: Meter, metric: str, roles: Mapping[str, str]
 ) -> Iterator[tuple[str, str, Dim]]:
     """For each symbol, the part of the metric that grows fastest in it, and what to call that."""
-    size, flow = smooth(meter.size(metric)), meter.flow
+    size, flow = smooth(_followed(meter, meter.size(metric))), meter.flow
     attention: Dim = 0
     if metric in ("macs", "masked_macs"):
         shares = meter.shares(metric)
         attention = smooth(
             total(own for layer, own in shares if layer and layer.step in flow.attending)
         )
+    attention = _followed(meter, attention)
     # The size at which one stage or one side width outweighs all others tells nothing.
     widths = [name for name, role in roles.items() if role == "width"]
     depths = [name for name, role in roles.items() if role == "depth"]
@@ -117,7 +124,7 @@ def _rising_parts(
 def crossovers(meter: Meter, metric: str, point: Point) -> Iterator[Crossover]:
     roles = {name: info.role for name, info in meter.ledger.symbols.items()}
     metric = meter.as_computed(metric) if metric == "macs" else metric
-    size = smooth(meter.size(metric))
+    size = smooth(_followed(meter, meter.size(metric)))
     for name, title, part in _rising_parts(meter, metric, roles):
         margin = 2 * part - size
         at = _root(margin, name, point)
@@ -148,7 +155,7 @@ def law(meter: Meter, metrics: Sequence[str], at: Mapping[str, Dim]) -> Law:
         {metric: meter.formula(metric, leading) for metric in metrics},
         {metric: meter.formula(metric, exact) for metric in metrics},
         {metric: substitute(meter.size(metric), values) for metric in metrics},
-        {metric: exponents(meter.size(metric), point) for metric in metrics},
+        {metric: exponents(_followed(meter, meter.size(metric)), point) for metric in metrics},
         [found for metric in ("macs", "params") for found in crossovers(meter, metric, point)],
         values,
         notes + meter.notes,

@@ -7,6 +7,7 @@ from pathlib import Path
 from symcount.dims import Dim, symbol
 from symcount.dims.names import identifier, unused_name
 from symcount.graph import Graph, Network, Node, Stored, SymbolInfo, Tensor, bind, with_subgraphs
+from symcount.readers.onnx.inputs import short_name
 
 # How exporters and quantizers mark another form of the same part.
 _FORM = re.compile(
@@ -65,7 +66,7 @@ def _merge_symbols(part: Network, symbols: dict[str, SymbolInfo]) -> dict[str, D
     for name, info in part.symbols.items():
         same = (own for own, known in symbols.items() if info.alias and known.alias == info.alias)
         wanted = identifier(info.alias) if name in symbols and info.alias else name
-        new = next(same, None) or unused_name(wanted, symbols)
+        new = next(same, None) or unused_name(short_name(wanted, info.role), symbols)
         symbols.setdefault(new, info)
         if new != name:
             renamed[name] = symbol(new)

@@ -39,14 +39,15 @@ def assert_predicts(model, sizes, sibling):
 def test_a_static_export_predicts_a_wider_deeper_larger_one(name):
     build, sizes = getattr(networks, name), SIBLINGS[name]
     model = symcount.load(build()[0])
-    assert set(model.formula().symbols) == set(sizes)
+    symbols = model.formula().symbols.items()
+    assert {n for n, s in symbols if s.role != "fixed" and s.follows is None} == set(sizes)
     assert_predicts(model, sizes, build(**sizes))
 
 
 def test_formulas_are_sympy_expressions():
-    d, depth = sympy.symbols("d L")
+    d, depth, classes = sympy.symbols("d L K")
     params = symcount.load(networks.mlp()[0]).formula().params
-    assert sympy.expand(params - (8 * d + (depth - 1) * (d + 1) * d + 10 * (d + 1))) == 0
+    assert sympy.expand(params - (8 * d + (depth - 1) * (d + 1) * d + classes * (d + 1))) == 0
 
 
 def test_symbols_can_be_tied_to_a_new_one(command, saved):

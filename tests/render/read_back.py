@@ -9,7 +9,7 @@ _SIGNS = str.maketrans(
     {"·": "*", "−": "-", "⌊": "floor(", "⌈": "ceil(", "⌋": ")", "⌉": ")", "^": "**", "′": "_p"}
     | {"⟨": "rounded(", "⟩": ")"}
 )
-_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉", 2 * "0123456789")
 _FUNCTIONS = {"floor": math.floor, "ceil": math.ceil, "max": max, "min": min, "sum": sum}
 _FUNCTIONS["stages"] = lambda first, last: range(int(first), int(last) + 1)
 
@@ -27,6 +27,7 @@ def _python(written):
     text = re.sub(r"(?<=\d),(?=\d{3})", "", " ".join(written.split())).translate(_SIGNS)
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda power: "**" + power[0].translate(_DIGITS), text)
     text = text.replace("ᵢ₋₁", "_at(i - 1)").replace("ᵢ", "_at(i)")
+    text = re.sub("[₀-₉]+", lambda row: f"_at({row[0].translate(_DIGITS)})", text)
     while found := re.search(r"Σ\[i=([\d,…]+)\] ", text):
         first, _, last = found[1].partition("…")
         rows = f"stages({first}, {last})" if last else f"[{first}]"

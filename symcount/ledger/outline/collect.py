@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from symcount.dims import Dim, symbol_name, total
-from symcount.dims.expr import Monomial, from_terms, terms_of
+from symcount.dims.expr import Atom, Monomial, from_terms, terms_of
 from symcount.dims.forms import Form, Sum, Term
 from symcount.graph import INPUT_ROLES
 from symcount.ledger.outline.glossary import PART, Glossary, names_in
@@ -36,7 +36,11 @@ class Collector:
             tuple(pair for pair in monomial if self.arranger.has_role(pair[0], self._roles))
             for monomial in terms_of(size)
         )
-        return {positions: costs[positions] for positions in order}
+        by_atoms: dict[tuple[Atom, ...], list[Monomial]] = {}  # S comes before S²
+        for positions in dict.fromkeys(order):
+            by_atoms.setdefault(tuple(atom for atom, _ in positions), []).append(positions)
+        ordered = (sorted(own, key=lambda m: [n for _, n in m]) for own in by_atoms.values())
+        return {positions: costs[positions] for own in ordered for positions in own}
 
     def collected(self, summands: Sequence[Summand], order: Dim = 0) -> Form:
         """Positions come in the order in which the size `order` has them, if it is given."""

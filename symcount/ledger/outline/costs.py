@@ -50,9 +50,11 @@ class Costs:
     ) -> None:
         self.positions, self.channels, self.tidied = positions, channels, formulas.tidied
         self.shares: dict[Step, Dim] = {}
+        self._pieces: dict[Step, list[Dim]] = {}
         for at, size in formula.shares:
             step = formulas.ledger.layers[at or 0].step
             self.shares[step] = self.shares.get(step, 0) + size
+            self._pieces.setdefault(step, []).append(size)
         powers = lowest_powers(*self.shares.values()).items()
         batch = (pair for pair in powers if positions.arranger.has_role(pair[0], {"batch"}))
         self.batch = from_terms({tuple(batch): 1})
@@ -77,10 +79,11 @@ class Costs:
         if step not in self.shares:
             return Share(0, 0)
         if step not in self._known:
-            share, region, factors = self.shares[step], repeat_around(step), sizes_around(layer)
-            each = self._one_run(layer, region, factors) if region else share
+            region, factors = repeat_around(step), sizes_around(layer)
+            whole = total(self._short(size, factors) for size in self._pieces[step])
+            each = self._one_run(layer, region, factors) if region else None
             short = None if each is None else self._short(each, factors)
-            self._known[step] = Share(self._short(share, factors), short)
+            self._known[step] = Share(whole, short if region else whole)
         return self._known[step]
 
     def whole(self, layers: Iterable[Layer]) -> Dim:

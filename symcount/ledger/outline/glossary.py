@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain, count
 
-from symcount.dims import Dim, symbol, symbol_name, symbols_of
+from symcount.dims import Dim, is_whole, symbol, symbol_name, symbols_of
 from symcount.dims.expr import Atom, Call, Monomial, Symbol, atoms_of, from_terms, terms_of
 from symcount.dims.forms import Form, Sum, Term
 from symcount.dims.notation import Notation
@@ -48,7 +48,11 @@ class _InLayerOrder(Arranger):
             coefficient = groups[width]
             named = [factor for monomial, factor in terms_of(coefficient).items() if monomial]
             has_depth = any(self.roles.get(name) == "depth" for name in symbols_of(coefficient))
-            if width and (has_depth or (len(named) > 1 and len(set(named)) == 1)):
+            if (
+                width
+                and is_whole(coefficient)
+                and (has_depth or (len(named) > 1 and len(set(named)) == 1))
+            ):
                 terms.append(self._product(coefficient, width))
             else:
                 terms += self._each(coefficient, width)

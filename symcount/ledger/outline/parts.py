@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from itertools import takewhile
 
-from symcount.dims import Dim, symbol, symbol_name, symbols_of
+from symcount.dims import Dim, symbol, symbols_of, total
 from symcount.dims.expr import from_terms, terms_of
 from symcount.dims.forms import HERE, Form
 from symcount.infer.queries import is_product, trait_of
@@ -39,6 +39,18 @@ def _has_convolutions(layers: Sequence[Layer]) -> bool:
     return any(trait_of(layer.step, Convolution) for layer in layers)
 
 
+def _with_first_block(blocks: Sequence[Summand], rest: Dim) -> list[Summand]:
+    """The blocks and the rest, with L blocks for L − 1 where the rest has all that one costs."""
+    summands = []
+    for times in dict.fromkeys(one.times for one in blocks):
+        size = total(one.size for one in blocks if one.times == times)
+        is_short = len(terms_of(times)) == 2 and terms_of(times).get((), 0) < 0
+        has_one = is_short and min(terms_of(rest - size).values(), default=0) >= 0
+        summands.append(Summand(times + 1 if has_one else times, size))
+        rest -= size if has_one else 0
+    return [*summands, Summand(1, rest)]
+
+
 class Outline:
     """`forms` has each formula, in names that `defined` explains."""
 
@@ -53,16 +65,27 @@ class Outline:
             for at, size in formula.shares
             if at is not None
         )
-        self.positions = Positions(self.glossary, parts)
-        filters = [
-            formulas.tidied(own.filters)
-            for layer in costly(layers)
-            if (own := trait_of(layer.step, Convolution))
-            if any(map(self.glossary.on_input, layer.shape or ()))
-        ]
-        is_most = 3 * len(filters) > _products(layers) and not self.structure.is_transformer
-        self.channels = Channels(self.glossary, filters, is_most)
+        by_stride = formulas.form == "exact" and not self.structure.is_transformer
+        self.positions = Positions(self.glossary, parts, by_stride)
+        self.channels = self._channels(costly(layers))
         self.forms = {metric: self._form(metric, one) for metric, one in formulas.formulas.items()}
+
+    def _channels(self, layers: Sequence[Layer]) -> Channels:
+        structure, tidied = self.structure, self.formulas.tidied
+        filters = [
+            tidied(own.filters)
+            for layer in layers
+            if (own := trait_of(layer.step, Convolution)) and not self.is_flat(layer)
+        ]
+        is_most = 3 * len(filters) > _products(layers) and not structure.is_transformer
+        unit = "none" if not is_most else "layer" if structure.groups else "any"
+        return Channels(self.glossary, filters, unit)
+
+    def is_flat(self, layer: Layer) -> bool:
+        """Whether it works on one vector for each sample."""
+        shape = layer.shape or ()
+        has_positions = sum(size != 1 for size in shape[1:]) > 1 and is_product(layer.step)
+        return not (has_positions or any(map(self.glossary.on_input, shape)))
 
     def _form(self, metric: str, formula: Formula) -> Form:
         if not formula.shares or any(at is None for at, _ in formula.shares):
@@ -106,6 +129,7 @@ class _Total:
         self.outline, self.costs = outline, costs
         self.glossary, self.structure = outline.glossary, outline.structure
         self._earlier = set(outline.sizes)
+        self._more: Dim = 0  # 1 once a lone stage has taken its first block from the stem
         self._primes = "′" * (1 + max((name.count("′") for name in outline.sizes), default=0))
         self._whole = costs.whole(outline.formulas.ledger.layers)
         self._per_position = metric not in _OF_PARAMETERS
@@ -124,11 +148,10 @@ class _Total:
         outside = [layer for stage in stages for layer in (*stage.before, *stage.around)]
         outside += (*structure.last_block, *structure.after)
         rest = costs.whole(outside) + costs.once(one for stage in stages for one in stage.inside)
-        blocks = self._blocks(stages)
-        for at, (times, size, _) in enumerate(blocks):
-            if symbol_name(times + 1) and min(terms_of(rest - size).values(), default=0) >= 0:
-                blocks[at], rest = Summand(times + 1, size), rest - size  # the first block is alike
-        form = self.collector.collected([*blocks, Summand(1, rest)], self._whole)
+        summands = _with_first_block(self._blocks(stages), rest)
+        form = self.collector.collected(summands, self._whole)
+        if not stages and not 0 < len(self._head(structure.after)) < len(structure.after):
+            return form  # it would be a single part
         is_mixed = structure.groups or (_has_convolutions(outside) and _products(outside) > 6)
         return form if self.glossary.length(form) <= _ONE_LINE // (3 if is_mixed else 1) else None
 
@@ -146,7 +169,7 @@ class _Total:
                     phases.setdefault((*key, keys[:at].count(key)), []).append(phase)
             for (kind, size, nth), own in phases.items():
                 place = (kind, size, nth if are_one else nth * len(stages) + number)
-                count = self.outline.formulas.tidied(stage.count(own))
+                count = self.outline.formulas.tidied(stage.count(own)) + self._more
                 counts[place] = counts.get(place, 0) + count
         by_width = (
             self.glossary.arranger.group(self.costs.each(s.inside), {"width"}) for s in stages
@@ -194,14 +217,20 @@ class _Total:
         if opening == "embedding":
             start = [*start, *filter(_is_embedding, between)]
             between = [layer for layer in between if not _is_embedding(layer)]
-        yield Summand(1, self._part(opening, costs.whole(start)))
+        size = costs.whole(start)
+        if len(stages) == 1 and structure.is_transformer and not stages[0].bodies[1:]:
+            *blocks, rest = _with_first_block(
+                [Summand(stages[0].times, costs.each(stages[0].inside))], size
+            )
+            size, self._more = rest.size, blocks[0].times - stages[0].times
+        yield Summand(1, self._part(opening, size))
         left = yield from self._stages()
         is_little = all(_products(stage.before) < 3 for stage in stages[1:]) and not left
         yield Summand(
             1, self._part("transitions" if is_little else "other", costs.whole(between + left))
         )
         yield Summand(1, self._part("neck" if stages else "features", costs.whole(neck)))
-        yield Summand(1, self._part("head" if stages or neck else "layers", costs.whole(head)))
+        yield Summand(1, self._part("head", costs.whole(head)))
 
     def _stages(self) -> Generator[Summand, None, list[Layer]]:
         """Returns the layers around the stages that found no place in them."""
@@ -222,7 +251,7 @@ class _Total:
                 yield from shared.get(stage, ())
             elif stage in whole:
                 rest = costs.whole(stage.around) + costs.once(stage.inside)
-                own = [Summand(1, rest), *self._blocks([stage])]
+                own = _with_first_block(self._blocks([stage]), rest)[::-1]
                 size = costs.whole(stage.around + stage.inside)
                 yield Summand(1, self._part(f"stage{row}", size, () if self._per_position else own))
             elif stage is split[0]:
@@ -234,11 +263,7 @@ class _Total:
 
     def _head(self, after: list[Layer]) -> list[Layer]:
         """The last layers, which work on one vector for each sample; without such, all."""
-
-        def is_flat(layer: Layer) -> bool:
-            return not any(map(self.glossary.on_input, layer.shape or ()))
-
-        flat = list(takewhile(is_flat, after[::-1]))[::-1]
+        flat = list(takewhile(self.outline.is_flat, after[::-1]))[::-1]
         return flat if 0 < _products(flat) < _products(after) else after
 
     def _is_long(self, cost: Dim) -> bool:

@@ -75,11 +75,13 @@ def _strided(sides: Sides) -> _Strided | None:
 class Positions:
     """Those that differ only in their stride share a definition: hw(s) = ⌈H/s⌉·⌈W/s⌉."""
 
-    def __init__(self, glossary: Glossary, parts: Iterable[Part]) -> None:
+    def __init__(self, glossary: Glossary, parts: Iterable[Part], by_stride: bool) -> None:
+        """With `by_stride`, H·W/16 is hw(4) too, where nothing is rounded."""
         self.glossary, self.arranger = glossary, glossary.arranger
         self._split = cache(self._positions_in)
         self._pairs = cache(self._paired)
         self._names: dict[Sides, Dim] = {}
+        parts = list(parts)
         uses = Counter(
             sides
             for part in parts
@@ -93,6 +95,7 @@ class Positions:
                 families.setdefault(own.axes, {})[sides] = own
         for family in families.values():
             self._name_family(family)
+        self._exact = self._name_exact(parts) if by_stride and not families else {}
         rest = [sides for sides in uses if sides not in self._names and uses[sides] > 1]
         # The patches of a ViT need no name beside its tokens, which are one more.
         inside = {_varying(sides[0]) for sides in rest if len(sides) == 1}
@@ -149,6 +152,33 @@ class Positions:
             name = f"{function}({one.stride}{shift})"
             self._names[key] = glossary.use(name, "resolution", heading)
 
+    def _stride(self, factors: Sequence[Dim]) -> int:
+        """The s of the first axis that is H/s, or H·W/s²; else 1."""
+        for size in factors:
+            roles = [
+                self.glossary.roles.get(symbol_name(from_atom(a)) or "") for a in atoms_of(size)
+            ]
+            if len(terms_of(size)) == 1 and set(roles) == {"resolution"}:
+                share = content(size)
+                stride = share.denominator if len(roles) == 1 else math.isqrt(share.denominator)
+                return stride if share * stride ** len(roles) == 1 else 1
+        return 1
+
+    def _name_exact(self, parts: Sequence[Part]) -> dict[int, tuple[Sides, Dim]]:
+        """Where nothing is rounded, hw(s) is H·W/s². For each stride: the axes, and their area."""
+        glossary = self.glossary
+        axes = tuple(symbol(n) for n in sorted(glossary.roles) if glossary.roles[n] == "resolution")
+        strides = {self._stride(part.factors) for part in parts} - {1} if len(axes) == 2 else set()
+        if not strides:
+            return {}
+        function, letter = glossary.unused("hw"), glossary.unused("s", keep=False)
+        heading, area = f"{function}({letter})", ratio(prod(axes), symbol(letter) * symbol(letter))
+        glossary.definitions[heading] = self.arranger.expanded(area)
+        return {
+            s: (axes, s * s * glossary.use(f"{function}({s})", "resolution", heading))
+            for s in sorted(strides)
+        }
+
     def _name(self, sides: Sides) -> Dim:
         if sides not in self._names:
             self._names[sides] = prod(n if as_atom(n) else self.glossary.bracket(n) for n in sides)
@@ -160,8 +190,9 @@ class Positions:
         def power(sides: Sides, exponent: int) -> Dim:
             if exponent < 0:
                 return ratio(1, prod(sides * -exponent))
-            return prod([self._name(sides)] * exponent)
+            return prod([area if sides == axes else self._name(sides)] * exponent)
 
+        axes, area = self._exact.get(self._stride(part.factors) if self._exact else 1, ((), 1))
         groups = self._split(part.size, tuple(part.factors))
         return total(cost * prod(power(*pair) for pair in powers) for powers, cost in groups)
 
@@ -192,12 +223,12 @@ def _rounding(atom: Atom) -> tuple[_Rounding, Dim] | None:
 class Channels:
     """Channels that are rounded alike are written ⟨32·alpha⟩, and the rounding is defined once.
 
-    Where a network of convolutions has layers narrower than d, the narrowest gets a name, so that
+    Where layers are fractions of d, the unit that they are all multiples of gets a name, so that
     coefficients are whole.
     """
 
-    def __init__(self, glossary: Glossary, filters: Sequence[Dim], is_most: bool) -> None:
-        """`filters` are those of each convolution; `is_most`, whether few layers are others."""
+    def __init__(self, glossary: Glossary, filters: Sequence[Dim], unit: str) -> None:
+        """`filters` are the layers' widths. `unit` is "any", "none", or only a "layer"'s."""
         self.glossary = glossary
         self.shortened = cache(self._shortened)
         self._narrowest: dict[str, Dim] = {}
@@ -212,8 +243,8 @@ class Channels:
         }
         if len(rounded) >= _FEWEST_ROUNDED and len({kind for kind, _, _ in rounded}) == 1:
             self._name_rounding(min(kind for kind, _, _ in rounded), [n for _, n, _ in rounded])
-        elif is_most:
-            self._name_narrowest([size for size in filters if symbols_of(size)])
+        elif unit != "none":
+            self._name_narrowest([size for size in filters if symbols_of(size)], unit == "any")
 
     def _name_rounding(self, kind: _Rounding, multiples: list[int]) -> None:
         self._kind, self._unit = kind, math.gcd(*multiples)
@@ -224,18 +255,18 @@ class Channels:
         self.glossary.headings[ROUNDED] = heading = f"⟨{letter}⟩"
         self.glossary.definitions[heading] = self.glossary.arranger.expanded(size)
 
-    def _name_narrowest(self, filters: Sequence[Dim]) -> None:
+    def _name_narrowest(self, filters: Sequence[Dim], may_be_below: bool) -> None:
         widths = [n for n in symbols_of(*filters) if self.glossary.roles.get(n) == "width"]
         if not widths:
             return
         width = min(widths, key=list(self.glossary.roles).index)
         shares = [n for size in filters if (n := as_number(ratio(size, symbol(width))))]
-        least = min(shares, default=1)
-        if least < 1 and all(share % least == 0 for share in shares):
+        least = Fraction(1, math.lcm(*(share.denominator for share in shares)))
+        if least < 1 and (may_be_below or least in shares):
             name = self.glossary.unused("u")
             narrowest = scale(symbol(width), least)
             self.glossary.definitions[name] = self.glossary.arranger.expanded(narrowest)
-            self._narrowest[width] = scale(self.glossary.use(name, "width"), 1 / Fraction(least))
+            self._narrowest[width] = scale(self.glossary.use(name, "width"), 1 / least)
 
     def _atom(self, atom: Atom) -> Dim:
         roles = {self.glossary.roles.get(name) for name in atom.symbols}

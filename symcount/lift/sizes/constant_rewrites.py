@@ -35,6 +35,9 @@ class BakedNode:
         self.shape = inputs[0].shape if inputs and inputs[0] else ()
 
 
+_STRIDE = 4  # a patch up to this size only downsamples, and gets no symbol by default
+
+
 class Rewriter:
     def __init__(self, solver: Solver, usage: AxisUsage, options: LiftOptions) -> None:
         self.solver = solver
@@ -263,11 +266,13 @@ class Rewriter:
 
     def _kernel(self, baked: BakedNode, kernel: Shape) -> Changes:
         exported = tuple(map(self.solver.exported, kernel))
-        if not self.options.free_sizes or set(exported) == {1}:
-            self.solver.pin(*kernel, kinds=[SizeKind.STORED, SizeKind.CONSTANT, SizeKind.FACTOR])
-            return {}
         n, pads = len(kernel), baked.given.get("pads") or (0,) * 2 * len(kernel)
         is_patch = baked.given.get("strides") == exported and not any(pads)
+        is_large = n > 1 and all(isinstance(size, int) and size > _STRIDE for size in exported)
+        is_named = self.options.free_sizes or (self.options.own_patch and is_patch and is_large)
+        if not is_named or set(exported) == {1}:
+            self.solver.pin(*kernel, kinds=[SizeKind.STORED, SizeKind.CONSTANT, SizeKind.FACTOR])
+            return {}
         role = "patch" if is_patch else "kernel"
         for size, number in zip(kernel, exported, strict=True):
             if (role, number) not in self._kernels:

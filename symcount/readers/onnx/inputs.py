@@ -23,6 +23,9 @@ _SAYS_NO_MORE = re.compile(  # than the usual symbol does
 _MODEL_SYMBOLS = re.compile(  # lifting, and the sizes that depend on data, will want these
     r"d|L\d*|run\d+|boxes|nonzero|kept|unique|trips"
 )
+_LONGEST_NAME = 8
+_SEQUENCES = {"encoder": "Se", "past": "past", "cache": "past", "total": "total", "decoder": "T"}
+_SEQUENCES["target"] = "T"
 
 
 class _Axis(NamedTuple):
@@ -57,6 +60,17 @@ def _role(axis: _Axis, sizes: list[int | str], dtype: str) -> tuple[str, str]:
     spatial = spatial_names(len(sizes), channels_last) if is_float(dtype) else {}
     role = "resolution" if axis.position in spatial else "sequence"
     return role, identifier(axis.label) if _is_telling(axis) else spatial.get(axis.position, "S")
+
+
+def short_name(name: str, role: str) -> str:
+    """A name that fits in a formula. The file's own stays an alias."""
+    if len(name) <= _LONGEST_NAME and name not in ("source", "target"):
+        return name
+    if role == "sequence":
+        return next((short for word, short in _SEQUENCES.items() if word in name.lower()), "S")
+    if role == "resolution":
+        return "H" if _HEIGHT.fullmatch(name) else "W" if _WIDTH.fullmatch(name) else "R"
+    return "B" if role == "batch" else "dh"
 
 
 def _tensor_type(declared: Any) -> tuple[Any, bool]:
@@ -117,6 +131,7 @@ def read_inputs(infos: list[Any]) -> tuple[dict[str, Tensor | None], dict[str, S
     found: dict[str, Dim] = {}
     for key, (axis, role, usual) in free.items():
         name = identifier(axis.label) if _is_telling(axis) and usuals.count(usual) > 1 else usual
+        name = short_name(name, role)
         name = unused_name(f"{name}_in" if _MODEL_SYMBOLS.fullmatch(name) else name, symbols)
         meaning = f"axis {axis.position} of {axis.input}"
         symbols[name] = SymbolInfo(role, None, meaning, axis.label)

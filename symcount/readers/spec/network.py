@@ -19,6 +19,8 @@ from symcount.readers.spec.site import Site
 from symcount.readers.spec.sources import joined
 from symcount.readers.spec.values import Names, Value
 
+_LARGEST_MULTIPLE = 8  # formulas write f = 4·d as that, and f = 64·d as f
+
 
 @contextmanager
 def _at(place: str) -> Iterator[None]:
@@ -100,8 +102,11 @@ def _symbol_info(name: str, declared: Symbol, names: Names, graph: Builder) -> S
             graph.require(Condition(1, "divides", size))
         if any(factor < 0 for factor in terms_of(value).values()):
             graph.require(Condition(size, "≥", int(declared.whole and not may_be_zero)))
-    return SymbolInfo(
-        declared.role, value, declared.meaning, whole=declared.whole, limit=declared.limit
+    info = SymbolInfo(declared.role, value, declared.meaning, whole=declared.whole)
+    factors = (factor for monomial, factor in terms_of(value or 0).items() if monomial)
+    is_large = declared.role == "width" and max(factors, default=0) > _LARGEST_MULTIPLE
+    return info._replace(
+        limit=declared.limit, follows=value if is_large and declared.whole else None
     )
 
 

@@ -8,8 +8,8 @@ _LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _SUBSCRIPTED = re.compile(
     r"([A-Za-z]+)(\d+)|([A-Za-z])(in|out|kv|ff|model|head)|(?!kv)([A-Zcdfhknr])([a-z])"
 )
-_MARKED = re.compile(r"(.*?)(′*)((?:ᵢ(?:₋₁)?)?)((?:\([\w, −]+\))?)", re.DOTALL)
-_INDEX = str.maketrans("ᵢ₋₁", "i-1")
+_MARKED = re.compile(r"(.*?)(′*)([ᵢ₋₀-₉]*)((?:\([\w, −]+\))?)", re.DOTALL)
+_INDEX = str.maketrans("ᵢ₋₀₁₂₃₄₅₆₇₈₉", "i-0123456789")
 
 
 def _spelled(letter: str) -> str:

@@ -134,6 +134,7 @@ def shape_records(shapes: Mapping[str, Shape | None]) -> Record:
 def symbol_records(symbols: Mapping[str, SymbolInfo]) -> Record:
     return {
         name: {"role": s.role, "value": s.value and to_json(s.value), "meaning": s.meaning}
+        | ({} if s.follows is None else {"follows": to_json(s.follows)})
         for name, s in symbols.items()
     }
 

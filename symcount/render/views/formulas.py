@@ -81,7 +81,8 @@ def formula_records(formulas: Mapping[str, Formula], symbols: Mapping[str, Symbo
 
 
 def _meaning(info: SymbolInfo) -> Text:
-    return Prose(info.meaning or info.role)
+    follows = ("; ", Math(info.follows), " unless set") if info.follows is not None else ""
+    return Prose(info.meaning or info.role), follows
 
 
 def _described(name: str, info: SymbolInfo) -> Text:

@@ -161,7 +161,9 @@ def test_alternating_blocks_of_one_cost_are_one_count(command, saved):
     ],
 )
 def test_each_form(command, saved, form, line):
-    out = command("formula", saved(convolutions()), "--set", "d=8", "--form", form).out
+    out = command(
+        "formula", saved(convolutions()), "--set", "d=8", "--set", "K=16", "--form", form
+    ).out
     assert line in out.splitlines()
 
 

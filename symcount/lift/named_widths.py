@@ -1,0 +1,95 @@
+"""Which widths get a symbol of their own, because no one would write them as multiples of d.
+
+A Llama has f = 43·d/16 and kv = d/128. Such a symbol still follows d unless it is set.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from symcount.dims import ratio, symbol, symbol_name
+from symcount.graph import Node
+from symcount.ledger.rows import node_title
+from symcount.lift.depth.rerolling import Depth
+from symcount.lift.sizes.axis_usage import AxisUsage
+from symcount.lift.sizes.fixed import Fixed
+from symcount.lift.sizes.unknowns import Solver
+from symcount.lift.sizes.widths import Widths
+
+_SIMPLE = {*map(Fraction, range(1, 9)), *(Fraction(1, n) for n in (2, 4, 8))}
+_MOST_STAGES = 2  # with more, a table of the stages has their widths
+_MOST_NAMED = 8
+
+
+class Named(NamedTuple):
+    unknown: str
+    name: str
+    meaning: str
+    times: int = 1  # for a layer that makes several gates at once
+
+
+def is_simple(multiple: Fraction) -> bool:
+    return multiple in _SIMPLE
+
+
+def width_of(node: Node) -> str:
+    title = node_title(node)
+    return f"width of layer {title}" if title[:1].isdigit() else f"width of {title}"
+
+
+def stages_of(widths: Widths, depths: Sequence[Depth]) -> dict[str, int | None]:
+    """The stage of the layer that first produces each width, from 1."""
+    stage_of = {node.outputs[0]: n for n, depth in enumerate(depths, 1) for node in depth.nodes}
+    return {name: stage_of.get(node.outputs[0]) for name, node in widths.growing.items()}
+
+
+def key_value_heads(solver: Solver, widths: Widths, stages: Mapping[str, int | None]) -> set[str]:
+    """The numbers of heads that are below another in their stage."""
+    heads = [name for name in widths.heads if name in stages]
+    return {
+        name
+        for name in heads
+        for other in heads
+        if stages[other] == stages[name] and solver.numbers[name] < solver.numbers[other]
+    }
+
+
+def named_widths(
+    solver: Solver, usage: AxisUsage, widths: Widths, depths: Sequence[Depth], model: int
+) -> list[Named]:
+    """Other than heads. `model` is the number that d stands for."""
+    found = list(_named(solver, usage, widths, depths, model))
+    distinct = {(one.name, solver.numbers[one.unknown] // one.times) for one in found}
+    return found if len(distinct) <= _MOST_NAMED else []
+
+
+def _named(
+    solver: Solver, usage: AxisUsage, widths: Widths, depths: Sequence[Depth], model: int
+) -> Iterator[Named]:
+    stages, numbers = stages_of(widths, depths), solver.numbers
+    with_heads = {stages.get(name) for name in widths.heads} - {None}
+    in_stages = {numbers[name] for name, stage in stages.items() if stage}
+    is_staged = len(depths) > _MOST_STAGES or (bool(usage.convolutions) and not with_heads)
+    is_staged &= Fixed.STATE not in widths.fixed.values()
+    dense = [one for one in usage.projections.values() if one.kernel is None]
+    sizes = {solver.resolve(n) for one in dense for n in (one.inputs, one.outputs)}
+    sizes |= set() if is_staged else set(map(solver.resolve, usage.summed_by_weights))
+    streams = {solver.exported(n) for own in usage.attention_stages for s in own for n in s[-1:]}
+    bases = [model, *(n for n in streams if isinstance(n, int) and not is_staged)]
+    for name, node in widths.growing.items():
+        times = next((n for n in (4, 3, 2) if ratio(symbol(name), n) in sizes), 1)
+        is_own_axis = times > 1 or name in map(symbol_name, sizes)
+        number = numbers[name] // times
+        if not is_own_axis or name in widths.heads or (is_staged and number in in_stages):
+            continue
+        if number in bases and not is_simple(Fraction(number, model)):
+            yield Named(name, "d", "width of another stack of blocks", times)
+        elif any(is_simple(Fraction(number, base)) for base in bases):
+            continue
+        elif stages[name] in with_heads and Fixed.EXPERTS in widths.fixed.values():
+            yield Named(name, "fe", "width of an expert", times)
+        elif stages[name] in with_heads:
+            yield Named(name, "f", "width of the MLP", times)
+        else:
+            letter = "e" if with_heads or stages[name] else "f" if usage.convolutions else "d"
+            yield Named(name, letter, width_of(node), times)
