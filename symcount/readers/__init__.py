@@ -71,7 +71,9 @@ def read(source: Any, inputs: Any = None, /, **arguments: Any) -> "Network | Con
         return _from_json(path, name, path.parent)
     from symcount.readers.onnx import read_file
 
-    return read_file(path)
+    network = read_file(path)
+    # A path in the cache would put the user's home folder into tables and reports.
+    return network._replace(name=name) if name.startswith(HUB_PREFIX) else network
 
 
 def _mode(path: Path) -> int:

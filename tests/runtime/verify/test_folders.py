@@ -77,7 +77,9 @@ def test_a_path_after_a_hub_name_is_a_file_or_folder_of_the_repository(monkeypat
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     assert symcount.load(f"hf:org/name/{parts.name}@v2").count().params == 320
-    assert symcount.load(f"hf:org/name/{parts.name}/encoder_model.onnx").count().params == 272
+    encoder = symcount.load(name := f"hf:org/name/{parts.name}/encoder_model.onnx")
+    assert (encoder.name, encoder.count().params) == (name, 272)
+    assert encoder.verify().ok
     assert asked[0] == ("org/name", "v2", parts.name)
     with pytest.raises(symcount.SymcountError, match="has no model at absent"):
         symcount.load("hf:org/name/absent.onnx")
