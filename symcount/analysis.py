@@ -16,10 +16,10 @@ from symcount.dims import Dim, substitute, symbols_of
 from symcount.errors import SizeError, SymcountError, UnknownNameError
 from symcount.graph import INPUT_ROLES, Graph, Network, SymbolInfo
 from symcount.graph.binding import (
+    BoundNetwork,
     Setting,
     Settings,
     ShapeSetting,
-    Sized,
     StaticAxisError,
     apply,
     as_size,
@@ -114,7 +114,7 @@ class Analysis:
 
         return with_new_symbols(self.lifted(), self.settings.sizes)
 
-    def bound(self) -> Sized:
+    def bound(self) -> BoundNetwork:
         """The network that `count` counts: as it was read, unless the sizes ask for another."""
         try:
             return self._apply(self.network, fill=True)
@@ -197,19 +197,19 @@ class Analysis:
             bound = self._apply(network, fill=True)
             symbols, point = bound.network.symbols, bound.values
             chosen = {symbol_named(name, symbols): own for name, own in self.settings.sizes.items()}
-            ties = {n: own for n, own in chosen.items() if symbols_of(as_size(n, own, symbols))}
+            aliases = {n: own for n, own in chosen.items() if symbols_of(as_size(n, own, symbols))}
             # Formulas are derived for a depth of at least 1, so one of 0 stays a number.
-            ties |= {
+            aliases |= {
                 n: own for n, own in chosen.items() if point[n] == 0 and symbols[n].role == "depth"
             }
             detached = {
                 name: info._replace(value=point[name], follows=None)
                 for name, info in network.symbols.items()
-                if info.value is not None and symbols_of(info.value) and name not in ties
+                if info.value is not None and symbols_of(info.value) and name not in aliases
                 if name in chosen or substitute(info.value, point) != point[name]
             }
             is_declared = None not in self.network.graph.inputs.values()
-            unbound = self._with(Settings(ties, {} if is_declared else self.settings.inputs))
+            unbound = self._with(Settings(aliases, {} if is_declared else self.settings.inputs))
             network = network._replace(symbols={**network.symbols, **detached})
             return unbound._ledger(unbound._apply(network, fill=False, named=named))
 
@@ -223,7 +223,7 @@ class Analysis:
         }
         return self.at({name: value for name, value in shared.items() if isinstance(value, int)})
 
-    def _apply(self, network: Network, *, fill: bool, named: bool = False) -> Sized:
+    def _apply(self, network: Network, *, fill: bool, named: bool = False) -> BoundNetwork:
         if not symbol_names(network).issuperset(self.settings.sizes):
             network = self._with_data_sizes(network)
         keep = [
@@ -240,23 +240,23 @@ class Analysis:
         extra: dict[str, SymbolInfo] = {n: s for n, s in found.items() if n not in network.symbols}
         return network._replace(symbols={**network.symbols, **extra})
 
-    def _ledger(self, sized: Sized) -> Ledger:
+    def _ledger(self, bound: BoundNetwork) -> Ledger:
         try:
-            traced = trace(sized.network.graph, sized.values)
+            traced = trace(bound.network.graph, bound.values)
         except SizeError as error:
-            raise SizeError(f"{error}{self._broken_conditions(sized)}") from None
-        is_lifted = self.network.is_export and not sized.network.is_export
+            raise SizeError(f"{error}{self._broken_conditions(bound)}") from None
+        is_lifted = self.network.is_export and not bound.network.is_export
         overrides = Overrides() if is_lifted else self.overrides  # lifting has applied them
-        return Ledger(sized.network, traced, overrides, sized.notes)
+        return Ledger(bound.network, traced, overrides, bound.notes)
 
-    def _broken_conditions(self, sized: Sized) -> str:
+    def _broken_conditions(self, bound: BoundNetwork) -> str:
         """The end of an error message, which tells how to fix the sizes."""
         try:
             lifted = apply(self.lifted(), Settings({}, {}), fill=False).network
             conditions = Ledger(lifted, trace(lifted.graph)).conditions
         except SymcountError:
             return ""
-        broken = list(map(str, conditions.broken(sized.values)))
+        broken = list(map(str, conditions.broken(bound.values)))
         return f"; this model needs {' and '.join(broken)}" if broken else ""
 
 

@@ -16,7 +16,14 @@ from symcount.analysis import Analysis
 from symcount.dims import Dim, as_number
 from symcount.dims.expr import Number
 from symcount.graph import Graph, Network
-from symcount.graph.binding import Setting, Settings, ShapeSetting, Sized, StaticAxisError, apply
+from symcount.graph.binding import (
+    BoundNetwork,
+    Setting,
+    Settings,
+    ShapeSetting,
+    StaticAxisError,
+    apply,
+)
 from symcount.progress import progress_line
 from symcount.readers.constructor import Constructor
 
@@ -70,7 +77,7 @@ class ConstructorAnalysis(Analysis):
             changed._networks, changed._lifts = {}, {}
         return changed
 
-    def _apply(self, network: Network, *, fill: bool, named: bool = False) -> Sized:
+    def _apply(self, network: Network, *, fill: bool, named: bool = False) -> BoundNetwork:
         """An argument that stayed a number in the fit is in the network already."""
         held = self.network.symbols.keys() - network.symbols.keys()
         sizes = {name: size for name, size in self.settings.sizes.items() if name not in held}
@@ -114,7 +121,7 @@ class ConstructorAnalysis(Analysis):
     def fits_as_read(self) -> bool:
         return not self.constructor.arguments and super().fits_as_read()
 
-    def bound(self) -> Sized:
+    def bound(self) -> BoundNetwork:
         if not self.constructor.arguments:
             return super().bound()
         key = tuple(sorted(self.values().items()))

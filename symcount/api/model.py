@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from symcount.analysis import Analysis, symbol_names, with_own_settings
 from symcount.api import options as groups
-from symcount.api import results
+from symcount.api import results, signatures
 from symcount.api.keywords import as_settings, checked, conforms, pick, require_suffix, wrong_type
 from symcount.api.options import Amounts, File, Frame, Grid, Keyword, Names, Size, options_of
 from symcount.api.results import Options, known_metrics, meter_of, naming_keywords, public
@@ -30,10 +30,6 @@ if TYPE_CHECKING:
     from symcount.render.plots.picture import Picture
     from symcount.runtime.build.builder import Builder
 
-_CHOICES = (groups.ModelOptions, groups.LiftingOptions)
-_METRICS = (groups.MetricOptions, groups.RunOptions)
-_MEMORY = (groups.DeviceOptions, groups.TrainingOptions, groups.RunOptions)
-_SESSION = (groups.ProviderOptions, groups.ThreadOptions)
 _OF_TRAINING = {
     "optimizer",
     "master_weights",
@@ -196,7 +192,9 @@ class Model:
         with self._asking(options) as (analysis, _):
             return Model(analysis)
 
-    def count(self, sizes: Mapping[str, Size] | None = None, /, **given: Keyword) -> results.Count:
+    def count(
+        self, sizes: Mapping[str, Size] | None = None, /, **given: Unpack[signatures.Count]
+    ) -> results.Count:
         """The ledger. Symbols that are not set take their own value, and an open batch is 1.
 
         Options: `CountOptions`, `LimitOptions`, `BaselineOptions`, `MetricOptions`, `RunOptions`.
@@ -205,8 +203,7 @@ class Model:
         >>> count.params, count.macs, count.metrics
         (25578, 3284992, {'weight_bytes': 51156})
         """
-        own = (groups.CountOptions, groups.LimitOptions, groups.BaselineOptions, *_METRICS)
-        with self._asking(given, *own, sizes=sizes) as (model, options):
+        with self._asking(given, signatures.Count, sizes=sizes) as (model, options):
             count = results.Count(ledger := model.ledger(), options)
             if "limits" in options or "baseline" in options:
                 from symcount.planning.limits import check_limits, read_baseline
@@ -219,7 +216,7 @@ class Model:
             return count
 
     def formula(
-        self, form: str = "exact", metrics: Names = (), **given: Keyword
+        self, form: str = "exact", metrics: Names = (), /, **given: Unpack[signatures.Formula]
     ) -> results.Formulas:
         """Closed forms in every symbol that is not set: "exact", "smooth" or "leading".
 
@@ -230,8 +227,8 @@ class Model:
         """
         from symcount.ledger.formulas import Formulas
 
-        given |= {"form": form, "metrics": metrics}
-        with self._asking(given, groups.FormulaOptions, *_METRICS) as (model, options):
+        asked = {"form": form, "metrics": metrics, **given}
+        with self._asking(asked, signatures.Formula) as (model, options):
             ledger = model.symbolic_ledger(named=True)
             formulas = Formulas(ledger, options.get("form", "exact"))
             if any((options.get("metrics"), pick(groups.RunOptions, options))):
@@ -242,7 +239,9 @@ class Model:
                 formulas.ledger = ledger.with_notes(meter.notes)
             return results.Formulas(formulas, options)
 
-    def meter(self, *, symbolic: bool = False, **given: Keyword) -> results.Metrics:
+    def meter(
+        self, *, symbolic: bool = False, **given: Unpack[signatures.Meter]
+    ) -> results.Metrics:
         """Every metric of this model, by name, also layer by layer. Options: `RunOptions`.
 
         >>> layer, size = symcount.load("tiny_cnn").meter().shares("params")[-1]
@@ -250,14 +249,16 @@ class Model:
         ('fc', 20490)
         """
         _require_type("symbolic", symbolic, bool, "True or False")
-        with self._asking(given, groups.RunOptions) as (model, options):
+        with self._asking(given, signatures.Meter) as (model, options):
             meter = results.Metrics(
                 model.symbolic_ledger() if symbolic else model.ledger(), options
             )
             _ = meter._meter
             return meter
 
-    def metric(self, name: str, *, symbolic: bool = False, **given: Keyword) -> Amount:
+    def metric(
+        self, name: str, *, symbolic: bool = False, **given: Unpack[signatures.Meter]
+    ) -> Amount:
         """One metric: an `int` at the model's sizes, or with `symbolic` a formula in those not set.
 
         Options: `RunOptions`.
@@ -269,7 +270,7 @@ class Model:
         with naming_keywords(), self._analysis.naming_errors():
             return meter.size(name)
 
-    def scale(self, metrics: Names = (), **given: Keyword) -> results.Law:
+    def scale(self, metrics: Names = (), /, **given: Unpack[signatures.Scale]) -> results.Law:
         """The scaling law in the symbols that are not set. Options: `ScaleOptions`, `RunOptions`.
 
         >>> symcount.load("gpt2").scale(d="128*L").expression("params")
@@ -277,14 +278,16 @@ class Model:
         """
         from symcount.planning.scaling import law
 
-        given["metrics"] = metrics
-        with self._asking(given, groups.ScaleOptions, *_METRICS) as (model, options):
+        asked = {"metrics": metrics, **given}
+        with self._asking(asked, signatures.Scale) as (model, options):
             meter = meter_of(model.symbolic_ledger(named=True), options)
             names = known_metrics(("params", "macs", "activations"), options, meter)
             point = model.operating_point(as_settings(options.get("at", {})))
             return results.Law(law(meter, names, point), options)
 
-    def sweep(self, grid: Grid, metrics: Names = (), **given: Keyword) -> results.Sweep:
+    def sweep(
+        self, grid: Grid, metrics: Names = (), **given: Unpack[signatures.Meter]
+    ) -> results.Sweep:
         """Metrics at every point of a grid. Options: `RunOptions`.
 
         >>> symcount.load("gpt2").sweep({"L": [12, 24]}, d=1024).metrics["params"].tolist()
@@ -293,8 +296,8 @@ class Model:
         from symcount.api.grids import axes_of, grid_of
         from symcount.planning.sweep import sweep
 
-        given |= {"sweep": grid, "metrics": metrics}
-        with self._asking(given, groups.SweepOptions, *_METRICS) as (model, options):
+        asked = {"sweep": grid, "metrics": metrics, **given}
+        with self._asking(asked, signatures.Measured, groups.SweepOptions) as (model, options):
             if not (values := grid_of(options.pop("sweep", ()))):
                 raise SymcountError("the grid is empty; give one, as in d=64:1024:64")
             axes = {name: axis for name, axis in axes_of(model, values).items() if axis}
@@ -302,7 +305,9 @@ class Model:
             names = known_metrics(("params", "macs"), options, meter)
             return results.Sweep(sweep(meter, axes, names), options)
 
-    def solve(self, unknowns: Grid, targets: Names = (), **given: Keyword) -> results.Solved:
+    def solve(
+        self, unknowns: Grid = (), targets: Names = (), /, **given: Unpack[signatures.Solve]
+    ) -> results.Solved:
         """The architectures that meet the targets and come nearest to the first.
 
         With `compute`, in FLOPs, those nearest to the size that uses it best under the loss law
@@ -316,9 +321,8 @@ class Model:
         from symcount.api.grids import axes_of, named_values
         from symcount.planning.solve import solve
 
-        given |= {"unknowns": unknowns, "targets": targets}
-        own = (groups.SolveOptions, groups.BudgetOptions)
-        with self._asking(given, *own, *_METRICS) as (model, options):
+        asked = {"unknowns": unknowns, "targets": targets, **given}
+        with self._asking(asked, signatures.Solve) as (model, options):
             optima, fit = _optima(options, needs_budget="fit" in options or "runs" in options)
             if not (axes := axes_of(model, named_values(options.pop("unknowns", ())))):
                 symbols = ", ".join(model.lifted().symbols)
@@ -332,7 +336,9 @@ class Model:
                 solved._replace(notes=notes, fit=fit), {"unknown": options.get("unknown", {})}
             )
 
-    def memory(self, device: str | None = None, **given: Keyword) -> results.Memory:
+    def memory(
+        self, device: str | None = None, /, **given: Unpack[signatures.Memory]
+    ) -> results.Memory:
         """The bytes on one device. Unless `train` says otherwise, an option of training implies it.
 
         Options: `DeviceOptions`, `TrainingOptions`, `RunOptions`.
@@ -345,11 +351,12 @@ class Model:
         from symcount.metrics.footprint import Plan
         from symcount.planning.memory import GROWING, memory
 
-        with self._asking({**given, "device": device}, *_MEMORY) as (model, options):
+        with self._asking({"device": device, **given}, signatures.Memory) as (model, options):
             plan = Plan(**pick(groups.TrainingOptions, options)).checked()
             train = options.get("train", not _OF_TRAINING.isdisjoint(options))
             roles = {name: info.role for name, info in model.with_new_symbols().symbols.items()}
-            point, reserve = model.operating_point(), options.get("reserve")
+            point = model.operating_point()
+            device, reserve = options.get("device"), options.get("reserve")
             sizes = {n: point[n] for n, role in roles.items() if role in INPUT_ROLES and n in point}
 
             def measured(names: Collection[str]) -> Memory:
@@ -365,7 +372,9 @@ class Model:
             grown = measured(growing) if device else found
             return results.Memory(found._replace(largest=grown.largest, roles=grown.roles))
 
-    def diff(self, other: object, metrics: Names = (), **given: Keyword) -> results.Difference:
+    def diff(
+        self, other: object, metrics: Names = (), **given: Unpack[signatures.Diff]
+    ) -> results.Difference:
         """What changes from this model to the other: a `Model`, or anything that `load` takes.
 
         Sizes are set in each model that has the symbol. Options: `LimitOptions`, `RunOptions`.
@@ -376,10 +385,10 @@ class Model:
         """
         from symcount.planning.diff import difference
 
-        given["metrics"] = metrics
+        asked = {"metrics": metrics, **given}
         with naming_keywords():
             (first, options), (second, _) = (
-                model._chosen(given, (groups.LimitOptions, *_METRICS))
+                model._chosen(asked, [signatures.Diff, groups.MetricOptions])
                 for model in (self, load(other))
             )
             before, after = with_own_settings([first, second])
@@ -397,7 +406,9 @@ class Model:
                 options["checked"] = check_limits(limits, b, baseline_of(a, limits))
             return results.Difference(difference((a, b), (symbolic_a, symbolic_b), names), options)
 
-    def initializers(self, init: str = "auto", **given: Keyword) -> list[results.Initializer]:
+    def initializers(
+        self, init: str = "auto", /, **given: Unpack[signatures.Weights]
+    ) -> list[results.Initializer]:
         """Each weight's scheme, fan-in, fan-out and deviation, as `build` would draw it.
 
         >>> symcount.load("tiny_cnn").initializers()[0].fan_in
@@ -405,16 +416,16 @@ class Model:
         """
         from symcount.runtime.build.initializers import initializers
 
-        with self._asking({**given, "init": init}, groups.WeightOptions) as (model, _):
+        with self._asking({"init": init, **given}, signatures.Weights) as (model, options):
             return [
                 results.Initializer(
                     *(one.layer, one.value.name, public(one.shape), one.activation, one.scheme),
                     *(public(one.fan_in), public(one.fan_out), one.deviation),
                 )
-                for one in initializers(model.ledger(), init)
+                for one in initializers(model.ledger(), options.get("init", "auto"))
             ]
 
-    def to_onnx(self, **given: Keyword) -> onnx.ModelProto:
+    def to_onnx(self, **given: Unpack[signatures.Weights]) -> onnx.ModelProto:
         """A runnable model with seeded weights. Input axes that are not set stay dynamic.
 
         Options: `WeightOptions`.
@@ -422,10 +433,10 @@ class Model:
         >>> symcount.load("mlp").to_onnx(seed=1).graph.node[0].op_type
         'Gemm'
         """
-        with self._asking(given, groups.WeightOptions) as (model, options):
+        with self._asking(given, signatures.Weights) as (model, options):
             return _builder(model, options).model()
 
-    def build(self, path: File, **given: Keyword) -> results.Built:
+    def build(self, path: File, **given: Unpack[signatures.Build]) -> results.Built:
         """Write `to_onnx` to a file. With `external`, or past 2 GiB, weights go to PATH.data.
 
         Options: `WeightOptions`, `BuildOptions`, `WriteOptions`.
@@ -433,8 +444,8 @@ class Model:
         >>> symcount.load("mlp").build("mlp.onnx", d=16).files[0].name
         'mlp.onnx'
         """
-        own = (groups.WeightOptions, groups.BuildOptions, groups.WriteOptions)
-        with self._asking(given, *own, output=(path, "an ONNX file", ".onnx")) as (model, options):
+        output = (path, "an ONNX file", ".onnx")
+        with self._asking(given, signatures.Build, output=output) as (model, options):
             external, force = options.get("external", False), options.get("force", False)
             builder = _builder(model, options)
             return results.Built(builder.write(Path(path), external=external, force=force))
@@ -444,7 +455,7 @@ class Model:
         *,
         against: object = None,
         progress: Callable[[str], None] | None = None,
-        **given: Keyword,
+        **given: Unpack[signatures.Verify],
     ) -> results.Verdict:
         """Check the model in ONNX Runtime.
 
@@ -457,8 +468,7 @@ class Model:
         """
         from symcount.runtime.execute.runner import Runner
 
-        own = (groups.VerifyOptions, groups.ProviderOptions)
-        with self._asking(given, *own, named=False) as (model, options):
+        with self._asking(given, signatures.Verify, named=False) as (model, options):
             _require_at_least(options, tolerance=0, timeout=0.001)
             with closing(Runner(options.get("provider", "cpu"))) as runner:
                 from symcount.runtime.verify.checks import Request, verify
@@ -488,7 +498,7 @@ class Model:
         *,
         profile: bool = True,
         progress: Callable[[str], None] | None = None,
-        **given: Keyword,
+        **given: Unpack[signatures.Time],
     ) -> results.Timing:
         """Time inference: `runs` times, or else for about `seconds`.
 
@@ -505,8 +515,7 @@ class Model:
         from symcount.runtime.timing.timer import Plan, conditions, time_model
 
         _require_type("profile", profile, bool, "True or False")
-        own = (groups.TimeOptions, groups.SweepOptions, *_SESSION)
-        with self._asking(given, *own, named=False) as (model, options):
+        with self._asking(given, signatures.Time, named=False) as (model, options):
             _require_at_least(options, threads=1, runs=1, warmup=0, seconds=0, top=0)
             get, top = options.get, options.get("top", 15)
             session = conditions(get("provider", "cpu"), get("threads"), get("optimization", "all"))
@@ -522,11 +531,12 @@ class Model:
     def plot(
         self,
         kind: str | None = None,
+        /,
         path: File | None = None,
         *,
         others: Sequence[object] = (),
         ax: object = None,
-        **given: Keyword,
+        **given: Unpack[signatures.Plot],
     ) -> Picture:
         """A matplotlib figure: "ledger", "scaling", "contours", "memory" or "roofline".
 
@@ -539,18 +549,17 @@ class Model:
         """
         from symcount.api import canvas, plots
 
-        own = (groups.PlotOptions, groups.NameOptions, groups.WriteOptions, *_MEMORY, *_SESSION)
         output = None if path is None else (path, "a plot", *canvas.SUFFIXES)
-        given["kind"], more = kind, others if isinstance(others, list | tuple) else [others]
-        with self._asking(given, *own, output=output, named=not more) as (model, options):
-            models = [model, *(load(other)._chosen(given, own)[0] for other in more)]
+        asked = {"kind": kind, **given}
+        more = others if isinstance(others, list | tuple) else [others]
+        asking = self._asking(asked, signatures.Plot, output=output, named=not more)
+        with asking as (model, options):
+            models = [model, *(load(other)._chosen(asked, [signatures.Plot])[0] for other in more)]
             names = results.row_names([one.name for one in models], options.get("names"))
             named = dict(zip(names, with_own_settings(models) if more else models, strict=True))
             is_curve = more or "vary" in options or "metrics" in options
-            kind, force = (
-                options.pop("kind", "scaling" if is_curve else "ledger"),
-                options.pop("force", False),
-            )
+            kind = options.pop("kind", "scaling" if is_curve else "ledger")
+            force = options.pop("force", False)
             target = canvas.canvas_of(options.pop("width", None), ax)
             plots.draw(
                 target,
@@ -562,7 +571,7 @@ class Model:
             )
             return canvas.saved(target, path, force)
 
-    def report(self, path: File | None = None, **given: Keyword) -> str:
+    def report(self, path: File | None = None, **given: Unpack[signatures.Report]) -> str:
         """One page of HTML that needs no network. With a `path` it is also written.
 
         Options: `ReportOptions`, `WriteOptions`.
@@ -571,9 +580,8 @@ class Model:
         """
         from symcount.api.plots import report_of
 
-        own = (groups.ReportOptions, groups.WriteOptions)
         output = None if path is None else (path, "a report", ".html", ".htm")
-        with self._asking(given, *own, output=output) as (model, options):
+        with self._asking(given, signatures.Report, output=output) as (model, options):
             page = report_of(model, charts=options.get("plots", True))
             if path is not None:
                 with new_file(path, options.get("force", False)) as stream:
@@ -602,7 +610,7 @@ class Model:
         self, given: Mapping[str, object], classes: Sequence[type], sizes: object = None
     ) -> tuple[Analysis, dict[str, Any]]:
         """The model at the sizes among these keywords, and the options among them."""
-        known, symbols = options_of(*_CHOICES, *classes), self._analysis.symbol_names()
+        known, symbols = options_of(signatures.Common, *classes), self._analysis.symbol_names()
         settings = {} if sizes is None else as_settings(sizes)
         options: dict[str, Any] = {}
         for name, value in given.items():

@@ -321,7 +321,7 @@ class BaselineOptions(TypedDict, total=False):
     baseline: Annotated[File, Flag("FILE.json", "a saved count, to show and limit the change from")]
 
 
-class VerifyOptions(TypedDict, total=False):
+class AgainstOptions(TypedDict, total=False):
     """the checks"""
 
     against: Annotated[
@@ -332,6 +332,11 @@ class VerifyOptions(TypedDict, total=False):
             "may be repeated",
         ),
     ]
+
+
+class VerifyOptions(TypedDict, total=False):
+    """the checks"""
+
     reference: Annotated[File, Flag("FILE.npz", "arrays named after the inputs and outputs")]
     tolerance: Annotated[float, Flag("ERROR", "the relative error allowed (default: by data type)")]
     timeout: Annotated[
@@ -435,4 +440,5 @@ def options_of(*groups: type) -> Mapping[str, Option]:
         keyword: Option(keyword, hint.__origin__, hint.__metadata__[0])
         for group in groups
         for keyword, hint in group.__annotations__.items()
+        if hasattr(hint, "__metadata__")  # a symbol has no flag
     }

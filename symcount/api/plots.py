@@ -105,11 +105,11 @@ def _sizes(models: Mapping[str, AtNumbers]) -> list[str]:
 def report_of(model: Analysis, charts: bool) -> str:
     from symcount.render.report.page import Report
 
-    sized = AtNumbers(model)
-    named = model.unbound_ledger(named=True) if sized.has_names else sized.unbound
+    bound = AtNumbers(model)
+    named = model.unbound_ledger(named=True) if bound.has_names else bound.unbound
     is_spec = not model.network.is_export
-    meter = meter_of(sized.with_followers if is_spec else named, {})
-    space = sized.space(meter, meter.known(["weight_bytes", "kv_cache"]))
+    meter = meter_of(bound.with_followers if is_spec else named, {})
+    space = bound.space(meter, meter.known(["weight_bytes", "kv_cache"]))
     return Report(space, named).html(charts=charts)
 
 

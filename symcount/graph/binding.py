@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     inputs: Mapping[str, ShapeSetting]  # "" names the only input
 
 
-class Sized(NamedTuple):
+class BoundNetwork(NamedTuple):
     network: Network  # with the chosen values put in
     values: Mapping[str, Dim]
     notes: list[str]  # what was assumed
@@ -158,7 +158,9 @@ def _listed(values: Mapping[str, Dim]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
-def apply(network: Network, settings: Settings, *, fill: bool, keep: Collection[str] = ()) -> Sized:
+def apply(
+    network: Network, settings: Settings, *, fill: bool, keep: Collection[str] = ()
+) -> BoundNetwork:
     """Put in what the user set. With `fill`, other symbols take their own value, and a batch 1.
 
     A symbol whose own value is an expression, as `4*d`, gives way to it. One in `keep` stays.
@@ -207,7 +209,7 @@ def apply(network: Network, settings: Settings, *, fill: bool, keep: Collection[
     sized = network._replace(
         graph=graph._replace(inputs=inputs), symbols=listed, conditions=conditions
     )
-    return Sized(
+    return BoundNetwork(
         sized, values, [*network.notes, *(_notes(symbols, assumed, values) if fill else ())]
     )
 

@@ -197,3 +197,26 @@ def test_the_examples_in_docstrings_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, tried = doctest.testmod(module, extraglobs={"symcount": symcount})
     assert tried and not failed
+
+
+def test_a_positional_option_may_be_a_keyword():
+    model = symcount.load("gpt2")
+    assert model.memory(device="1MiB").fits is model.memory("1MiB").fits is False
+    assert model.formula(form="leading") == model.formula("leading")
+    assert model.solve(unknowns="L", targets="params<=200M").solutions[0].set == {"L": 22}
+
+
+def test_a_type_checker_sees_the_options(tmp_path):
+    api = pytest.importorskip("mypy.api")
+    (program := tmp_path / "program.py").write_text(
+        "import symcount\n"
+        "model = symcount.load('gpt2')\n"
+        "model.at(fe=3).count(L=2, metrics=['kv_cache'], dtype='bf16')\n"
+        "model.memory(device='h100', zero='3')\n"
+        "model.formula(layer=True)\n"
+    )
+    report, _, _ = api.run([str(program), "--follow-imports=silent"])
+    errors = [line for line in report.splitlines() if ": error: " in line]
+    assert len(errors) == 2, report
+    assert 'Argument "zero"' in errors[0]
+    assert 'Unexpected keyword argument "layer"' in errors[1]

@@ -9,12 +9,12 @@ exit status: 0 passed (warnings allowed), 1 an error was found, 2 bad input
 
 import argparse
 
-from symcount.api.options import ProviderOptions, VerifyOptions
+from symcount.api.options import AgainstOptions, ProviderOptions, VerifyOptions
 from symcount.cli import flags, output
 from symcount.cli.parser import Parser
 from symcount.progress import progress_line
 
-_OPTIONS = (VerifyOptions, ProviderOptions)
+_OPTIONS = (AgainstOptions, VerifyOptions, ProviderOptions)
 
 
 def configure(parser: Parser) -> None:

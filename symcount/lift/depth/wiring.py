@@ -32,12 +32,12 @@ def _shared_by_exporter(path: MainPath, start: int, end: int) -> set[str]:
 def wiring(path: MainPath, cuts: Sequence[int]) -> list[Wiring]:
     spans = list(pairwise(cuts))
     entering = [path.entering(*span) for span in spans]
-    readers = Counter(name for names in entering for name in names)
+    consumers = Counter(name for names in entering for name in names)
     is_long = path.layers_up_to[cuts[1] - 1] - path.layers_up_to[cuts[0]] >= _LONG_BLOCK - 1
     common = _shared_by_exporter(path, *spans[0])
     common |= {
         name
-        for name, blocks in readers.items()
+        for name, blocks in consumers.items()
         if blocks > 1 and path.made_at[name] < cuts[1 if is_long else 0]
     }
     own = [[name for name in names if name not in common] for names in entering]
@@ -68,10 +68,10 @@ def as_collected(path: MainPath, skip: str, end: int) -> str:
 
 def _is_taken_apart(path: MainPath, at: int) -> bool:
     """Whether items are picked from this stack one by one, each for layers of its own."""
-    readers = path.read_at[path.nodes[at].outputs[0]]
-    while len(readers) == 1 and isinstance(path.trait(readers[0]), View):
-        readers = path.read_at[path.nodes[readers[0]].outputs[0]]
-    return sum(isinstance(path.trait(reader), Lookup) for reader in readers) > 1
+    consumers = path.read_at[path.nodes[at].outputs[0]]
+    while len(consumers) == 1 and isinstance(path.trait(consumers[0]), View):
+        consumers = path.read_at[path.nodes[consumers[0]].outputs[0]]
+    return sum(isinstance(path.trait(reader), Lookup) for reader in consumers) > 1
 
 
 def collector(path: MainPath, skips: Sequence[str], end: int) -> int | None:

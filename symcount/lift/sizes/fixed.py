@@ -42,9 +42,9 @@ def _ranks(solver: Solver, usage: AxisUsage) -> Iterator[str]:
 def _latents(solver: Solver, usage: AxisUsage) -> Iterator[str]:
     """A square 1×1 convolution that meets a wider one with no activation, as at a VAE's code."""
     layers = usage.projections
-    readers: dict[object, list[Projection]] = {}
+    consumers: dict[object, list[Projection]] = {}
     for layer in layers.values():
-        readers.setdefault(layer.source, []).append(layer)
+        consumers.setdefault(layer.source, []).append(layer)
 
     def is_pointwise(layer: Projection) -> bool:
         return set(map(solver.exported, layer.kernel or ())) == {1}
@@ -55,9 +55,9 @@ def _latents(solver: Solver, usage: AxisUsage) -> Iterator[str]:
         )
 
     for result, first in layers.items():
-        if result in usage.activated or len(readers.get(result, ())) != 1:
+        if result in usage.activated or len(consumers.get(result, ())) != 1:
             continue
-        (second,) = readers[result]
+        (second,) = consumers[result]
         if is_square(second) and first.kernel and not is_pointwise(first):
             yield from (
                 solver.free(second.inputs, second.outputs) if _is_narrower(solver, first) else ()

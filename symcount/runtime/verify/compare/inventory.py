@@ -7,6 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from symcount.graph.dtypes import is_float
+from symcount.graph.roles import Role
 from symcount.infer.queries import function_of, is_product, regions_around
 from symcount.infer.trace import Step, Value
 from symcount.ledger.ledger import Ledger
@@ -28,7 +29,7 @@ class WeightUse(NamedTuple):
 
     name: str  # of its layer
     shape: tuple[int, ...]  # without axes of size one
-    role: str = "weight"
+    role: str = Role.WEIGHT
     step: Step | None = None  # a checkpoint has no graph
     again: bool = False  # a further use of a tensor that is counted already
     value: Value | None = None

@@ -234,10 +234,10 @@ class Matching:
     def _explain_dropped_biases(self) -> None:
         ours = self._inventories[0]
         if _drops_zero_biases(ours):
-            biased = {use.node for use in ours.uses if use.role == "bias"}
+            biased = {use.node for use in ours.uses if use.role == Role.BIAS}
             bare = (e for e in ours.uses if _could_have_bias(e) and e.node not in biased)
             widths = Counter(size for use in bare for size in set(use.shape[:2]))
-            lost = [use for use in _vectors(self.theirs) if use.role == "bias"]
+            lost = [use for use in _vectors(self.theirs) if use.role == Role.BIAS]
             self.dropped_biases = _take(lost, widths)
             self._settle("biases that the exporter drops if all zero", [], self.dropped_biases)
 
