@@ -30,6 +30,7 @@ from symcount.lift.sizes.interpreter import LiftingInterpreter
 from symcount.lift.sizes.unknowns import SizeKind, Solver
 from symcount.lift.sizes.widths import Widths, find_widths
 from symcount.lift.symbols import Naming
+from symcount.progress import activity
 
 
 def _with_unknown_axes(
@@ -106,6 +107,7 @@ def depth_symbols(rolled: Rolled) -> Mapping[str, SymbolInfo]:
     }
 
 
+@activity("lifting: finding widths")
 def generalize(
     plain: Ledger,
     folded: Folded,

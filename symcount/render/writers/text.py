@@ -29,7 +29,7 @@ _LONGEST_NAME = 56
 
 
 def _width(text: str) -> int:
-    if max(text, default="") < "\u0300":  # no accent or wide character comes before
+    if text.isascii() or max(text) < "\u0300":  # no accent or wide character comes before
         return len(text)
     import unicodedata
 
