@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from symcount.dims import ratio, symbol, symbol_name
+from symcount.dims import symbol, symbol_name
+from symcount.dims.expr import content
 from symcount.graph import Node
 from symcount.ledger.rows import node_title
 from symcount.lift.depth.rerolling import Depth
@@ -19,6 +20,7 @@ from symcount.lift.sizes.widths import Widths
 _SIMPLE = {*map(Fraction, range(1, 9)), *(Fraction(1, n) for n in (2, 4, 8))}
 _MOST_STAGES = 2  # with more, a table of the stages has their widths
 _MOST_NAMED = 8
+_MOST_GATES = 4
 
 
 class Named(NamedTuple):
@@ -45,22 +47,24 @@ def stages_of(widths: Widths, depths: Sequence[Depth]) -> dict[str, int | None]:
 
 def key_value_heads(solver: Solver, widths: Widths, stages: Mapping[str, int | None]) -> set[str]:
     """The numbers of heads that are below another in their stage."""
-    heads = [name for name in widths.heads if name in stages]
-    return {
-        name
-        for name in heads
-        for other in heads
-        if stages[other] == stages[name] and solver.numbers[name] < solver.numbers[other]
-    }
+    heads = sorted(
+        (name for name in widths.heads if name in stages), key=solver.numbers.__getitem__
+    )
+    most = {stages[name]: solver.numbers[name] for name in heads}
+    return {name for name in heads if solver.numbers[name] < most[stages[name]]}
 
 
 def named_widths(
     solver: Solver, usage: AxisUsage, widths: Widths, depths: Sequence[Depth], model: int
 ) -> list[Named]:
     """Other than heads. `model` is the number that d stands for."""
-    found = list(_named(solver, usage, widths, depths, model))
-    distinct = {(one.name, solver.numbers[one.unknown] // one.times) for one in found}
-    return found if len(distinct) <= _MOST_NAMED else []
+    found, distinct = [], set()
+    for one in _named(solver, usage, widths, depths, model):
+        found.append(one)
+        distinct.add((one.name, solver.numbers[one.unknown] // one.times))
+        if len(distinct) > _MOST_NAMED:
+            return []
+    return found
 
 
 def _named(
@@ -76,9 +80,15 @@ def _named(
     sizes |= set() if is_staged else set(map(solver.resolve, usage.summed_by_weights))
     streams = {solver.exported(n) for own in usage.attention_stages for s in own for n in s[-1:]}
     bases = [model, *(n for n in streams if isinstance(n, int) and not is_staged)]
+    parts = {
+        name: n
+        for size in sizes
+        if (n := content(size).denominator) <= _MOST_GATES and (name := symbol_name(size * n))
+        if n > 1
+    }
     for name, node in widths.growing.items():
-        times = next((n for n in (4, 3, 2) if ratio(symbol(name), n) in sizes), 1)
-        is_own_axis = times > 1 or name in map(symbol_name, sizes)
+        times = parts.get(name, 1)
+        is_own_axis = times > 1 or symbol(name) in sizes
         number = numbers[name] // times
         if not is_own_axis or name in widths.heads or (is_staged and number in in_stages):
             continue

@@ -131,11 +131,10 @@ class Naming:
             self.sizes[unknown] = times * self._follower(name, meaning, numbers[unknown] // times)
             if name == "d" and widths.heads:
                 models[numbers[unknown]] = self.sizes[unknown]
-        named = {self.sizes[n] for n in widths.growing if symbols_of(self.sizes[n]) != {"d"}}
-        for name in widths.growing if len(models) > 1 else ():  # the MLP of a second stack
-            for width, size in models.items():
-                is_own = not is_simple(Fraction(numbers[name], number)) and name not in widths.heads
-                if is_own and self.sizes[name] not in named and numbers[name] % width == 0:
+        for width, size in list(models.items())[1:]:  # the MLP of a second stack is 4·d2
+            for name in widths.growing.keys() - widths.heads:
+                is_odd = not is_simple(Fraction(numbers[name], number))
+                if is_odd and symbols_of(self.sizes[name]) == {"d"} and numbers[name] % width == 0:
                     self.sizes[name] = size * (numbers[name] // width)
         self._name_heads(widths, depths, models)
 
@@ -158,10 +157,14 @@ class Naming:
         sizes = {numbers[name] for name in widths.head_sizes}
         if len(sizes) != 1 or not widths.head_sizes.isdisjoint(widths.growing):
             return
-        (size,), whole = sizes, {numbers[name] for name in widths.growing if name not in heads}
+        (size,), whole = (
+            sizes,
+            {numbers[name] for name in widths.growing if name not in widths.heads},
+        )
         fewer = key_value_heads(self.solver, widths, stages)
         fewer = {name for name in fewer if stages[name] or numbers[name] * size not in whole}
-        odd = {name for name in heads if numbers[name] * size not in {*whole, *models}} - fewer
+        whole.update(models)
+        odd = {name for name in heads if numbers[name] * size not in whole} - fewer
         head_size: Dim = size
         if (fewer or (odd and len(depths) <= 2)) and "dh" not in self.symbols:
             head_size = self._new("dh", "fixed", size, "head size")

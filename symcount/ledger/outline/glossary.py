@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain, count
+from string import digits
 
 from symcount.dims import Dim, is_whole, symbol, symbol_name, symbols_of
 from symcount.dims.expr import Atom, Call, Monomial, Symbol, atoms_of, from_terms, terms_of
@@ -48,11 +49,8 @@ class _InLayerOrder(Arranger):
             coefficient = groups[width]
             named = [factor for monomial, factor in terms_of(coefficient).items() if monomial]
             has_depth = any(self.roles.get(name) == "depth" for name in symbols_of(coefficient))
-            if (
-                width
-                and is_whole(coefficient)
-                and (has_depth or (len(named) > 1 and len(set(named)) == 1))
-            ):
+            is_even = len(named) > 1 and len(set(named)) == 1 and is_whole(coefficient)
+            if width and (has_depth or is_even):
                 terms.append(self._product(coefficient, width))
             else:
                 terms += self._each(coefficient, width)
@@ -74,6 +72,8 @@ class Glossary:
         self.definitions: dict[str, Form] = {}
         self.headings: dict[str, str] = {}  # hw(4) is defined under hw(s)
         self._taken = set(roles)
+        # Beside a symbol c2, a column c would have two meanings for its second cell.
+        self._taken |= {name.rstrip(digits) for name in roles} - {"L"}
         self._brackets: dict[str, Form] = {}
 
     def is_free(self, name: str) -> bool:

@@ -280,6 +280,8 @@ class _Total:
 
     def _part(self, name: str, size: Dim, summands: Sequence[Summand] = ()) -> Dim:
         """A name for a part. Its positions stay outside, so that MACs can use that of params."""
+        by_cell = self.outline.table.by_cell
+        size, summands = by_cell(size), [one._replace(size=by_cell(one.size)) for one in summands]
         costs = self.collector.by_positions(size)
         if len(costs) != 1 or summands:
             return self._named(name, size, summands) if costs else 0

@@ -10,8 +10,9 @@ from itertools import combinations_with_replacement, repeat
 from typing import NamedTuple
 
 from symcount.dims import Dim, as_number, quotient, ratio, symbols_of
-from symcount.dims.expr import Atom, Call, atoms_of, call, from_atom, from_terms, terms_of
+from symcount.dims.expr import Atom, Call, as_atom, atoms_of, call, from_atom, from_terms, terms_of
 from symcount.dims.forms import BEFORE, HERE
+from symcount.dims.notation import SUBSCRIPTS
 from symcount.dims.substitution import map_atoms
 from symcount.ledger.outline.glossary import Glossary
 
@@ -77,6 +78,24 @@ class StageTable:
 
     def _symbol(self, letter: str, suffix: str) -> Dim:
         return self.glossary.use(letter + suffix, _ROLES[self.columns[letter].meaning], letter)
+
+    def by_cell(self, size: Dim) -> Dim:
+        """With c₇ for rounded channels that the table has in that cell."""
+        cells = {
+            as_atom(cell): (letter, row)
+            for letter, column in reversed(self.columns.items())
+            for row, cell in column.cells.items()
+            if row in (min(column.cells), max(column.cells))  # others are equal only by chance
+            if column.meaning == "channels" and isinstance(as_atom(cell), Call)
+        }
+
+        def replace(atom: Atom) -> Dim:
+            if atom not in cells:
+                return from_atom(atom)
+            letter, row = cells[atom]
+            return self._symbol(letter, str(row).translate(SUBSCRIPTS))
+
+        return map_atoms(size, replace) if cells else size
 
     def _of_sizes(self) -> Iterator[tuple[str, str, int, dict[int, Dim]]]:
         for suffix, shift in ((HERE, 0), (BEFORE, 1)):

@@ -1,6 +1,7 @@
 """`formula`: a model's closed forms with their legend, and the complexity table of several."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -35,6 +36,7 @@ from symcount.render.math.abbreviations import abbreviations
 from symcount.render.views import common
 from symcount.render.views.layers import Layers, row_records
 
+_FEW_MODELS = 12
 _MOST_ACROSS = 12  # stages side by side
 _TITLES = {"params": "params", "macs": "MACs"}
 _SIGNS = {"exact": "=", "smooth": "≈", "leading": "∼"}
@@ -80,8 +82,8 @@ def formula_records(formulas: Mapping[str, Formula], symbols: Mapping[str, Symbo
     }
 
 
-def _meaning(info: SymbolInfo) -> Text:
-    follows = ("; ", Math(info.follows), " unless set") if info.follows is not None else ""
+def _meaning(info: SymbolInfo, unless: str = "") -> Text:
+    follows = ("; ", Math(info.follows), unless) if info.follows is not None else ""
     return Prose(info.meaning or info.role), follows
 
 
@@ -101,7 +103,9 @@ def legend(symbols: Mapping[str, SymbolInfo], paper: bool) -> Table:
     if paper:
         body = [[Math(symbol(n)), _described(n, s), _value(s)] for n, s in symbols.items()]
         return Table(["Symbol", "Meaning", "Value"], body, "<<>").without_empty_columns()
-    body = [[Math(symbol(n)), _value(s), s.role, _meaning(s)] for n, s in symbols.items()]
+    body = [
+        [Math(symbol(n)), _value(s), s.role, _meaning(s, " unless set")] for n, s in symbols.items()
+    ]
     return Table(["Symbol", "Value", "Role", "Meaning"], body, "<><<").without_empty_columns()
 
 
@@ -127,7 +131,9 @@ class FormulasView(View):
         }
         if paper:
             amounts = [f"{n} {t.replace('params', 'parameters')}" for t, n in totals.items()]
-            return [f"The values above{batch} give {text.listed(amounts)}."]
+            return [
+                f"{'These values' if self._columns else 'The values above'}{batch} give {text.listed(amounts)}."
+            ]
         what = "" if formulas.form == "exact" else ", these approximations give"
         return [f"At these values{batch}{what}: {', '.join(map(' '.join, totals.items()))}."]
 
@@ -267,18 +273,22 @@ class ComplexityView(View):
         self.models, self.names = models, names
 
     def _symbols(self) -> dict[str, SymbolInfo]:
-        """Those in the table. One that the models describe differently has each meaning."""
-        found: dict[str, SymbolInfo] = {}
+        """Those in the table, with the meanings that most models give them."""
+        found: dict[str, list[SymbolInfo]] = {}
         for one in self.models:
             in_use = symbols_of(*(formula.size for formula in one.formulas.values()))
-            for name, info in one.symbols.items():
-                if name in in_use:
-                    before = found.setdefault(name, SymbolInfo(info.role, None, info.meaning))
-                    if before.meaning != info.meaning:
-                        roles = dict.fromkeys([*before.role.split(" or "), info.role])
-                        meanings = dict.fromkeys([*before.meaning.split(" or "), info.meaning])
-                        found[name] = SymbolInfo(" or ".join(roles), None, " or ".join(meanings))
-        return found
+            for name in (name for name in one.symbols if name in in_use):
+                found.setdefault(name, []).append(one.symbols[name])
+
+        def either(words: Iterable[str]) -> str:
+            ranked = [word for word, _ in Counter(words).most_common()]
+            is_short = len(ranked) == 1 or (len(ranked) == 2 and len(self.models) <= _FEW_MODELS)
+            return " or ".join(ranked) if is_short else f"mostly {ranked[0]}"
+
+        return {
+            name: SymbolInfo(either(s.role for s in own), None, either(s.meaning for s in own))
+            for name, own in found.items()
+        }
 
     def document(self, paper: bool = False) -> Document:
         symbols, titles = self._symbols(), self.names

@@ -43,8 +43,8 @@ from symcount.render.writers.text import TextWriter
 _PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
 _SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")
 _COMPACT = (  # for a formula in parts
-    r"\begingroup\small\raggedright\jot=1pt\abovedisplayskip=2pt\belowdisplayskip=3pt"
-    r"\binoppenalty=100\lineskip=2pt"
+    r"\par\begingroup\small\raggedright\jot=1pt\abovedisplayskip=2pt\belowdisplayskip=3pt"
+    r"\binoppenalty=100\lineskip=1pt"
 )
 _SMALL = 1.2  # ems that a line of that size holds for each normal one, as widths are estimated
 _NEXT_LINE = " \\\\\n"
@@ -182,7 +182,13 @@ class _LatexWriter(TextWriter):
         shown, defined = self.sides(equations)
         line = column_width(self.page)
         if self.is_compact:
-            lines = self._aligned(_hanging(shown, line * _SMALL))
+            lines = _hanging(shown, line * _SMALL)
+            boxed = [
+                r"\noindent$\begin{aligned}",
+                _NEXT_LINE.join(lines),
+                r"\end{aligned}$\par\smallskip",
+            ]
+            lines = boxed if len(lines) <= _LINES_UNBROKEN else self._aligned(lines)
             stages = [stage_table(self.cells(equations.stages), line)] if equations.stages else []
             return [_COMPACT, *lines, self._run_in(equations), *stages, r"\endgroup"]
         lines = self._aligned(_lines(shown, line)) if shown else []
