@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from symcount.dims import Condition, Constraints, as_number, symbol, symbols_of
-from symcount.dims.expr import Call, atoms_of
+from symcount.dims import Condition, Constraints, as_number, prod, symbol, symbols_of
+from symcount.dims.expr import Call, Symbol, atoms_of, from_atom, lowest_powers, scale, terms_of
 from symcount.dims.sums import period_of
 from symcount.graph import INPUT_ROLES, SymbolInfo
 from symcount.infer.queries import regions_around
@@ -26,12 +26,12 @@ def _from_use(name: str, role: str, ledger: Ledger) -> str:
         if layer.cost.params != 0 or layer.cost.macs != 0:
             for region in regions_around(layer.step.region):
                 if name in symbols_of(region.times):
-                    return f"blocks in {node_title(region.node)}"
+                    blocks = f"blocks in {node_title(region.node)}"
+                    return blocks if role == "depth" else f"decides the {blocks}"
             if role != "depth" and name in symbols_of(layer.cost.params, layer.cost.macs):
-                is_output = name in symbols_of(*layer.shape or ())
-                kind = "outputs" if is_output else "size"
-                return f"{'width' if role == 'width' else kind} of {node_title(layer.step.node)}"
-    return "size that no cost depends on"
+                kind = "width of" if role == "width" else "a size in"
+                return f"{kind} {node_title(layer.step.node)}"
+    return "changes neither parameters nor MACs"
 
 
 def described(ledger: Ledger) -> dict[str, SymbolInfo]:
@@ -66,10 +66,26 @@ def _steps(condition: Condition, symbols: Mapping[str, SymbolInfo]) -> dict[str,
     return steps if is_met else {}
 
 
+def _always_holds(condition: Condition) -> bool:
+    """As L ≥ ⌊L/k⌋ does: a quotient by a whole size is at most its dividend."""
+    if condition.relation not in ("≥", "≤"):
+        return False
+    margin = condition.margin
+    for monomial, factor in terms_of(margin).items():
+        match monomial:
+            case ((Call(function="floor", args=(inner,)) as atom, 1),) if factor < 0:
+                below = [a for a, n in lowest_powers(inner).items() if n == -1]
+                if below and all(isinstance(a, Symbol) and a.whole and a.least for a in below):
+                    dividend = inner * prod(map(from_atom, below))
+                    if Condition(dividend, "≥", 0).is_proved():
+                        margin += scale(dividend - from_atom(atom), factor)
+    return margin != condition.margin and Condition(margin, "≥", 0).is_proved()
+
+
 def sufficient(conditions: Constraints, symbols: Mapping[str, SymbolInfo]) -> list[Condition]:
     """Few and simple conditions that imply these: "32 divides H" for ⌈H/16⌉ = 2·⌈H/32⌉."""
     kept: list[Condition] = []
-    for condition in conditions:
+    for condition in (one for one in conditions if not _always_holds(one)):
         steps = _steps(condition, symbols).items()
         kept += [Condition(step, "divides", symbol(name)) for name, step in steps] or [condition]
     plain = conditions if kept == list(conditions) else Constraints(kept)

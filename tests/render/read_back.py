@@ -72,7 +72,7 @@ def read_back(text, values):
     following = blocks[blocks.index(block) + 1 :][:1]
     values = {name: Fraction(str(value)) for name, value in values.items()}
     sources, titles = {}, {}
-    found = re.findall(r"^( *)(\S.*?) +[=≈∼≥] (.*(?:\n +[+−·].*)*)", block, flags=re.MULTILINE)
+    found = re.findall(r"^( *)(\S.*?) +[=≈∼≥] (.*(?:\n {4}.*)*)", block, flags=re.MULTILINE)
     for indent, left, right in found:
         name, _, argument = left.translate(_SIGNS).rstrip(")").partition("(")
         if not indent:

@@ -12,7 +12,7 @@ from symcount.dims.expr import Call, atoms_of, terms_of
 from symcount.infer.queries import given, is_product, regions_around, tensor_of, trait_of
 from symcount.infer.trace import Region, Step, Value
 from symcount.ledger.ledger import FREE, Layer, Ledger
-from symcount.ops.traits import Attention, Convolution, Experts, LinearAttention, Softmax
+from symcount.ops.traits import Attention, Convolution, Experts, LinearAttention, Reduction, Softmax
 
 _FEWEST_ALIKE = 3  # stages that are worth a table
 _SUB_BLOCK = 2  # products on a residual branch; one is an adapter beside a layer
@@ -180,7 +180,14 @@ def _kind(layers: Sequence[Layer]) -> str:
     def has(trait: type) -> bool:
         return any(trait_of(layer.step, trait) for layer in layers)
 
-    if has(Experts) or any(layer.cost.idle != 0 for layer in layers):
+    chooses = any(
+        (own := trait_of(one.step, Reduction)) and own.function == "topk" for one in layers
+    )
+    if (
+        has(Experts)
+        or (chooses and not has(Attention))
+        or any(layer.cost.idle != 0 for layer in layers)
+    ):
         return "experts"
     if has(LinearAttention):
         return "mixer"
@@ -228,7 +235,10 @@ def _sub_blocks(body: Sequence[Layer]) -> list[SubBlock]:
         inner = [at for at, layer in enumerate(branch) if not _is_norm(layer)]
         start, end = (inner[0], inner[-1] + 1) if inner else (0, 0)
         norms += (*branch[:start], *branch[end:])
-        found += [SubBlock(_kind(branch), branch[start:end])] if inner else []
+        if found and not any(is_product(layer.step) for layer in branch):
+            found[-1].layers.extend(branch[start:end])  # weights that are not run, as idle experts
+        elif inner:
+            found.append(SubBlock(_kind(branch), branch[start:end]))
     if len(found) < 2 and not any(one.kind in ("mixer", "experts") for one in found):
         is_one = found and found[0].kind != "conv" and len(costly(norms)) == 1
         return [SubBlock(found[0].kind if is_one else "block", list(body))]

@@ -131,9 +131,8 @@ class FormulasView(View):
         }
         if paper:
             amounts = [f"{n} {t.replace('params', 'parameters')}" for t, n in totals.items()]
-            return [
-                f"{'These values' if self._columns else 'The values above'}{batch} give {text.listed(amounts)}."
-            ]
+            values = "These values" if self._columns else "The values above"
+            return [f"{values}{batch} give {text.listed(amounts)}."]
         what = "" if formulas.form == "exact" else ", these approximations give"
         return [f"At these values{batch}{what}: {', '.join(map(' '.join, totals.items()))}."]
 

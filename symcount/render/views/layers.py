@@ -84,6 +84,8 @@ class Layers:
         roles = {name: info.role for name, info in ledger.symbols.items()}
         self.arranger = Arranger(roles)
         self.notation = Notation(arranger or self.arranger)
+        # A lifted stage's block number is i_L1, and each row is in one stage only.
+        self.notation.renamed = {f"i_{name}": "i" for name in roles if roles[name] == "depth"}
         roles = arranger.roles if arranger else roles  # with the names that it has taken
         if beside or not all(isinstance(size, int) for size in ledger.totals):
             from symcount.render.math.abbreviations import abbreviations, units

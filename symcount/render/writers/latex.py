@@ -98,7 +98,7 @@ class _LatexWriter(TextWriter):
         if page.label and not re.fullmatch(r"[\w:./+-]+", page.label, re.ASCII):
             raise SymcountError(f"a label has only letters, digits and :./+-_, not {page.label!r}")
         super().__init__(document, page)
-        self.renamed = _renamed(page, document.symbols)
+        self.renamed = {**self.like.renamed, **_renamed(page, document.symbols)}
         self.notation = InlineLatex(self.renamed).named_like(self.like)
         self.displayed = Latex(self.renamed).named_like(self.like)
         self.has_floated = False

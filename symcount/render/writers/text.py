@@ -58,7 +58,8 @@ class TextWriter:
     def __init__(self, document: Document, page: Page) -> None:
         self.document, self.page = document, page
         self.like = copy(document.notation or Notation())
-        self.like.renamed = {old: printable(new) for old, new in self._renamed().items()}
+        own = {old: printable(new) for old, new in self._renamed().items()}
+        self.like.renamed = {**self.like.renamed, **own}
         self.notation: Notation = Readable().named_like(self.like)
 
     def looks(self, name: str) -> str:
