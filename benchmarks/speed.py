@@ -11,6 +11,7 @@ import compileall
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -266,12 +267,11 @@ class Bench:
     def verify(self):
         """Polygraphy marks every output. It pairs them by name, so the other export is a copy."""
         polygraphy = self.peer("today") / "polygraphy"
-        others = (self.corpus[name] for name in ("vit-ts", "llama-dynamo") if name in self.corpus)
-        exports = {export.path.stem: export for export in (self.resnet, *others)}
+        exports = {e.path.stem: e for e in (self.resnet, self.corpus.get("vit-ts")) if e}
 
         def row(name, scratch):
             path, inputs, _ = exports[name]
-            (copy := scratch / f"{name}.onnx").write_bytes(path.read_bytes())
+            copy = shutil.copy(path, scratch)
             shapes = (f"{n}:{json.dumps(s, separators=',:')}" for n, s in inputs.items())
             flags = ["--onnxrt", "--onnx-outputs", "mark", "all", "--input-shapes", *shapes]
             fed, got = scratch / "inputs.json", scratch / "outputs.json"

@@ -213,15 +213,16 @@ class Analysis:
             network = network._replace(symbols={**network.symbols, **detached})
             return unbound._ledger(unbound._apply(network, fill=False, named=named))
 
-    def with_inputs_of(self, other: Analysis) -> Analysis:
+    def with_inputs_of(self, ledger: Ledger, other: Ledger) -> Analysis:
         """With the other's value for each input size that is open here, so that totals compare."""
-        own, theirs = self.ledger().symbols, other.ledger().symbols
+        own, theirs = ledger.symbols, other.symbols
         shared = {
             name: theirs[name].value
             for name, info in own.items()
             if info.role in INPUT_ROLES and info.value is None and name in theirs
         }
-        return self.at({name: value for name, value in shared.items() if isinstance(value, int)})
+        numbers = {name: value for name, value in shared.items() if isinstance(value, int)}
+        return self.at(numbers) if numbers else self
 
     def _apply(self, network: Network, *, fill: bool, named: bool = False) -> BoundNetwork:
         if not symbol_names(network).issuperset(self.settings.sizes):

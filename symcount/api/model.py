@@ -392,8 +392,10 @@ class Model:
                 for model in (self, load(other))
             )
             before, after = with_own_settings([first, second])
-            models = before.with_inputs_of(after), after.with_inputs_of(before)
-            ledgers = [model.ledger() for model in models]
+            ledgers = [before.ledger(), after.ledger()]
+            models = before.with_inputs_of(*ledgers), after.with_inputs_of(*reversed(ledgers))
+            if models != (before, after):
+                ledgers = [model.ledger() for model in models]
             if len({any(layer.step.region for layer in own.layers) for own in ledgers}) > 1:
                 # A block cannot be paired with a whole stage.
                 ledgers = [model.lifted_ledger() for model in models]
