@@ -296,7 +296,7 @@ def data2vec_audio(w, n):
         w,
         n,
         conv_pos_kernel_size=7,
-        num_conv_pos_embeddings=2,
+        num_conv_pos_embeddings=2, classifier_proj_size=40 * w,
         num_conv_pos_embedding_groups=4,
         **front,
     )

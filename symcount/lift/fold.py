@@ -78,12 +78,13 @@ class _Folder:
         node = step.node._replace(inputs=inputs) if inputs != step.node.inputs else step.node
         self.tensors.update((value.name, value.tensor) for value in step.outputs)
         origin = max(map(self.ledger.roles.origin, step.outputs), default=Origin.LEARNED)
-        sources = inputs if reads_elements(step) else ()
+        sources = names_read(node) if reads_elements(step) else ()
         if self._changes_nothing(step):
             self._aliases[node.outputs[0]] = inputs[0]
             self.computed[node.outputs[0]] = step
             return
         self.traits[node.outputs[0]] = step.trait
+        sources = [self._aliases.get(name, name) for name in sources]  # a nested graph's too
         if step.outcome and step.outcome.macs != 0:
             self.macs[node.outputs[0]] = step.outcome.macs
         if origin == Origin.LEARNED:

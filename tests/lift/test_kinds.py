@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import ValueInfoProto, helper
 
 import symcount
 from tests.graphs import Builder
@@ -444,3 +445,51 @@ def test_experts_that_are_picked_from_one_stack():
     formulas = symcount.load(export).lifting(free_sizes=True).formula()
     wanted = traced_mixture(12, 5, 3)[1], mixture_macs(12, 1, 5, 3)
     assert formulas.at(d=12, E=5, k=3) == wanted
+
+
+def weight_behind_a_branch(d=8):
+    net = Builder()
+    weight = net.weight(d, d)
+    branches = {
+        f"{name}_branch": helper.make_graph(
+            [helper.make_node("Identity", [weight], [name])], name, [], [ValueInfoProto(name=name)]
+        )
+        for name in ("then", "else")
+    }
+    x = net.Relu(net.MatMul(tokens(net, d), net.If(True, **branches)))
+    return net.model(linear(net, x, d, 3)), net.learned
+
+
+def blocks_after_a_join(d=4, L=2):
+    net = Builder()
+    x = conv(net, net.input("x", 1, 3, 6, 6), 3, d, 1)
+    x = net.Concat(conv(net, conv(net, conv(net, x, d, 3 * d, 1), 3 * d, d, 5), d, d, 7), x, axis=1)
+    for _ in range(L):
+        x = net.Add(x, net.Relu(conv(net, x, 2 * d, 2 * d)))
+    return classify(net, x, 2 * d)
+
+
+def test_a_weight_that_a_branch_gives_is_a_parameter_still():
+    assert_predicts(
+        symcount.load(weight_behind_a_branch()[0]), {"d": 12}, weight_behind_a_branch(12)
+    )
+
+
+def test_the_last_block_after_a_join_is_no_head():
+    assert_predicts(symcount.load(blocks_after_a_join()[0]), {"L": 4}, blocks_after_a_join(L=4))
+
+
+def backcasts(d=10, L=4):
+    """Each block takes its part from the series, and adds to the forecast."""
+    net, total = Builder(), None
+    x = net.input("x", 1, 12)
+    for _ in range(L):
+        both = linear(net, net.Relu(linear(net, x, 12, d)), d, 15)
+        back, fore = net.Split(both, [12, 3], axis=1, outputs=2)
+        x, total = net.Sub(x, back), net.Add(total, fore) if total else fore
+    return net.model(total), net.learned
+
+
+def test_a_series_is_no_hidden_state():
+    model = symcount.load(backcasts()[0])
+    assert_predicts(model, {"d": 20}, backcasts(20))

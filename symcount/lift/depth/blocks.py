@@ -103,7 +103,8 @@ def _close(path: MainPath, chain: list[Block]) -> None:
     """Find the last block's results and skips: where the block before has its own, or by shape."""
     last, previous = chain[-1], chain[-2] if len(chain) > 1 else chain[-1]
     made = [name for node in path.nodes[last.start : last.end] for name in node.outputs]
-    final = last.skips_out or [name for name in made if name in path.folded.graph.outputs][-1:]
+    outputs = [name for name in made if name in path.folded.graph.outputs]
+    final = last.skips_out or outputs[-len(last.carried) :]
     by_code = {last.codes[name]: name for name in (*made, *final)}
     results, skips = (
         [by_code.get(previous.codes.get(name, -1), "") for name in names]

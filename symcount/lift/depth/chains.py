@@ -41,6 +41,8 @@ class ChainFinder:
                 if severed > found:
                     break
                 wired_alike = list(self._split(cutter, -first, -blocks))
+                if period > unit:  # two halves that are not connected alike are no better blocks
+                    wired_alike = list(filter(self._shows_its_period, wired_alike))
                 chains = [part for chain in wired_alike for part in self._by_module(cutter, chain)]
                 covered = sum(len(chain.layers) - unit for chain in chains)
                 best = max(best, ((covered, -severed, -period, -first), chains))
@@ -49,6 +51,10 @@ class ChainFinder:
             if is_done:
                 break
         return best[1]
+
+    def _shows_its_period(self, chain: Chain) -> bool:
+        first, second, *rest = wiring(self.path, chain.cuts)
+        return bool(rest or first.carried) or len(second.carried) == 1
 
     def _split(self, cutter: Cutter, first: int, blocks: int) -> Iterator[Chain]:
         """The chains among these blocks in which all are connected alike."""

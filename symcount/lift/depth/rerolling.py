@@ -71,11 +71,13 @@ class _Planned(NamedTuple):
 
 def _without_a_head(path: MainPath, chain: list[Block]) -> list[Block]:
     """A last lone layer that lacks the others' activation is a classifier as wide as they are."""
-    *rest, last = chain
-    is_lone = len(path.products(last.start, last.end)) == 1
-    if len(rest) > 0 and is_lone and last.end - last.start < rest[-1].end - rest[-1].start:
-        return rest
-    return chain
+    if len(chain) < 2 or len(products := path.products(chain[-1].start, chain[-1].end)) != 1:
+        return chain
+    previous, last = chain[-2:]
+    is_shorter = (
+        last.end - products[0] < previous.end - path.products(previous.start, previous.end)[-1]
+    )
+    return chain[:-1] if is_shorter else chain
 
 
 def _starred(blocks: Sequence[Block], path: MainPath) -> Callable[[Node], Node]:

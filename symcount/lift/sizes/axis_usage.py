@@ -74,6 +74,7 @@ class AxisUsage:
         self.head_sizes: list[Dim] = []  # innermost axes where features multiply each other
         self.indexed: list[Dim] = []  # axes from which single elements are picked
         self.unfolded: list[Dim] = []  # the axes of stored indices into an input's axis
+        self.flat_inputs: list[Dim] = []  # the features of each input that has no other axes
         self.sliced: list[Dim] = []
         self.tables: list[Table] = []
         self.experts: list[Dim] = []  # axes of stacked weights, from which features choose
@@ -93,6 +94,8 @@ class AxisUsage:
         for value in inputs:
             is_learned = not self.learned.isdisjoint((value, *value.sources))
             (self.learned if is_learned else self.features).add(value)
+            if value.producer is None and len(shape_of(value)) == 2:
+                self.flat_inputs.append(shape_of(value)[1])
 
     def _source(self, value: Value) -> Value:
         return self._sources.get(value, value)
@@ -109,7 +112,10 @@ class AxisUsage:
             self.experts.append(stacked)
             self.learned.update(step.outputs)
             return
-        if data or not step.rule or is_product(step):
+        sources = [source for value in step.outputs for source in value.sources]
+        if not step.rule and sources and self.learned.issuperset(sources):  # an If gives a weight
+            self.learned.update(step.outputs)
+        elif data or not step.rule or is_product(step):
             self.features.update(step.outputs)
         elif not self.learned.isdisjoint(inputs):
             self.learned.update(step.outputs)

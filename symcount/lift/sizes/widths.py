@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from symcount.dims import Dim
+from symcount.dims import Dim, is_whole, ratio
 from symcount.dims.expr import Symbol, terms_of
 from symcount.graph import Node
 from symcount.lift.sizes.axis_usage import AxisUsage
@@ -45,6 +45,14 @@ def _staying(solver: Solver, usage: AxisUsage, consumers: Counter[str]) -> set[s
     picked = _bare(solver, usage.indexed) - _bare(solver, usage.sliced)
     staying = {name for name in picked if solver.kinds[name] == SizeKind.FACTOR}  # q, k and v: 3
     staying.update(solver.windows)
+    # A flat input is a state, as a cell's is, only if a layer maps it to a multiple of itself.
+    layers = usage.projections.values() if solver.free(*usage.flat_inputs) else ()
+    widened = (
+        own.inputs
+        for own in layers
+        if is_whole(ratio(*map(solver.exported, (own.outputs, own.inputs))))
+    )
+    staying.update(set(solver.free(*usage.flat_inputs)) - set(solver.free(*widened)))
     for name, kind in solver.kinds.items():
         is_hidden_state = consumers[name] > 2 and solver.numbers[name] > _MOST_COLOURS
         if kind in (SizeKind.INPUT, SizeKind.SETTING) or (
@@ -131,8 +139,9 @@ def find_widths(
         grown.update(solver.free(size) if is_grown(node) else ())
         if is_kept(node):
             staying.update(solver.free(size))
-        elif is_grown(node) or any(consumers[name] for name in solver.free(size)):
-            widths += ((names, node) for names in _products(solver, size))
+        else:  # of a size that is split, a part may be an output while the rest are widths
+            terms = _products(solver, size)
+            widths += ((t, node) for t in terms if is_grown(node) or any(map(consumers.get, t)))
 
     chooser = _Chooser(
         solver,
