@@ -140,7 +140,7 @@ def darknet(w, n):
         depth=tuple(plus(n, 2, 3, 2)),
         out_chs=tuple(times(w, 32, 64, 128)),
         stride=2,
-        expand_ratio=1.0,
+        expand_ratio=2.0,
         bottle_ratio=0.5,
         block_ratio=1.0,
         down_growth=True,
@@ -296,7 +296,8 @@ def data2vec_audio(w, n):
         w,
         n,
         conv_pos_kernel_size=7,
-        num_conv_pos_embeddings=2, classifier_proj_size=40 * w,
+        num_conv_pos_embeddings=2,
+        classifier_proj_size=40 * w,
         num_conv_pos_embedding_groups=4,
         **front,
     )

@@ -104,7 +104,9 @@ def detr_sizes(w, n):
 
 
 def rt_detr(w, n):
-    backbone = hf.RTDetrResNetConfig(**resnet_config(w, n, "stage2", "stage3", "stage4"))
+    backbone = hf.RTDetrResNetConfig(
+        **resnet_config(w, n, "stage2", "stage3", "stage4") | {"embedding_size": 16 * w}
+    )
     widths = {"encoder_hidden_dim": 32 * w, "decoder_in_channels": times(w, 32, 32, 32)}
     config = hf.RTDetrConfig(
         backbone_config=backbone, encoder_in_channels=times(w, 24, 32, 48), num_denoising=0,

@@ -493,3 +493,23 @@ def backcasts(d=10, L=4):
 def test_a_series_is_no_hidden_state():
     model = symcount.load(backcasts()[0])
     assert_predicts(model, {"d": 20}, backcasts(20))
+
+
+def gated_now_and_then(d=4, L=4):
+    """Every second block has a gate inside, so only pairs repeat; the depth counts blocks."""
+    net = Builder()
+    x = conv(net, net.input("x", 1, 3, 6, 6), 3, d, 1)
+    for block in range(L):
+        name = f"/blocks.{block}/{{}}/Conv".format
+        y = net.Relu(conv(net, x, d, 2 * d, name=name("wide")))
+        if block % 2:
+            y = net.Mul(y, net.Sigmoid(conv(net, y, 2 * d, 1, 1, name=name("gate"))))
+        x = net.Add(x, conv(net, y, 2 * d, d, 1, name=name("narrow")))
+    return classify(net, x, d)
+
+
+def test_a_depth_counts_modules_where_only_pairs_repeat():
+    model = symcount.load(gated_now_and_then()[0])
+    assert_predicts(model, {"L": 8}, gated_now_and_then(L=8))
+    with pytest.raises(symcount.SymcountError, match="2 divides L"):
+        model.count(L=5)

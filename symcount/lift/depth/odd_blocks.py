@@ -67,10 +67,11 @@ class Listed(NamedTuple):
     scope: tuple[str, ...]
     before: int
     after: int
+    step: int = 1  # modules in one block of the chain, as where every second one has a gate
 
 
 def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> Listed | None:
-    """The list that holds the blocks which start at these cuts, and at most two others.
+    """The list that holds the blocks which start at these cuts, and few others.
 
     A U-Net's last block reads a narrower skip, and its author counts it all the same.
     """
@@ -87,6 +88,10 @@ def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> Listed | N
     first, second = (int(scope[level]) for scope in scopes)
     usual = parts[second]
     are_alike = all(3 * len(own & usual) >= 2 * len(own | usual) for own in parts.values())
-    before, after = first - min(parts), max(parts) - first - len(starts) + 1
-    is_one_stage = second == first + 1 and min(before, after) >= 0 and before + after <= 2
-    return Listed(parent, before, after) if is_one_stage and are_alike and len(usual) > 1 else None
+    step = second - first
+    before, after = first - min(parts), max(parts) + 1 - first - step * len(starts)
+    is_whole = step > 0 and len(parts) == max(parts) + 1 - min(parts)
+    is_one_stage = is_whole and min(before, after) >= 0 and before + after <= step + 1
+    if not (is_one_stage and are_alike and len(usual) > 1):
+        return None
+    return Listed(parent, before, after, step)

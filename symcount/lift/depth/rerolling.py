@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from symcount.dims import Condition, Dim, symbol
+from symcount.dims import Condition, Dim, ratio, symbol
 from symcount.graph import Graph, Node, Repeat, Stored, Tensor
 from symcount.graph.order import running_order
 from symcount.graph.roles import Role
 from symcount.lift.depth.blocks import Block, Plan, cut_into_blocks, plan_rolling
 from symcount.lift.depth.main_path import MainPath, common_scope
-from symcount.lift.depth.odd_blocks import listed_blocks
+from symcount.lift.depth.odd_blocks import Listed, listed_blocks
 from symcount.lift.depth.stages import Stage, find_stages
 from symcount.lift.depth.wiring import as_collected, collector
 from symcount.lift.fold import Folded
@@ -55,10 +55,15 @@ class _Planned(NamedTuple):
     before: int  # blocks that count, and are not rolled
     after: int
     listed: tuple[str, ...]  # the list of modules that its blocks make up, if they do
+    step: int  # of those modules in each rolled block
 
     @property
     def blocks(self) -> int:
-        return self.before + len(self.plan.rolled) + self.after
+        return self.before + self.step * len(self.plan.rolled) + self.after
+
+    def rolled(self, name: str) -> Dim:
+        """How many of the blocks are in the Repeat, at the depth of this name."""
+        return symbol(name) - self.before - self.after
 
     @property
     def skips_in(self) -> set[str]:
@@ -125,7 +130,7 @@ class _Roller:
 
     def roll(self, stage: _Planned, name: str) -> None:
         plan, blocks = stage.plan, stage.plan.rolled
-        rename, times = _starred(blocks, self.path), symbol(name) - stage.before - stage.after
+        rename, times = _starred(blocks, self.path), ratio(stage.rolled(name), stage.step)
         bodies = tuple(self._body(block, rename) for block in blocks[: plan.cycle])
         carried, results = blocks[0].carried, blocks[-1].results or []
         outputs = (*results, *(name for body in bodies for name in body.outputs[len(carried) :]))
@@ -201,12 +206,18 @@ def _with_odd_blocks(path: MainPath, stage: Stage, chain: list[Block], plan: Pla
     """Count the blocks that differ, by the list of modules if the file has one."""
     starts, end = [block.start for block in chain], chain[-1].end
     listed = listed_blocks(path, starts, end)
-    if stage.lead is not None and not (listed and listed.before == 0):
+    if stage.lead is not None and not (listed and (listed.before == 0 or listed.step > 1)):
         starts.insert(0, stage.lead)
         listed = listed_blocks(path, starts, end)
-    scope, before, after = listed or ((), 0, 0)
-    before += plan.before + len(starts) - len(chain)
-    return _Planned(plan, chain, starts[0], stage.grows, before, plan.after + after, scope)
+    scope, before, after, step = listed or Listed((), 0, 0)
+    before += step * (plan.before + len(starts) - len(chain))
+    after += step * plan.after
+    return _Planned(plan, chain, starts[0], stage.grows, before, after, scope, step)
+
+
+def _lies_in(path: MainPath, nodes: Sequence[Node], lists: Iterable[tuple[str, ...]]) -> bool:
+    module = common_scope(node.scope for node in nodes if node.outputs[0] in path.folded.macs)
+    return any(module[: len(scope)] == scope for scope in lists)
 
 
 def _is_nested(path: MainPath, stage: _Planned, lists: Iterable[tuple[str, ...]]) -> bool:
@@ -236,6 +247,7 @@ def _plan(
             planned.append(_with_odd_blocks(path, stage, chain, plan))
     lists = {entry.listed for entry in planned if entry.listed}
     planned = [entry for entry in planned if not _is_nested(path, entry, lists)]
+    refused = [entry for entry in refused if not _lies_in(path, entry.nodes, lists)]
     while loose := [n for n in range(len(planned)) if _has_loose_skips(path, planned, n)]:
         stage_ = planned.pop(loose[0])
         nodes = path.nodes[stage_.start : stage_.chain[-1].end]
@@ -266,11 +278,10 @@ def roll(folded: Folded, is_excluded: Callable[[Node], bool]) -> Rolled:
         roller.roll(stage, name)
         plan, own = stage.plan, path.nodes[stage.start : stage.chain[-1].end]
         shares = folded.learned.isdisjoint(plan.rolled[0].private)
-        depths.append(
-            Depth(
-                name, stage.blocks, stage.before, stage.after, plan.cycle, stage.grows, shares, own
-            )
-        )
+        numbers = stage.blocks, stage.before, stage.after, plan.cycle * stage.step
+        depths.append(Depth(name, *numbers, stage.grows, shares, own))
+        if stage.step > 1:
+            conditions.append(Condition(stage.step, "divides", stage.rolled(name)))
         needs_a_block = not set(plan.rolled[0].skips_out) <= set(plan.rolled[0].results or ())
         if (least := stage.before + stage.after + needs_a_block) > 1:
             conditions.append(Condition(symbol(name), "≥", least))

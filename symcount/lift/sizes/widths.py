@@ -45,21 +45,21 @@ def _staying(solver: Solver, usage: AxisUsage, consumers: Counter[str]) -> set[s
     picked = _bare(solver, usage.indexed) - _bare(solver, usage.sliced)
     staying = {name for name in picked if solver.kinds[name] == SizeKind.FACTOR}  # q, k and v: 3
     staying.update(solver.windows)
-    # A flat input is a state, as a cell's is, only if a layer maps it to a multiple of itself.
-    layers = usage.projections.values() if solver.free(*usage.flat_inputs) else ()
-    widened = (
-        own.inputs
-        for own in layers
-        if is_whole(ratio(*map(solver.exported, (own.outputs, own.inputs))))
-    )
-    staying.update(set(solver.free(*usage.flat_inputs)) - set(solver.free(*widened)))
     for name, kind in solver.kinds.items():
         is_hidden_state = consumers[name] > 2 and solver.numbers[name] > _MOST_COLOURS
-        if kind in (SizeKind.INPUT, SizeKind.SETTING) or (
-            kind == SizeKind.CHANNELS and not is_hidden_state
-        ):
+        is_data = kind == SizeKind.INPUT or (kind == SizeKind.CHANNELS and not is_hidden_state)
+        if is_data or kind == SizeKind.SETTING:
             staying.add(name)
     return staying
+
+
+def _flat_data(solver: Solver, usage: AxisUsage) -> set[str]:
+    """A flat input is a state, as a cell's is, only if a layer maps it to a multiple of itself."""
+    flat = set(solver.free(*usage.flat_inputs))
+    for layer in usage.projections.values() if flat else ():
+        if is_whole(ratio(solver.exported(layer.outputs), solver.exported(layer.inputs))):
+            flat.difference_update(solver.free(layer.inputs))
+    return flat
 
 
 class _Chooser:
@@ -133,15 +133,15 @@ def find_widths(
 ) -> Widths:
     solver.windows.update(solver.free(*usage.unfolded))
     consumers = Counter(name for size in usage.summed for name in solver.free(size))
-    staying, grown = _staying(solver, usage, consumers), set[str]()
+    flat = _flat_data(solver, usage)
+    staying, grown = flat | _staying(solver, usage, consumers), set[str]()
     widths: list[tuple[list[str], Node]] = []
     for size, node in usage.produced:
         grown.update(solver.free(size) if is_grown(node) else ())
         if is_kept(node):
             staying.update(solver.free(size))
-        else:  # of a size that is split, a part may be an output while the rest are widths
-            terms = _products(solver, size)
-            widths += ((t, node) for t in terms if is_grown(node) or any(map(consumers.get, t)))
+        elif is_grown(node) or any(consumers[n] for n in solver.free(size) if n not in flat):
+            widths += ((names, node) for names in _products(solver, size))
 
     chooser = _Chooser(
         solver,
