@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 ENTRY = re.compile(r"^(\$ (?:[^\n]*\\\n)*[^\n]*\n)(.*?)(?=^\$ |\Z)", re.MULTILINE | re.DOTALL)
 RENEW = bool(os.environ.get("RENEW_DOCS"))
-ABRIDGED = {"lifting", "runtime", "guide-verify-in-ci"}
+ABRIDGED = {"runtime", "guide-verify-in-ci"}
 
 
 @pytest.fixture(scope="session")
