@@ -119,7 +119,7 @@ class RunOptions(TypedDict, total=False):
     lora: Annotated[int, Flag("RANK", "train only LoRA adapters of this rank")]
     lora_targets: Annotated[
         Names,
-        Flag("LAYERS", "that get one: q_proj,v_proj (default: all-linear)", "--lora-target"),
+        Flag("LAYERS", "layers to adapt: q_proj,v_proj (default: all-linear)", "--lora-target"),
     ]
     adapter: Annotated[File, Flag("FILE", "take the rank and the targets from adapter_config.json")]
     convention: Annotated[
@@ -273,7 +273,7 @@ class TrainingOptions(TypedDict, total=False):
     data_parallel: Annotated[int, Flag("N", "devices that ZeRO shards over")]
     tensor_parallel: Annotated[int, Flag("N", "devices that share each matrix")]
     pipeline_parallel: Annotated[int, Flag("N", "stages that share the blocks")]
-    sequence_parallel: Annotated[bool, Flag("", "split what tensor parallelism does not")]
+    sequence_parallel: Annotated[bool, Flag("", "also split norm activations and dropout masks")]
 
 
 class WeightOptions(TypedDict, total=False):

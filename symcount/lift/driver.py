@@ -81,7 +81,7 @@ class _Driver:
         reason = ""
         for suspects in self._suspects():
             if suspects and not self._rolls_correctly():
-                raise SelfCheckError("the blocks are not identical after all", Part.DEPTHS)
+                raise SelfCheckError("the blocks are not identical", Part.DEPTHS)
             left_out = self.left_out | dict.fromkeys(suspects, reason)
             try:
                 lifted = generalize(self.plain, self.folded, self.rolled, self.options, left_out)

@@ -195,4 +195,4 @@ def read_spec(data: object, name: str, folder: Path) -> Network:
     try:
         return lower(joined(data, folder), name)
     except RecursionError:
-        raise SymcountError("its values nest too deeply; write them more plainly") from None
+        raise SymcountError("its values nest too deeply; simplify them") from None
