@@ -445,7 +445,7 @@ class Emitter:
             inner.stored,
         )
         sources = tuple(source for source, *_ in carried)
-        name = self._fresh(f"{'.'.join(scope)}/Repeat")
+        name = self._titles.fresh(".".join(scope) or "the model")
         body.nodes.append(Repeat(times, (graph,), counter).node(sources, outputs, name, scope))
         body.tensors.update(results)
         body.approximate += inner.approximate
@@ -469,8 +469,10 @@ class Emitter:
 
 
 def _shared_scope(nodes: Sequence[Node]) -> tuple[str, ...]:
+    """That of the list of blocks."""
     scope: list[str] = []
-    for names in zip(*(node.scope for node in nodes), strict=False):
+    starred = [node.scope for node in nodes if "*" in "".join(node.scope)]
+    for names in zip(*(starred or [node.scope for node in nodes]), strict=False):
         if len(set(names)) > 1 or "*" in names[0]:
             break
         scope.append(names[0])
