@@ -16,6 +16,7 @@ index, perhaps but for the first and the last.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
@@ -121,6 +122,7 @@ class Aligner:
         self.runs = runs
         self.regression = Regression(symbols.values())
         self.emitter = Emitter(self.regression, symbols)
+        self.indexed: set[str] = set()  # the counters of blocks whose sizes follow them
         self._counters = Names(symbols)
         self._patterns = _patterns(runs)
         tokens: dict[Hashable, int] = {}
@@ -376,18 +378,21 @@ class Aligner:
         return [count for count in found if count is not None]
 
     def _kinds(self, groups: Sequence[Sequence[Blocks]], body: Body) -> None:
-        for group, times in zip(groups, self._counts(groups), strict=True):
+        counts: Sequence[Dim | None] = [None] * len(groups)
+        with suppress(NoClosedFormError):  # a sum of several stages' counts is fitted by stage
+            counts = self._counts(groups)
+        for group, times in zip(groups, counts, strict=True):
             sizes = [list(map(_sizes, blocks)) for _, blocks in group]
             if isinstance(times, int):
                 for n in range(times):
                     self._stretch([Span(site, own[n]) for site, own in group], body)
             elif all(len(set(own)) <= 1 for own in sizes):
-                self._repeat(group, times, body, is_indexed=False)
+                self._repeat(group, times or self._counts([group])[0], body, is_indexed=False)
             else:
                 self._first_of(list(self._ways_to_vary(group, times, sizes)), body)
 
     def _ways_to_vary(
-        self, group: Sequence[Blocks], times: Dim, sizes: Sequence[Sequence[Hashable]]
+        self, group: Sequence[Blocks], times: Dim | None, sizes: Sequence[Sequence[Hashable]]
     ) -> Iterator[Callable[[Body], None]]:
         """The attempts at a kind of block whose sizes are not all the same."""
         distinct = [list(dict.fromkeys(own)) for own in sizes]
@@ -400,7 +405,7 @@ class Aligner:
             stages = [Blocks(site, _stages(blocks)) for site, blocks in group]
             if stages != list(group) and any(len(blocks) > 1 for _, blocks in stages):
                 yield lambda body: self._indexed(stages, self._counts([stages])[0], body)
-        yield partial(self._indexed, group, times)
+        yield lambda body: self._indexed(group, times or self._counts([group])[0], body)
 
     def _labelled(
         self,
@@ -435,6 +440,7 @@ class Aligner:
             for n, block in enumerate(blocks)
         ]
         if is_indexed:
+            self.indexed.add(counter)
             self.regression.variables.append(index_symbol(counter))  # type: ignore[arg-type]
         inner = Body(body)
         self._stretch(spans, inner)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
-from itertools import count
+from itertools import count, islice
 
 from symcount.dims import Condition, is_whole, symbol_name
 from symcount.dims.conditions import wholeness
@@ -19,8 +19,17 @@ from symcount.lift.constructor.sampling import Point, Sampler
 from symcount.lift.constructor.symbols import symbols_of_arguments
 from symcount.readers.constructor import Constructor
 
-_PATIENCE = 45  # seconds of CPU time, after which arguments that were held are not tried again
+_PATIENCE = 30  # seconds of CPU time, after which arguments that were held are not tried again
 _OPEN_SIZES = {"batch": 2, "resolution": 64, "sequence": 16}  # for an axis that has no value
+
+
+def _with_exact_halving(failed: Fitter, start: float) -> tuple[Fitter, Fit] | None:
+    """A sum over levels of ⌊size/2ⁱ⌋ has a closed form only where nothing is rounded."""
+    for sampler in islice(failed.sampler.halving(failed.levels, failed.held), 4):
+        if time.process_time() - start < _PATIENCE / 3:
+            with suppress(NoClosedFormError):
+                return (fitter := Fitter(sampler, failed.held)), fitter.fit()
+    return None
 
 
 def _widest_fit(sampler: Sampler, held: set[str]) -> tuple[Fitter, Fit]:
@@ -33,6 +42,8 @@ def _widest_fit(sampler: Sampler, held: set[str]) -> tuple[Fitter, Fit]:
             best = fitter, fitter.fit()
             break
         except NoClosedFormError as error:
+            if not suspects and (halved := _with_exact_halving(fitter, start)):
+                return halved
             rest = set(fitter.symbols)
             if not rest:
                 raise SymcountError(str(error)) from error
@@ -135,6 +146,10 @@ def fit_constructor(
     return ledger.network._replace(
         symbols=symbols,
         notes=tuple(note for note in first.notes if note in constructor.template.notes),
-        conditions=(*sampler.conditions(fitter.symbols), *fit.limits, *_wholeness(ledger, symbols)),
+        conditions=(
+            *fitter.sampler.conditions(fitter.symbols),
+            *fit.limits,
+            *_wholeness(ledger, symbols),
+        ),
         assumptions=tuple(_assumptions(fitter, fit, constructor)),
     )

@@ -6,11 +6,11 @@ change shape, the observed sizes are fitted instead and an `Observed` node state
 """
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from symcount.dims import Condition, Dim, Expr, Facts, as_number, substitute, symbols_of
-from symcount.dims.expr import Atom, Call, Number, from_atom
+from symcount.dims.expr import Atom, Call, Number, atoms_of, from_atom
 from symcount.dims.names import unused_name
 from symcount.dims.substitution import map_atoms
 from symcount.errors import SymcountError
@@ -336,8 +336,11 @@ class Emitter:
                 return None
         if not points.gives(outcome.macs, [op.macs for op in ops]):
             return None
-        simple = [t._replace(shape=tuple(self._simple(points, n) for n in t.shape)) for t in made]
-        macs = self._simple(points, outcome.macs)
+        kept = {atom for t in tensors if t for size in t.shape for atom in atoms_of(size)}
+        simple = [
+            t._replace(shape=tuple(self._simple(points, n, kept) for n in t.shape)) for t in made
+        ]
+        macs = self._simple(points, outcome.macs, kept)
         if simple != made or macs != outcome.macs:
             attrs |= {"operator": (node.domain, node.op, node.opset), "macs": macs}
             attrs["shapes"] = tuple(tensor.shape for tensor in simple)
@@ -350,8 +353,8 @@ class Emitter:
     def _shared(self, name: str) -> Tensor | None:
         return self.shared[name].tensor if name in self.shared else None
 
-    def _simple(self, points: Points, size: Dim) -> Dim:
-        """Without the bounds that never apply, and the roundings that keep a sum from closing."""
+    def _simple(self, points: Points, size: Dim, kept: Collection[Atom]) -> Dim:
+        """Without new bounds that never apply, and roundings that keep a sum from closing."""
 
         def replace(atom: Atom) -> Dim:
             own = from_atom(atom)
@@ -360,13 +363,13 @@ class Emitter:
             values = points.of(own)
             if atom.function in ("Min", "Max"):
                 chosen = next((arg for arg in atom.args if points.gives(arg, values)), None)
-                if chosen is None:
+                if chosen is None or atom in kept:
                     return own
                 side: Literal["≤", "≥"] = "≤" if atom.function == "Min" else "≥"
                 if atom.symbols <= self.arguments:
                     others = (arg for arg in atom.args if arg != chosen)
                     self.limits += (Condition(chosen, side, other) for other in others)
-                return self._simple(points, chosen)
+                return self._simple(points, chosen, kept)
             if atom.symbols <= self.arguments:
                 return own
             plain = self.regression.monomial(points, values)

@@ -106,6 +106,7 @@ class Fitter:
         self._lengths = [n for n in whole if n not in self._small and n in sampler.on_inputs]
         self._highest: Point = {}  # of each of these, before the checks
         self._far = sampler.far
+        self.levels: Collection[str] = ()  # the counts of blocks whose sizes follow their index
 
     def _runs(self) -> list[Run]:
         return self.sampler.runs_holding(self.held)
@@ -129,12 +130,14 @@ class Fitter:
         aligner = Aligner(ordered, self.symbols)
         try:
             graph, approximate = aligner.graph()
+            repeats = (node.attrs.get("repeat") for node in graph.nodes)
+            indexed = (one for one in repeats if one and one.counter in aligner.indexed)
+            self.levels = symbols_of(*(one.times for one in indexed))
             network = self._runs()[0].network._replace(graph=graph, is_export=False, conditions=())
-            return Fit(
-                Ledger(network, trace(graph)), approximate, len(runs), 0, aligner.emitter.limits
-            )
+            ledger = Ledger(network, trace(graph))
         except SymcountError as error:
-            raise NoClosedFormError(str(error), self._counts) from error
+            raise NoClosedFormError(str(error), self.levels or self._counts) from error
+        return Fit(ledger, approximate, len(runs), 0, aligner.emitter.limits)
 
     def _fit_most(self, runs: Sequence[Run]) -> Fit:
         try:
@@ -214,7 +217,7 @@ class Fitter:
         try:
             return self._fit_most(self._inner())
         except NoClosedFormError:
-            if len(self._counts) < 2:
+            if len(self._counts) < 2 or self.levels:
                 raise
         self._first_accepted(islice(self.sampler.plausible(self.held, deep=0.4), 40), 16)
         return self._fit_most(self._inner())

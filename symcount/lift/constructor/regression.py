@@ -25,10 +25,11 @@ from symcount.dims import (
     ratio,
     total,
 )
-from symcount.dims.expr import terms_of
+from symcount.dims.expr import Call, atoms_of, terms_of
 from symcount.lift.constructor.points import Points, Vector, agree, rounded_down, rounded_up
 
 _MOST_KNOWN = 32  # sizes that a search builds on, the latest first
+_MOST_FAILURES = 12  # of full searches in one fit, after which only quick ones are made
 _LARGEST_EXPONENT = 16  # of an argument that may be one
 _DENOMINATORS = (*range(1, 17), 20, 24, 25, 32, 40, 48, 50, 64, 100, 128, 256, 512, 1000, 1024)
 
@@ -211,6 +212,16 @@ def _rounded_multiples(basis: Basis, y: Vector) -> Iterator[Dim]:
             yield step * list(_roundings(size, step, floor, ceiling, maximum, ratio))[way]
 
 
+def _twice_rounded(basis: Basis, y: Vector) -> Iterator[Dim]:
+    """As a gated layer's width is: int(ratio * int(8 * dim / 3)), up to a multiple."""
+    whole = [size for size in basis.variables if _is_whole(basis.points.of(size))]
+    factors = [ratio(8, 3), *(size for size in basis.variables if size not in whole)]
+    inner = (floor(size * factor) for size in whole for factor in factors)
+    variables = [size for size in basis.variables if isinstance(size, Expr)]
+    known = [size for size in inner if isinstance(size, Expr)]
+    yield from _rounded_multiples(Basis(basis.points, variables, known), y)
+
+
 def _rounded_lines(basis: Basis, y: Vector) -> Iterator[Dim]:
     """⌊(a·x + b)/q⌋, as a kernel's padding or a strided size is."""
     slopes, _, spreads = _lines(y, basis.products)
@@ -274,7 +285,7 @@ def _factored(basis: Basis, y: Vector) -> Iterator[Dim]:
 
 def _indicators(basis: Basis, y: Vector) -> Iterator[Dim]:
     """0 or 1, as for a projection that is there only if two widths differ."""
-    if set(y) == {0, 1} and min(y.sum(), len(y) - y.sum()) > 1:
+    if set(y) == {0, 1}:
         sizes = [size for size in basis.sizes if _is_whole(basis.points.of(size))]
         for a, b in ((a, b) for a in sizes for b in (0, 1, *sizes)):
             gap = basis.points.of(a) - basis.points.of(b)
@@ -295,7 +306,11 @@ _UNBOUNDED: tuple[_Search, ...] = (
     _multiples_between,
     _sums,
     _rounded_and_linear,
+    _twice_rounded,
     _factored,
+)
+_BOUNDED = tuple(
+    one for one in _UNBOUNDED if one not in (_sums, _twice_rounded, _shifted_ratios, _factored)
 )
 
 
@@ -314,6 +329,7 @@ class Regression:
         self._known: dict[Expr, None] = {}
         self._found: dict[tuple[Points, bytes], Dim] = {}
         self._failed: dict[tuple[Points, bytes, bool], int] = {}
+        self._failures = 0
         self._bases: dict[Points, tuple[int, Basis]] = {}
 
     def remember(self, size: Dim) -> None:
@@ -324,7 +340,7 @@ class Regression:
         """With `plain`, only products and lines are tried, which is quick."""
         if values.count(values[0]) == len(values):
             return from_number(Fraction(values[0]))
-        y = np.array(values, dtype=float)
+        y, plain = np.array(values, dtype=float), plain or self._failures >= _MOST_FAILURES
         key = (points, y.tobytes())
         if key not in self._found and self._failed.get((*key, plain)) != len(self._known):
             with np.errstate(all="ignore"):
@@ -333,6 +349,7 @@ class Regression:
                     size = self._bounded(points, y, depth=2)
             if size is None:
                 self._failed[*key, plain] = len(self._known)
+                self._failures += not plain
             else:
                 self._found[key] = size
                 self.remember(size)
@@ -356,16 +373,24 @@ class Regression:
             return _fraction(y[0])
         basis = self._basis(points)
         found = (size for search in searches if basis.sizes for size in search(basis, y))
-        return next((size for size in found if points.gives(size, y)), None)
+        size = next((size for size in found if points.gives(size, y)), None)
+        is_rounded = any(isinstance(atom, Call) for atom in atoms_of(size or 0))
+        return (self.monomial(points, y) or size) if is_rounded else size
 
     def _bounded(self, points: Points, y: Vector, depth: int) -> Dim | None:
         """The larger or smaller of a bound and something that fits the other points."""
-        for bound in (_fraction(y.min()), _fraction(y.max()), *self._basis(points).sizes):
+        variables = self._basis(points).sizes
+        met = {size: agree(y, points.of(size)).sum() for size in variables}
+        often = sorted((size for size in met if met[size] > 1), key=lambda size: -met[size])
+        tried = 0
+        for bound in (_fraction(y.min()), _fraction(y.max()), *often):
             limits = points.of(bound)
             free = ~agree(y, limits)
             if free.all() or free.sum() < 4 or ((y > limits).any() and (y < limits).any()):
                 continue
-            inner = self._search(points.where(free), y[free], _UNBOUNDED)
+            if (tried := tried + 1) > 2 * depth:
+                break
+            inner = self._search(points.where(free), y[free], _BOUNDED)
             if inner is None and depth > 1 and (~free).sum() > 1:
                 inner = self._bounded(points.where(free), y[free], depth - 1)
             if inner is not None and points.gives(inner, y):

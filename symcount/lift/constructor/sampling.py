@@ -6,11 +6,12 @@ point that it refuses makes them more suspect. Each new point breaks a few, so t
 up as general as the constructor allows.
 """
 
+import copy
 import math
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping
 from fractions import Fraction
-from itertools import permutations
+from itertools import permutations, product
 from typing import NamedTuple, TypeAlias
 
 from symcount.dims import Condition, Expr, power, ratio
@@ -122,11 +123,30 @@ class Sampler:
         self._random = random.Random(SEED)
         self._tried: dict[tuple[Number, ...], Run | None] = {tuple(self.defaults.values()): first}
         self._demanded: set[Relation] = set()
+        self._imposed: list[Relation] = []
         self._helpful: list[Relation] = []
         self._refusals: list[set[Relation]] = []
         self._alive = [
             r for r in dict.fromkeys(_relations(self.defaults)) if r.holds(self.defaults)
         ]
+
+    def halving(self, levels: Collection[str], held: Collection[str]) -> Iterator["Sampler"]:
+        """Samplers that keep to sizes which can be halved at every level with no remainder."""
+        free = self.defaults.keys() - {*held, *self.structural}
+        sizes = [n for n in sorted(free) if isinstance(v := self.defaults[n], int) and v > SMALL]
+        on_inputs = [name for name in sizes if name in self.on_inputs]
+        choices = [(on_inputs, factor) for factor in (Fraction(1, 2), 1, 2)]
+        choices += (([name], Fraction(1, 2)) for name in sizes if name not in on_inputs)
+        for level, (names, factor) in product(sorted(levels), choices):
+            relations = (Relation("halves", name, factor, (level,)) for name in names)
+            imposed = [r for r in relations if r.holds(self.defaults) and r not in self._demanded]
+            if imposed and isinstance(self.defaults[level], int):
+                other = copy.copy(self)
+                other._imposed, other._tried = imposed, dict(self._tried)
+                other.runs = [run for run in self.runs if all(r.holds(run.values) for r in imposed)]
+                other._alive = list(dict.fromkeys((*self._alive, *imposed)))
+                other._demanded, other._refusals = {*self._demanded, *imposed}, [*self._refusals]
+                yield other
 
     def runs_holding(self, held: Collection[str]) -> list[Run]:
         return [run for run in self.runs if all(run.values[n] == self.defaults[n] for n in held)]
@@ -134,6 +154,8 @@ class Sampler:
     def run(self, point: Point, *, learn: bool = True) -> Run | None:
         """`None` if it is refused. Without `learn`, that says nothing about the relations."""
         key = tuple(point[name] for name in self.defaults)
+        if not all(relation.holds(point) for relation in self._imposed):
+            return None
         if key not in self._tried:
             point = {name: point[name] for name in self.defaults}
             try:
@@ -220,8 +242,9 @@ class Sampler:
     def _draw(self, name: str, *, small: bool, deep: bool) -> Number:
         value, uniform = self.defaults[name], self._random.uniform
         if isinstance(value, Fraction):
-            top = 1.5 if name in self.structural else math.log2(self._growth) * 0.75
-            return Fraction(max(round(value * 2 ** uniform(-2, top) * 64), 1), 64)
+            top = 2.2 if name in self.structural else math.log2(self._growth) * 0.75
+            low = -0.5 if name in self.structural and not small else -2.0
+            return Fraction(max(round(value * 2 ** uniform(low, top) * 64), 1), 64)
         if small and value <= 2 * SMALL:
             return self._random.choice((min(value, 1), 1, 1, 2, 2, 3))
         if name in self.structural:
@@ -233,7 +256,7 @@ class Sampler:
             return self._random.randint(2, 11 if self._growth > 1 else max(value, 4))
         largest = 256 if name in self.on_inputs or self._growth < 16 else 2048
         high = max(min(self._growth, 2) * value, min(self._growth * value, largest))
-        low = max(min(value / 4, 32), 2)
+        low = max(min(value / 4, 32), 2.0)
         return round(low * math.pow(high / low, uniform(-0.3, 0.3) if small else uniform(0, 1)))
 
     def candidate(

@@ -45,6 +45,10 @@ def pyramid(base=4, levels=3):
     return chain([7, *(base * 2**level for level in range(levels))])
 
 
+def funnel(width=64, levels=3):
+    return chain([7, *(width // 2**level for level in range(levels))])
+
+
 def in_heads(width=32, heads=4):
     assert width % heads == 0
     return chain([9, width, width // heads])
@@ -61,6 +65,7 @@ def projected(width=32, inner=48):
         (mlp, {"depth": 1}),
         (bottlenecks, {"width": 333, "depth": 9, "ratio": 0.3}),
         (pyramid, {"base": 5, "levels": 9}),
+        (funnel, {"width": 640, "levels": 7}),
         (in_heads, {"width": 91, "heads": 7}),
     ],
 )
