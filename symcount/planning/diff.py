@@ -168,7 +168,7 @@ def _merged(
             renamed[name] = symbol(new, whole=info.whole)
         else:
             symbols[name] = info if own.value is None else own
-    return symbols, dict(renamed)
+    return {name: info._replace(follows=None) for name, info in symbols.items()}, dict(renamed)
 
 
 def _changed_sizes(*pairs: tuple[Meter, Meter]) -> dict[str, tuple[Dim, Dim]]:

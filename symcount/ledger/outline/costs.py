@@ -24,7 +24,7 @@ class Share(NamedTuple):
     each: Dim | None  # `None` if the runs share it, or differ
 
 
-def _ways(layer: Layer) -> list[list[Product]]:
+def _ways(layer: Layer, macs_first: bool) -> list[list[Product]]:
     """The sums of products that a share may be a multiple of: MACs, parameters, weights."""
     outcome, stored = layer.step.outcome, [tensor_of(value).shape for value in layer.parameters]
     ways = [stored, stored[:1]] if stored else []
@@ -34,7 +34,7 @@ def _ways(layer: Layer) -> list[list[Product]]:
             made = (*made, ratio(own.channels, own.groups), *own.window.kernel)
         else:
             made = (*made, quotient(outcome.macs, prod(made)) or 1)
-        ways.append([made])
+        ways.insert(0 if macs_first else len(ways), [made])
     return ways
 
 
@@ -101,12 +101,12 @@ class Costs:
         if layer.step not in self.shares:
             return []
         share, region = self.shares[layer.step], repeat_around(layer.step)
-        for way in _ways(layer):
+        for way in _ways(layer, macs_first=share == layer.cost.macs):
             way = [tuple(map(self.tidied, sizes)) for sizes in way]
             whole = total(map(prod, way))
             if region:
                 whole = sum_over(whole, region.index, region.times, region.phase, region.period)
-            factor = quotient(share, self.tidied(whole))
+            factor = 1 if share == whole else quotient(share, self.tidied(whole))
             if factor is not None and as_number(factor) is not None:
                 return [self._product(layer, (factor, *sizes)) for sizes in way]
         return None

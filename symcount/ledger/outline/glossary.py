@@ -12,6 +12,7 @@ from symcount.graph import INPUT_ROLES
 from symcount.ledger.arranger import Arranger
 
 PART = "part"  # the role of a part's name
+_MANY_ROUNDINGS = 3
 ROUNDED = "rounded"  # the function that is written ⟨x⟩
 
 
@@ -74,6 +75,7 @@ class Glossary:
         self._taken = set(roles)
         # Beside a symbol c2, a column c would have two meanings for its second cell.
         self._taken |= {name.rstrip(digits) for name in roles} - {"L"}
+        self._counts: dict[Dim, Dim] = {}
         self._brackets: dict[str, Form] = {}
 
     def is_free(self, name: str) -> bool:
@@ -93,6 +95,20 @@ class Glossary:
         self._taken.add(name)
         self.headings[name] = heading or name
         return symbol(name)
+
+    def count(self, blocks: Dim) -> Dim:
+        """With L′ for the blocks of an irregular pattern, which are a sum of many roundings."""
+        terms = terms_of(blocks).items()
+        rounded = {m: factor for m, factor in terms if any(isinstance(a, Call) for a, _ in m)}
+        if len(rounded) < _MANY_ROUNDINGS:
+            return blocks
+        sign = 1 if max(rounded.values()) > 0 else -1
+        size = sign * from_terms(rounded)
+        if size not in self._counts:
+            name = "L" + "′" * (1 + len(self._counts))
+            self.definitions[name] = self.arranger.expanded(size)
+            self._counts[size] = self.use(name, "depth")
+        return blocks + sign * (self._counts[size] - size)
 
     def bracket(self, size: Dim) -> Dim:
         """A sum that stays one factor, and is written out in brackets."""

@@ -143,7 +143,9 @@ class _Total:
 
     def _one_line(self) -> Form | None:
         structure, costs, stages = self.structure, self.costs, self.structure.stages
-        if len(stages) > _MOST_NAMED_STAGES:
+        if len(stages) > _MOST_NAMED_STAGES or (
+            structure.groups and len(terms_of(self._whole)) > 3
+        ):
             return None
         outside = [layer for stage in stages for layer in (*stage.before, *stage.around)]
         outside += (*structure.last_block, *structure.after)
@@ -177,7 +179,9 @@ class _Total:
         if self.structure.is_transformer and all(len(own) <= 2 for own in by_width):
             named = named and len(stages) > 2  # 12·L·d² + 13·L·d needs no names
         return [
-            Summand(count, self._sub_block(kind, size) if named and kind else size)
+            Summand(
+                self.glossary.count(count), self._sub_block(kind, size) if named and kind else size
+            )
             for (kind, size, _), count in counts.items()
             if size != 0 and count != 0
         ]

@@ -1,6 +1,7 @@
 """The cost of stages with identical blocks, written once in the columns of their table."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from symcount.dims import Dim, prod, substitute, symbol_name, symbols_of, total
 from symcount.dims.forms import HERE
@@ -101,7 +102,7 @@ class SharedStages:
             return not self.table.nearly_has(by_row), is_own, typical(sizes[-1], at)
 
         alike = zip(*seeds, strict=True) if len(set(map(len, seeds))) == 1 else ()
-        for sizes in sorted(alike, key=order):
+        for sizes in sorted(dict.fromkeys(alike), key=order):
             self.table.general(dict(zip(layers, map(self._short, sizes), strict=True)))
 
     def _short(self, size: Dim) -> Dim:
@@ -113,13 +114,14 @@ class SharedStages:
         if len({tuple(map(len, own)) for own in products}) > 1:
             raise NoTableError
         self._start_with_narrowest(layers)
-        factors = [
-            [dict(zip(layers, sizes, strict=True)) for sizes in zip(*alike, strict=True)]
-            for alike in zip(*products, strict=True)
-        ]
+        factors = [list(zip(*alike, strict=True)) for alike in zip(*products, strict=True)]
+
+        @cache
+        def general(sizes: tuple[Dim, ...], is_kernel: bool) -> Dim:
+            return self.table.general(dict(zip(layers, sizes, strict=True)), is_kernel=is_kernel)
+
         for positions, *_ in reversed(factors):  # a block's own first, then those of its input
-            self.table.general(positions)
+            general(positions, False)
         return total(
-            prod(self.table.general(sizes, is_kernel=at > 2) for at, sizes in enumerate(own))
-            for own in factors
+            prod(general(sizes, at > 2) for at, sizes in enumerate(own)) for own in factors
         )

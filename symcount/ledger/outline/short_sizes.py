@@ -97,6 +97,7 @@ class Positions:
             self._name_family(family)
         self._exact = self._name_exact(parts) if by_stride and not families else {}
         rest = [sides for sides in uses if sides not in self._names and uses[sides] > 1]
+        rest = [sides for sides in rest if sides[1:] or not as_atom(sides[0])]
         # The patches of a ViT need no name beside its tokens, which are one more.
         inside = {_varying(sides[0]) for sides in rest if len(sides) == 1}
         rest = [sides for sides in rest if len(sides) == 1 or prod(sides) not in inside]

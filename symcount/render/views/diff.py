@@ -98,7 +98,8 @@ class DiffView(View):
         shown = []
         for metric, change in self.difference.difference.items():
             title, ratio = METRICS[metric].title, self.difference.ratio.get(metric)
-            if symbols_of(change.size):
+            is_repeat = metric == "weights" and change == self.difference.difference.get("params")
+            if symbols_of(change.size) and not is_repeat:
                 shown.append(Equation(f"{title} change", "=", change.form))
                 if ratio and _is_short(ratio):
                     shown.append(Equation(f"{title} ratio", "=", ratio.form))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from symcount.dims import as_number, symbol, symbol_name, symbols_of
+from symcount.dims import Dim, as_number, symbol, symbol_name, symbols_of
 from symcount.dims.forms import HERE, Form
 from symcount.dims.notation import Notation, PythonNotation
 from symcount.graph import SymbolInfo
@@ -154,7 +154,7 @@ class FormulasView(View):
 
     def closed_forms(self, metrics: Sequence[str], paper: bool = False) -> Document:
         """The equations of these metrics with all that they define, and no legend or notes."""
-        shown, layers = self._equations(metrics, [], paper)
+        shown, layers = self._equations(metrics, [], paper, {})
         return Document([shown], layers.notation, self.formulas.symbols)
 
     @cached_property
@@ -162,7 +162,7 @@ class FormulasView(View):
         return Outline(self.formulas)
 
     def _equations(
-        self, metrics: Sequence[str], listed: Sequence[Row], paper: bool
+        self, metrics: Sequence[str], listed: Sequence[Row], paper: bool, values: Mapping[str, Dim]
     ) -> tuple[Equations, Layers]:
         """One notation serves the equations and the layers, so that a name means the same."""
         formulas = self.formulas
@@ -182,7 +182,7 @@ class FormulasView(View):
         forms += 3 * cells  # a cell has little room, so a long factor is named for one use
         layers = Layers(formulas.ledger, listed, beside=forms, arranger=outline.glossary.arranger)
         self._columns = columns
-        return Equations(shown, defined, self._stages(columns, paper)), layers
+        return Equations(shown, defined, self._stages(columns, paper, values)), layers
 
     def _in_a_sentence(self) -> Text:
         """A legend that takes little room, for a formula that has taken some."""
@@ -205,15 +205,17 @@ class FormulasView(View):
         )
         return "Symbols: ", joined(symbols), ". ", stages
 
-    def _stages(self, columns: Mapping[str, Column], paper: bool) -> Table | None:
-        """Where Lᵢ is just the symbol L1, L2…, its cells have their values."""
+    def _stages(
+        self, columns: Mapping[str, Column], paper: bool, values: Mapping[str, Dim]
+    ) -> Table | None:
+        """Where Lᵢ is just the symbol L1, L2…, its cells have their `values`, if any."""
 
         def cell(letter: str, row: int) -> Text:
             size = columns[letter].cells.get(row)
             if size is None:
                 return ""
             is_own = symbol_name(size) == f"{letter}{row}"
-            value = self.formulas.values.get(f"{letter}{row}") if is_own else None
+            value = values.get(f"{letter}{row}") if is_own else None
             return Math(self._outline.cell(size) if value is None else value)
 
         numbers = sorted({row for column in columns.values() for row in column.cells})
@@ -232,7 +234,7 @@ class FormulasView(View):
     def document(self, paper: bool = False) -> Document:
         formulas, ledger = self.formulas, self.formulas.ledger
         listed = rows(ledger, "module") if self.layers else []
-        shown, layers = self._equations(list(formulas.formulas), listed, paper)
+        shown, layers = self._equations(list(formulas.formulas), listed, paper, formulas.values)
         notes: list[Text] = [formulas.units] if formulas.units else []
         notes += common.holds_if(sufficient(formulas.conditions, formulas.symbols), paper)
         notes += self._at_own_values(paper)
