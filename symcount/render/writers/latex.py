@@ -43,7 +43,7 @@ from symcount.render.writers.text import TextWriter
 _PACKAGES = r"\usepackage{amsmath,array,booktabs,longtable}"
 _SPACED_ALREADY = re.compile(r"(\\right(?:\\r[a-z]+|\)))\\,|\\,(?=\\left)")
 _COMPACT = (  # for a formula in parts
-    r"\par\begingroup\small\raggedright\jot=1pt\abovedisplayskip=2pt\belowdisplayskip=3pt"
+    r"\par\begingroup\small\raggedright\jot=0pt\abovedisplayskip=2pt\belowdisplayskip=3pt"
     r"\binoppenalty=100\lineskip=1pt"
 )
 _SMALL = 1.2  # ems that a line of that size holds for each normal one, as widths are estimated
