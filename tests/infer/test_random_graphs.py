@@ -98,6 +98,11 @@ def by_formula(record, shape, output):
     return result, value(record["formulas"]["macs"], sizes)
 
 
+def _is_empty_last_part(error):
+    """ONNX Runtime 1.30 refuses to split one element in two, which 1.32 does."""
+    return ort.__version__.startswith("1.30.") and "Invalid num_outputs" in error
+
+
 def faults(graph, command, path):
     """For each comparison, what is wrong, or `None`."""
     try:
@@ -112,6 +117,8 @@ def faults(graph, command, path):
         claimed = record and by_formula(record, shape, graph.output)
         if claimed and 0 not in claimed[0] and claimed[1] < _MOST_MACS:
             seen = runtime.observe(shape)
+            if seen is None and _is_empty_last_part(runtime.error):
+                continue
             yield (
                 None
                 if seen == claimed

@@ -15,7 +15,7 @@ MOST_ELEMENTS = 20_000
 def standard_cases():
     """A node and its inputs, from the operator tests that come with ONNX."""
     with warnings.catch_warnings(action="ignore"):
-        collected = collect_testcases()
+        collected = collect_testcases(None)
     seen, cases = Counter(), []
     for case in collected:
         graph, arrays = case.model.graph, case.data_sets[0][0]

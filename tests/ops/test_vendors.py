@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import sympy
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 import symcount
 from symcount.ops.traits import Contraction
 from tests.graphs import Builder
 from tests.ops.observed import INT32, MICROSOFT, check, count
 
+RUNS_DELTA_NET = any(kernel.op_name == "GatedDeltaNet" for kernel in get_all_opkernel_def())
 OURS = {"domain": MICROSOFT}
 QONNX, QUARK, TRT = ({"domain": d} for d in ("qonnx.custom_op.general", "com.amd.quark", "trt"))
 
@@ -100,15 +102,9 @@ def test_gated_delta_net(packed):
     inputs = (*given, "", "")[:3]
     made = net.GatedDeltaNet(*inputs, "", gate, gate, state, outputs=2, **OURS)
     sizes = {**shapes, "gate": (2, 5, 4), "state": (2, 4, 16, 8)}
-    if any(schema.name == "GatedDeltaNet" for schema in runtime_schemas()):
+    if RUNS_DELTA_NET:
         check(net.model(*made), **sizes)
     assert count(net.model(*made), **sizes).macs == 3 * 2 * 5 * 4 * 16 * 8
-
-
-def runtime_schemas():
-    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
-
-    return get_all_operator_schema()
 
 
 def test_packed_attention_projects_only_real_tokens():
@@ -213,6 +209,6 @@ def test_one_rule_serves_lifting_memory_and_explanations(mixer, cached):
 
 
 def test_a_delta_net_is_verified_in_onnx_runtime():
-    if not any(schema.name == "GatedDeltaNet" for schema in runtime_schemas()):
+    if not RUNS_DELTA_NET:
         pytest.skip("this ONNX Runtime lacks the operator")
     assert language_model(with_delta_net, 96).verify().ok
