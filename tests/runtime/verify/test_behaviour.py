@@ -60,6 +60,16 @@ def test_a_pooled_output_must_not_count_the_padding(name, is_sound):
     assert kinds(net.model(pooled)) == ([] if is_sound else [("error", "padding")])
 
 
+@pytest.mark.parametrize("is_applied", [True, False])
+def test_a_convolution_may_read_the_padding_but_the_mask_must_do_something(is_applied):
+    net = Builder()
+    frames = net.Transpose(net.input("frames", "batch", "time", 4), perm=[0, 2, 1])
+    mixed = net.Conv(frames, net.weight(4, 4, 3), pads=[1, 1])
+    mask = net.Unsqueeze(net.input("attention_mask", "batch", "time"), [1])
+    y = net.Mul(mixed, mask if is_applied else net.Max(mask, 1.0))
+    assert kinds(net.model(y)) == ([] if is_applied else [("error", "padding")])
+
+
 @pytest.mark.parametrize(("axis", "found"), [("batch", [("warning", "batch")]), ("nodes", [])])
 def test_rows_of_a_batch_must_not_mix_but_those_of_a_set_may(axis, found):
     net = Builder()

@@ -33,6 +33,7 @@ def test_transposed_and_fused_weights_are_found(against, tmp_path):
         parts = [fused.pop(name.replace("q_", f"{letter}_")) for letter in "qkv"]
         fused[name.replace("q_", "qkv_")] = np.concatenate(parts)
     assert against(Transformer().model, fused) == []
+    assert against(Transformer(loaded=swapped("1.k_proj", "1.v_proj")).model, fused)
     as_conv1d = {n: w.T.copy() if "layers" in n else w for n, w in WEIGHTS.items()}
     assert against(optimized(Transformer().model, tmp_path / "opt.onnx"), as_conv1d) == []
 

@@ -107,6 +107,13 @@ def _worst_leaks(
     return either | ({n: e for n, e in left.items() if n in by_token} if is_causal else {})
 
 
+def _has_effect(experiments: Experiments, stream: Stream, row: Feeds) -> bool:
+    mask = str(stream.mask)
+    other = row | {mask: padded(mask, row[mask], _sides(row, stream, left=False)[0])}
+    first, second = map(experiments.run, (row, other))
+    return not all(np.array_equal(first[name], second[name]) for name in experiments.outputs)
+
+
 def check_padding(verdict: Verdict, experiments: Experiments, stream: Stream, causal: bool) -> None:
     row, harness, mask = experiments.row(1), experiments.harness, stream.mask
     if not mask or not experiments.outputs:
@@ -125,7 +132,7 @@ def check_padding(verdict: Verdict, experiments: Experiments, stream: Stream, ca
     steps = steps_after([harness.interface.inputs[stream.tokens]])
     mixer = next((step for step in steps if isinstance(step.trait, mixers)), None)
     is_read = any(steps_after([harness.interface.inputs[mask]]))
-    if mixer and is_read:
+    if mixer and _has_effect(experiments, stream, row):
         verdict.skipped.append(f"padding: {mixer.node.name} reads neighbouring tokens unmasked")
         return
     severity: Severity = "error" if _IS_OF_PADDING.search(mask) else "warning"

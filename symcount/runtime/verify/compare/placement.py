@@ -101,10 +101,13 @@ def _wrong_operands(ledger: Ledger, matrices: Mapping[Step, Found]) -> Iterator[
         distinct = list({id(found): found for found in projections if found}.values())
         named = [(found.step, name) for found in distinct for name in found.names]
         letters = [found[1] for _, name in named if (found := _PROJECTION.search(name))]
+        starts = [piece.start for found in distinct for piece in found.pieces]
+        if len({name for _, name in named}) == 1 and len(set(starts)) == 3:  # cut from one matrix
+            letters = ["qkv"[sorted(starts).index(start)] for start in starts]
         if len(named) == 3 and sorted(letters) == ["k", "q", "v"]:
             for (step, name), letter, part in zip(named, letters, _OPERANDS, strict=True):
                 if letter != part[0]:
-                    yield step, f"it makes the attention's {part} with {name}"
+                    yield step, f"it makes the attention's {part} with other rows, of {name}"
 
 
 def _out_of_order(matrices: Mapping[Step, Found]) -> Iterator[tuple[Step, str]]:

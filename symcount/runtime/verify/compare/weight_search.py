@@ -63,6 +63,7 @@ class Piece(NamedTuple):
     is_equal: bool
     is_transposed: bool = False
     factor: float = 1.0  # that every element is off by, if that is all
+    start: int = 0  # the source's row at which it begins
 
 
 def _norm(array: Array) -> float:
@@ -212,7 +213,7 @@ class WeightSearch:
             for run in self._ranked(rows, preferred):
                 nearest.append(self._compare(weight, rows[: run.length], run))
                 if nearest[-1].is_equal:
-                    pieces.append(nearest[-1])
+                    pieces.append(nearest[-1]._replace(start=run.start))
                     rows = rows[run.length :]
                     break
             else:
