@@ -514,7 +514,7 @@ class Model:
         from symcount.api.grids import grid_of
         from symcount.runtime.model_under_test import only_part
         from symcount.runtime.timing.sweep import sweep_points
-        from symcount.runtime.timing.timer import Plan, conditions, time_model
+        from symcount.runtime.timing.timer import TimingPlan, conditions, time_model
 
         _require_type("profile", profile, bool, "True or False")
         with self._asking(given, signatures.Time, named=False) as (model, options):
@@ -522,7 +522,7 @@ class Model:
             get, top = options.get, options.get("top", 15)
             session = conditions(get("provider", "cpu"), get("threads"), get("optimization", "all"))
             length = get("runs"), get("warmup", 3), get("seconds", 2.0)
-            plan = Plan(session, *length, _listener(progress))
+            plan = TimingPlan(session, *length, _listener(progress))
             with model.naming_errors():
                 part = only_part(model)
             with part.naming_errors():

@@ -10,7 +10,7 @@ from symcount.runtime.execute.interface import Interface
 Point = dict[str, int]
 
 
-class Target(NamedTuple):
+class SampleSizes(NamedTuple):
     """The sizes aimed at in one run. Symbols of one role take a pair's two sizes in turn."""
 
     batch: tuple[int, int]
@@ -28,7 +28,7 @@ class Target(NamedTuple):
             chosen[name] = (pair or self.sequence)[position % 2]
         return chosen
 
-    def enlarged(self, sequence: int, resolution: int) -> "Target":
+    def enlarged(self, sequence: int, resolution: int) -> "SampleSizes":
         return self._replace(
             resolution=(resolution * self.resolution[0], resolution * self.resolution[1]),
             sequence=(sequence * self.sequence[0], sequence * self.sequence[1]),
@@ -38,9 +38,9 @@ class Target(NamedTuple):
 # For a decoder: a prompt, then one token beside a cache, then several. Some attention kernels take
 # several only in a batch of one.
 TARGETS = (
-    Target((2, 3), (37, 50), (7, 5)),
-    Target((1, 2), (64, 33), (4, 9), past=6, new=3),
-    Target((3, 1), (45, 96), (10, 3), past=9, new=1),
+    SampleSizes((2, 3), (37, 50), (7, 5)),
+    SampleSizes((1, 2), (64, 33), (4, 9), past=6, new=3),
+    SampleSizes((3, 1), (45, 96), (10, 3), past=9, new=1),
 )
 
 
@@ -71,7 +71,7 @@ def _conventions(interface: Interface) -> Iterator[Condition]:
 
 
 def point_for(
-    target: Target,
+    target: SampleSizes,
     interface: Interface,
     axes: Mapping[str, SymbolInfo],
     conditions: Constraints,

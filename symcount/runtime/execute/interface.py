@@ -29,7 +29,7 @@ class Stream(NamedTuple):
     mask: str | None = None
 
 
-class Cache(NamedTuple):
+class CacheInput(NamedTuple):
     present: str | None  # the output that is this input at the next step
     length: Dim | None  # the axis of its positions, if it is dynamic
     is_of_encoder: bool  # it holds the keys or values of a cross-attention
@@ -57,7 +57,7 @@ class Interface:
         presents = {_CACHE_WORDS.sub("", name): name for name in trace.outputs}
         windows = _sliding_buffers(trace)
         self.caches = {
-            name: Cache(
+            name: CacheInput(
                 presents.get(_CACHE_WORDS.sub("", name)),
                 _cache_length(self.shapes[name]),
                 bool(re.search("encoder|cross", name)),
@@ -96,7 +96,7 @@ class Interface:
         return list(streams.values())
 
     @property
-    def _own_caches(self) -> list[Cache]:
+    def _own_caches(self) -> list[CacheInput]:
         return [cache for cache in self.caches.values() if not cache.is_of_encoder]
 
     @property

@@ -43,14 +43,14 @@ _PROFILED_RUNS, _PROFILED_EVENTS = 20, 100_000  # the most of each
 _MOST_THREADS_A_CPU = 4
 
 
-class Plan(NamedTuple):
+class TimingPlan(NamedTuple):
     conditions: Conditions
     runs: int | None
     warmup: int
     seconds: float
     progress: Callable[[str], None]
 
-    def prefixed(self, prefix: str) -> Plan:
+    def prefixed(self, prefix: str) -> TimingPlan:
         return self._replace(progress=lambda text: self.progress(prefix + text))
 
 
@@ -81,7 +81,7 @@ def _runtime_errors() -> Iterator[None]:
 
 
 class _Timer:
-    def __init__(self, model: Analysis, plan: Plan, scratch: Path) -> None:
+    def __init__(self, model: Analysis, plan: TimingPlan, scratch: Path) -> None:
         counted = model.ledger()
         shapes_at(counted.trace.inputs, {})  # an open size is refused before anything is built
         require_memory(2 * run_bytes(counted)({}))  # the runtime repacks the weights
@@ -169,7 +169,7 @@ def _provider_notes(profile: Profile, provider: str) -> list[str]:
 
 
 def time_model(
-    model: Analysis, plan: Plan, sweep: Sequence[Mapping[str, Dim]], layers: bool
+    model: Analysis, plan: TimingPlan, sweep: Sequence[Mapping[str, Dim]], layers: bool
 ) -> Timing:
     """Layers are profiled at the last size."""
     measurements, profile = [], None

@@ -12,7 +12,7 @@ import numpy as np
 from symcount.dims import Condition, Constraints, symbol
 from symcount.errors import SizeError
 from symcount.runtime.execute.feeds import Feeds
-from symcount.runtime.execute.input_sizes import TARGETS, Point, Target, point_for
+from symcount.runtime.execute.input_sizes import TARGETS, Point, SampleSizes, point_for
 from symcount.runtime.execute.memory_limit import available_bytes, tensor_bytes
 from symcount.runtime.execute.runner import RuntimeFailure
 from symcount.runtime.verify.closeness import is_real
@@ -65,7 +65,7 @@ class Samples:
             raise SizeError(f"these sizes do not fit; this model needs {needs}")
         self._conditions = Constraints()
 
-    def point(self, target: Target, fixed: Point | None = None) -> Point | None:
+    def point(self, target: SampleSizes, fixed: Point | None = None) -> Point | None:
         """Valid sizes near a target, with what the user chose."""
         harness, target = self.harness, target.enlarged(*self._enlargement)
         given = {**(fixed or {}), **self._fixed}
@@ -118,7 +118,7 @@ class Samples:
         outputs = harness.ledger.trace.outputs.values()
         for length, side in _LONG if self._enlargement == _ENLARGEMENTS[0] else ():
             sides = (side, side + 20) if side else TARGETS[0].resolution
-            sizes = self.point(Target((1, 1), sides, (length, length), past=0))
+            sizes = self.point(SampleSizes((1, 1), sides, (length, length), past=0))
             if sizes is None or not self._is_affordable(sizes):
                 continue
             made = sum(tensor_bytes(value, sizes) for value in outputs)

@@ -21,7 +21,7 @@ _PROJECTION = re.compile(
 _NUMBER = re.compile(r"\d+")
 
 
-class Found(NamedTuple):
+class MatchedWeight(NamedTuple):
     """A weight of the export, and what it equals in the checkpoint."""
 
     step: Step
@@ -54,7 +54,7 @@ class Namesakes:
         return [name for name in names if name.endswith(".bias") == (role == Role.BIAS)]
 
 
-def _transposed(weights: Sequence[Found]) -> Iterator[tuple[Step, str]]:
+def _transposed(weights: Sequence[MatchedWeight]) -> Iterator[tuple[Step, str]]:
     """The other matrices of a block show whether it is saved as outputs × inputs, as PyTorch does.
 
     A square one that is applied the other way round is at fault.
@@ -78,7 +78,7 @@ def _transposed(weights: Sequence[Found]) -> Iterator[tuple[Step, str]]:
             yield step, f"it applies {name} transposed, unlike the other layers"
 
 
-def _swapped(weights: Sequence[Found]) -> Iterator[tuple[Step, str]]:
+def _swapped(weights: Sequence[MatchedWeight]) -> Iterator[tuple[Step, str]]:
     """A layer has a tensor that another layer is named after, and not its own."""
     claimed = {name for found in weights for name in found.named}
     for found in weights:
@@ -88,7 +88,9 @@ def _swapped(weights: Sequence[Found]) -> Iterator[tuple[Step, str]]:
                 yield found.step, f"it has the values of {name}, not of {next(iter(found.named))}"
 
 
-def _wrong_operands(ledger: Ledger, matrices: Mapping[Step, Found]) -> Iterator[tuple[Step, str]]:
+def _wrong_operands(
+    ledger: Ledger, matrices: Mapping[Step, MatchedWeight]
+) -> Iterator[tuple[Step, str]]:
     for block in find_attention(ledger.trace, ledger.roles):
         if any("equation" in step.node.attrs for step in block.steps):
             continue  # an Einsum may take its queries and keys in either order
@@ -110,9 +112,9 @@ def _wrong_operands(ledger: Ledger, matrices: Mapping[Step, Found]) -> Iterator[
                     yield step, f"it makes the attention's {part} with other rows, of {name}"
 
 
-def _out_of_order(matrices: Mapping[Step, Found]) -> Iterator[tuple[Step, str]]:
+def _out_of_order(matrices: Mapping[Step, MatchedWeight]) -> Iterator[tuple[Step, str]]:
     """A later block's matrix feeds an earlier block's."""
-    series: dict[object, list[tuple[list[int], Found]]] = {}
+    series: dict[object, list[tuple[list[int], MatchedWeight]]] = {}
     for step, found in matrices.items():
         name = found.names[0]
         if numbers := re.findall(r"(?<=\.)\d+(?=\.)", name):
@@ -126,7 +128,7 @@ def _out_of_order(matrices: Mapping[Step, Found]) -> Iterator[tuple[Step, str]]:
                 yield earlier.step, f"it applies {earlier.names[0]} before {later.names[0]}"
 
 
-def misplaced(ledger: Ledger, weights: Sequence[Found]) -> dict[Step, str]:
+def misplaced(ledger: Ledger, weights: Sequence[MatchedWeight]) -> dict[Step, str]:
     """What is wrong at each layer. One cause may show in several ways; the plainest is given."""
     matrices = {found.step: found for found in weights if found.is_oriented and found.pieces}
     faults = dict(_swapped(weights)) or dict(_out_of_order(matrices))

@@ -29,7 +29,7 @@ _RMS_NORM = re.compile(r"norm\w*\.weight$")  # Gemma's multiply by 1 + weight
 _WEIGHT_NORM = re.compile(r"(weight_g|weight\.original0)$")
 
 
-class Source(NamedTuple):
+class SavedWeight(NamedTuple):
     """A tensor of the checkpoint, or what an exporter may compute from some."""
 
     names: tuple[str, ...]
@@ -39,7 +39,7 @@ class Source(NamedTuple):
 class _Rows(NamedTuple):
     """A run of a source's rows. The first `split` axes of `array` number them."""
 
-    source: Source
+    source: SavedWeight
     array: Array
     split: int
     is_transposed: bool
@@ -58,7 +58,7 @@ class _Rows(NamedTuple):
 class Piece(NamedTuple):
     """Some rows of a weight, and the nearest that the checkpoint has."""
 
-    source: Source
+    source: SavedWeight
     error: float  # the root mean square, relative
     is_equal: bool
     is_transposed: bool = False
@@ -71,7 +71,7 @@ def _norm(array: Array) -> float:
     return math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))
 
 
-def _layouts(source: Source) -> Iterator[_Rows]:
+def _layouts(source: SavedWeight) -> Iterator[_Rows]:
     array = source.array
     yield _Rows(source, array, 1, False)
     if array.ndim > 1:
@@ -88,7 +88,7 @@ def _corner(rows: Array) -> Array:
     return corner
 
 
-def _batch_norms(arrays: Mapping[str, Array]) -> Iterator[tuple[Source, Source]]:
+def _batch_norms(arrays: Mapping[str, Array]) -> Iterator[tuple[SavedWeight, SavedWeight]]:
     """The factor and the shift that each comes to, for each usual epsilon."""
     for name in (name for name in arrays if name.endswith("running_var")):
         parts = ("weight", "bias", "running_mean", "running_var")
@@ -101,21 +101,23 @@ def _batch_norms(arrays: Mapping[str, Array]) -> Iterator[tuple[Source, Source]]
         for epsilon in _EPSILONS if len({arrays[own].size for own in present}) == 1 else ():
             with np.errstate(all="ignore"):
                 factor = np.nan_to_num(scale / np.sqrt(variance + np.float32(epsilon)))
-                yield Source(present, factor), Source(present, shift - mean * factor)
+                yield SavedWeight(present, factor), SavedWeight(present, shift - mean * factor)
 
 
-def _computed(arrays: Mapping[str, Array]) -> Iterator[Source]:
+def _computed(arrays: Mapping[str, Array]) -> Iterator[SavedWeight]:
     """Weights that a module computes from its parameters, and that an exporter folds."""
     for name, array in arrays.items():
         direction = name[:-1] + ("v" if name.endswith("g") else "1")
         if _WEIGHT_NORM.search(name) and direction in arrays:
             v = arrays[direction].astype(np.float32)
             axes = tuple(k for k in range(v.ndim) if array.shape[k : k + 1] in ((), (1,)))
-            yield Source((direction, name), array * v / np.sqrt((v * v).sum(axes, keepdims=True)))
+            yield SavedWeight(
+                (direction, name), array * v / np.sqrt((v * v).sum(axes, keepdims=True))
+            )
         elif name.endswith("A_log"):  # of a state-space model
-            yield Source((name,), -np.exp(array.astype(np.float32)))
+            yield SavedWeight((name,), -np.exp(array.astype(np.float32)))
         elif _RMS_NORM.search(name) and name.removesuffix("weight") + "bias" not in arrays:
-            yield Source((name,), 1 + array.astype(np.float32))
+            yield SavedWeight((name,), 1 + array.astype(np.float32))
 
 
 class WeightSearch:
@@ -125,11 +127,11 @@ class WeightSearch:
         self._layouts: dict[int, list[_Rows]] = {}  # by the length of a row
         self._candidates: dict[tuple[int, int], tuple[list[_Rows], Array]] = {}
         self._maxima: dict[str, float] = {}
-        saved = (Source((name,), array) for name, array in arrays.items())
+        saved = (SavedWeight((name,), array) for name, array in arrays.items())
         for source in (*saved, *_computed(arrays), *(one for pair in self._norms for one in pair)):
             self._add(source)
 
-    def _add(self, source: Source) -> None:
+    def _add(self, source: SavedWeight) -> None:
         source = source._replace(array=np.atleast_1d(source.array.squeeze()))
         for rows in _layouts(source) if source.array.size else ():
             count = math.prod(rows.array.shape[: rows.split])
@@ -147,7 +149,7 @@ class WeightSearch:
                 starts = {0, spare, *(range(0, spare, wanted) if spare <= 256 * wanted else ())}
                 yield from (rows._replace(start=start, length=wanted) for start in sorted(starts))
 
-    def _ranked(self, rows: Array, preferred: Callable[[Source], bool]) -> Iterator[_Rows]:
+    def _ranked(self, rows: Array, preferred: Callable[[SavedWeight], bool]) -> Iterator[_Rows]:
         """The runs that start most like these rows. A row of a matrix may have any factor."""
         key = rows.shape[1], len(rows)
         if key not in self._candidates:
@@ -176,7 +178,9 @@ class WeightSearch:
         )
         yield from (runs[i] for i in order if scores[i] < 0.5)
 
-    def _with_batch_norm(self, actual: Array, run: _Rows, wanted: Array) -> tuple[Source, Array]:
+    def _with_batch_norm(
+        self, actual: Array, run: _Rows, wanted: Array
+    ) -> tuple[SavedWeight, Array]:
         """The rows with the BatchNorm folded in that brings them nearest."""
         fitting = [pair for pair in self._norms if len(pair[0].array) == len(actual)]
         if not fitting or actual.shape[1] == 1:
@@ -189,7 +193,9 @@ class WeightSearch:
         if bias in self._arrays and self._arrays[bias].shape == factor.array.shape:
             for scale, shift in (pair for pair in fitting if pair[0].names == factor.names):
                 self._add(
-                    Source((bias, *shift.names), shift.array + scale.array * self._arrays[bias])
+                    SavedWeight(
+                        (bias, *shift.names), shift.array + scale.array * self._arrays[bias]
+                    )
                 )
             self._candidates = {key: one for key, one in self._candidates.items() if key[0] != 1}
         folded = run.source._replace(names=(*run.source.names, *factor.names))
@@ -204,7 +210,7 @@ class WeightSearch:
         return min(plain, piece(*self._with_batch_norm(actual, run, wanted)), key=_closeness)
 
     def _cover(
-        self, weight: AppliedWeight, rows: Array, preferred: Callable[[Source], bool]
+        self, weight: AppliedWeight, rows: Array, preferred: Callable[[SavedWeight], bool]
     ) -> list[Piece] | None:
         """The last piece is not equal, if one is not. `None` if nothing is even near."""
         pieces: list[Piece] = []
@@ -226,7 +232,7 @@ class WeightSearch:
         return pieces
 
     def find(
-        self, weight: AppliedWeight, preferred: Callable[[Source], bool]
+        self, weight: AppliedWeight, preferred: Callable[[SavedWeight], bool]
     ) -> list[Piece] | None:
         """The pieces that a weight is made of, in order."""
         attempts = []
@@ -306,7 +312,7 @@ def _is_rounded_to(array: Array, dtype: str) -> bool:
 
 
 def _piece(
-    weight: AppliedWeight, actual: Array, source: Source, wanted: Array, *, is_transposed: bool
+    weight: AppliedWeight, actual: Array, source: SavedWeight, wanted: Array, *, is_transposed: bool
 ) -> Piece:
     """Equal is within the quantization step, or the rounding of the narrowest type on the way."""
     if np.array_equal(actual, wanted):

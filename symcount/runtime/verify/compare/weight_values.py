@@ -17,7 +17,7 @@ from symcount.runtime.verify.compare.applied_weights import (
     applied_weight,
 )
 from symcount.runtime.verify.compare.checkpoint import Checkpoint
-from symcount.runtime.verify.compare.placement import Found, Namesakes, misplaced
+from symcount.runtime.verify.compare.placement import MatchedWeight, Namesakes, misplaced
 from symcount.runtime.verify.compare.weight_search import Piece, WeightSearch
 from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.messages import MOST_NAMED, counted, in_module, listed
@@ -58,7 +58,7 @@ class WeightValues:
             Namesakes(checkpoint.arrays),
         )
         self._used: set[str] = set()
-        self.found: list[Found] = []
+        self.found: list[MatchedWeight] = []
         self.faults: dict[Step, str] = {}
         self.foreign: list[AppliedWeight] = []  # the checkpoint has nothing of their size to spare
         self.undecoded: list[Step] = []
@@ -102,7 +102,7 @@ class WeightValues:
         if pieces is not None and all(piece.is_equal for piece in pieces):
             self._used.update(name for piece in pieces for name in piece.source.names)
             if use.is_parameter:
-                self.found.append(Found(weight.step, pieces, weight.is_oriented, named))
+                self.found.append(MatchedWeight(weight.step, pieces, weight.is_oriented, named))
             return None
         is_statistic = use.role == Role.STATISTIC and any("running_" in name for name in named)
         return (weight, pieces) if use.is_parameter or is_statistic else None
@@ -121,7 +121,7 @@ class WeightValues:
             return
         if source := self._search.find_rearranged(weight, set(unused)):
             self._used.add(source)
-            self.found.append(Found(weight.step, [], False, ()))
+            self.found.append(MatchedWeight(weight.step, [], False, ()))
             return
         alike = [name for name in unused if arrays[name].size == weight.array.size]
         named = [name for name in self._named(weight) if name in alike]
