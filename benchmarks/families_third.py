@@ -400,7 +400,9 @@ FAMILIES = {
     "uvit": Family(uvit, (image(4, 8, 12),), stages(3, 3)),
     "sana": Family(sana, (floats(6, 6, 6), TEXT, floats()), stages(3)),
     "oobleck": Family(oobleck, (floats(6, FRAMES),), stages()),
-    "rt_detr": Family(rt_detr, (floats(3, 64, 64),), stages(2, 2, 3, 2, 3)),
+    "rt_detr": Family(
+        rt_detr, (floats(3, 64, 64),), lambda n: [*plus(n, 2, 2, 3, 2), 3, 3, 3, 3, 3 + n]
+    ),
     "elan": Family(elan, (image(3, 16, 24),), stages(3, 3)),
     "wan": Family(wan, (floats(5, 3, 4, 4), floats(), TEXT), stages(3)),
     "vovnet": Family(vovnet, (image(),), stages(3, 3, 3, 3)),

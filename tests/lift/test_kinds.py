@@ -513,3 +513,11 @@ def test_a_depth_counts_modules_where_only_pairs_repeat():
     assert_predicts(model, {"L": 8}, gated_now_and_then(L=8))
     with pytest.raises(symcount.SymcountError, match="2 divides L"):
         model.count(L=5)
+
+
+def test_a_first_block_may_differ_by_its_projection_alone():
+    net = Builder()
+    x = net.Relu(conv(net, net.input("x", 1, 3, 6, 6), 3, 4, 5))
+    y = conv(net, net.Relu(conv(net, x, 4, 4)), 4, 4)
+    x = residual(net, net.Add(y, conv(net, x, 4, 4, 1)), 4)
+    assert depths_of(classify(net, x, 4)[0]) == [2]

@@ -1,6 +1,7 @@
 """Blocks that belong to a stage though they differ, as the first does by its stride or shortcut."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from symcount.lift.depth.main_path import MainPath, common_scope
@@ -75,7 +76,17 @@ def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> Listed | N
 
     A U-Net's last block reads a narrower skip, and its author counts it all the same.
     """
-    scopes = [path.nodes[path.products(start, end)[0]].scope for start in starts[:2]]
+    blocks = [path.products(*span) for span in pairwise((*starts, end)[:3])]
+    by_first = _listed(path, [products[0] for products in blocks], len(starts))
+    if by_first and by_first.step > 1:
+        return by_first
+    # A block may open with a layer of another module, so the one in its middle says more.
+    return _listed(path, [own[(len(own) - 1) // 2] for own in blocks], len(starts)) or by_first
+
+
+def _listed(path: MainPath, layers: Sequence[int], blocks: int) -> Listed | None:
+    """`layers` has one of the first block's and one of the second's."""
+    scopes = [path.nodes[at].scope for at in layers]
     parent = common_scope(scopes)
     level = len(parent)
     if len(scopes) < 2 or not all(len(s) > level and s[level].isdigit() for s in scopes):
@@ -89,7 +100,7 @@ def listed_blocks(path: MainPath, starts: Sequence[int], end: int) -> Listed | N
     usual = parts[second]
     are_alike = all(3 * len(own & usual) >= 2 * len(own | usual) for own in parts.values())
     step = second - first
-    before, after = first - min(parts), max(parts) + 1 - first - step * len(starts)
+    before, after = first - min(parts), max(parts) + 1 - first - step * blocks
     is_whole = step > 0 and len(parts) == max(parts) + 1 - min(parts)
     is_one_stage = is_whole and min(before, after) >= 0 and before + after <= step + 1
     if not (is_one_stage and are_alike and len(usual) > 1):

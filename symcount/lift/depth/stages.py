@@ -67,13 +67,15 @@ class _Finder:
                     yield Chain(first, past - first, [start, at + 1])
 
     def _take_single(self, chain: Chain) -> None:
-        """A lone block is a stage if a like block that changes the shape comes first."""
+        """A lone block is a stage if a like one with a stride or a projection comes first."""
         path, (start, end) = self.path, chain.cuts
         if any(self.taken[chain.layers.start : chain.layers.stop]):
             return
         if (lead := first_block(path, start, end, self.taken)) is not None:
             before = {path.shape(name) for name in path.entering(lead, start)}
-            if before and path.shape(path.nodes[end - 1].outputs[0]) not in before:
+            resizes = before and path.shape(path.nodes[end - 1].outputs[0]) not in before
+            has_shortcut = len(path.products(lead, start)) > len(path.products(start, end))
+            if resizes or has_shortcut:
                 self.take(chain, grows=False)
 
 
