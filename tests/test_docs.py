@@ -24,7 +24,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 ENTRY = re.compile(r"^(\$ (?:[^\n]*\\\n)*[^\n]*\n)(.*?)(?=^\$ |\Z)", re.MULTILINE | re.DOTALL)
 RENEW = bool(os.environ.get("RENEW_DOCS"))
-ABRIDGED = {"runtime", "guide-verify-in-ci"}
 
 
 @pytest.fixture(scope="session")
@@ -53,13 +52,13 @@ def comparable(line, output):
     return re.findall(r"(?m)^\S*", output) if line.startswith("$ symcount time") else output
 
 
-def transcript(block, command, abridged):
+def transcript(block, command):
     entries = []
     for line, shown in ENTRY.findall(block):
         output = printed(line, command)
-        if not (RENEW or abridged):
+        if not RENEW:
             assert comparable(line, shown) == comparable(line, output), line
-        entries.append(line + (shown if abridged else output))
+        entries.append(line + output)
     assert entries, f"no command in {block}"
     return "".join(entries)
 
@@ -81,7 +80,7 @@ def test_examples(page, command, resnet50, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(body, page.name, "exec"), namespace)
         elif language == "console":
-            return f"```console\n{transcript(body, command, page.stem in ABRIDGED)}```"
+            return f"```console\n{transcript(body, command)}```"
         return block[0]
 
     text = page.read_text(encoding="utf-8")
@@ -113,9 +112,7 @@ def test_links_lead_somewhere(page):
     broken = []
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
         target = page.parent / path if path else page
-        if not target.exists() or (
-            anchor and page.stem not in ABRIDGED and anchor not in anchors(target)
-        ):
+        if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{path}#{anchor}")
     assert broken == []
 
