@@ -342,11 +342,11 @@ class Emitter:
         ]
         macs = self._simple(points, outcome.macs, kept)
         if simple != made or macs != outcome.macs:
-            attrs |= {"operator": (node.domain, node.op, node.opset), "macs": macs}
-            attrs["shapes"] = tuple(tensor.shape for tensor in simple)
-            if node.op == "Observed":
-                del attrs["operator"]
+            states_its_sizes = "shapes" in rule.keywords
+            attrs |= {"shapes": tuple(tensor.shape for tensor in simple), "macs": macs}
+            if states_its_sizes:
                 return node, simple
+            attrs["operator"] = (node.domain, node.op, node.opset)
             return node._replace(op="Restated", domain=TRACED), simple
         return node, made
 
