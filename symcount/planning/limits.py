@@ -95,7 +95,13 @@ def read_baseline(path: Path) -> Baseline:
 
 
 def _size(metric: str, meter: Meter) -> Dim:
-    return total(meter.ledger.stored_bytes.values()) if metric == BYTES else meter.size(metric)
+    if metric != BYTES:
+        return meter.size(metric)
+    if meter.ledger.network.quantization:
+        raise SymcountError(
+            "a quantized config's stored bytes are before quantization; limit weight_bytes instead"
+        )
+    return total(meter.ledger.stored_bytes.values())
 
 
 def _parsed(texts: Sequence[str]) -> Iterator[tuple[str, str, str, str]]:

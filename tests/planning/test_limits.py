@@ -101,3 +101,13 @@ def test_diff_shows_data_types_bytes_and_activations():
 )
 def test_a_metric_per_token_has_the_unit_of_the_whole(limit, holds):
     assert symcount.load("gpt2").count(limits=limit).limits.ok == holds
+
+
+def test_a_quantized_config_is_limited_by_its_quantized_weights(command, tmp_path):
+    """Llama 2 7B takes 13.5 GB in 16 bits, and 3.9 GB with AWQ."""
+    awq = {"quant_method": "awq", "bits": 4, "group_size": 128}
+    keys = {"model_type": "llama", "dtype": "float16", "quantization_config": awq}
+    (tmp_path / "config.json").write_text(json.dumps(keys))
+    refused = command("count", tmp_path, "--limit", "bytes<=4GB")
+    assert refused.status == 2 and "weight_bytes" in refused.err
+    assert command("count", tmp_path, "--limit", "weight_bytes<=4GB").status == 0
