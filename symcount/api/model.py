@@ -358,12 +358,20 @@ class Model:
             point = model.operating_point()
             device, reserve = options.get("device"), options.get("reserve")
             sizes = {n: point[n] for n, role in roles.items() if role in INPUT_ROLES and n in point}
+            setup = {"attention": "fused", **options}
 
             def measured(names: Collection[str]) -> Memory:
-                meter = meter_of(model.ledger_open_in(names), {"attention": "fused", **options})
+                meter = meter_of(model.ledger_open_in(names), setup)
                 return memory(meter, sizes, plan, train, device, reserve)
 
             growing = [name for name, role in roles.items() if role in GROWING]
+            if model.with_new_symbols().fit_check:
+                fitted = meter_of(model.ledger_open_in(growing), setup)
+                needed = ["saved_activations"] if train else ["peak_activations", "kv_cache"]
+                if fitted.known(needed) != needed:  # Only the constructor's own build has them.
+                    built = meter_of(model.ledger(), setup)
+                    found = memory(built, sizes, plan, train, device, reserve)
+                    return results.Memory(found._replace(roles=roles))
             in_file = [name for name in growing if name in model.network.symbols]
             if in_file == growing or not model.fits_as_read():
                 return results.Memory(measured(growing))

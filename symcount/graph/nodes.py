@@ -90,6 +90,8 @@ class Network(NamedTuple):
     unlifted: tuple[str, ...] = ()  # the assumptions that say what lifting left as numbers
     modules: Modules = Modules()  # of its checkpoint
     folded_buffers: tuple[Tensor, ...] = ()  # those that lifting replaced by their results
+    # If it was fitted to a constructor: itself, and what the constructor built, at the same sizes.
+    fit_check: "tuple[Network, ...]" = ()
 
 
 def short_name(name: str, op: str) -> str:

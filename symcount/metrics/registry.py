@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from symcount.dims import Dim, prod, ratio, total
 from symcount.dims.expr import terms_of
 from symcount.dims.forms import Form, Term
 from symcount.errors import unknown_name
+from symcount.graph.binding import Settings, apply
 from symcount.graph.dtypes import is_float, is_integer
+from symcount.infer.interpreter import trace
 from symcount.infer.queries import first_of, tensor_of
 from symcount.ledger.arranger import Part
 from symcount.ledger.formulas import Formula, Formulas, part_of
@@ -135,6 +137,7 @@ _FROM_SHAPES = (
     "params", "weights", "trainable", "active_params", "macs", "flops", "weight_bytes",
     "activations", "bytes_moved", "peak_activations",
 )  # fmt: skip
+_FITTED = ("params", "macs", "flops")
 _ALIASES = {"parameters": "params", "memory": "peak_memory", "cache": "kv_cache"}
 
 
@@ -186,6 +189,7 @@ class Meter:
         metric = metric_named(name)
         if metric.name not in self._shares:
             try:
+                self._check_fit(metric)
                 self._shares[metric.name] = [
                     share for share in self._count(metric) if share.size != 0
                 ]
@@ -193,6 +197,21 @@ class Meter:
                 self.unknowns[metric.name] = str(reason)
                 raise UnknownMetricError(_unknown([metric.name], str(reason))) from None
         return self._shares[metric.name]
+
+    def _check_fit(self, metric: Metric) -> None:
+        """A fit is held to parameters and MACs. It may lose the order that other metrics need."""
+        meters = [] if metric.name in _FITTED else self._fit_meters
+        if len({None if m.unknown(metric.name) else m.size(metric.name) for m in meters}) > 1:
+            raise UnknownMetricError(
+                "the fit to the constructor does not reproduce it; count gives it at any one size"
+            )
+
+    @cached_property
+    def _fit_meters(self) -> "list[Meter]":
+        pair = self.ledger.network.fit_check
+        bound = (apply(network, Settings({}, {}), fill=True).network for network in pair)
+        overrides = self.ledger.overrides
+        return [Meter(Ledger(n, trace(n.graph), overrides), self.flow.setup) for n in bound]
 
     def _count(self, metric: Metric) -> Iterable[Share]:
         flow = self.flow

@@ -98,7 +98,7 @@ def _assumptions(fitter: Fitter, fit: Fit, constructor: Constructor) -> Iterator
     if fit.approximate:
         yield (
             f"Some operations without parameters or MACs, as in {fit.approximate[0] or 'forward'}, "
-            "have no closed form. Formulas for other metrics are approximate."
+            "have no closed form. Other metrics are checked only at the defaults."
         )
 
 
@@ -143,7 +143,7 @@ def fit_constructor(
         ledger.trace, {n: values[n] for n in fitter.symbols}, ledger.totals.params
     )
     symbols |= {name: info for name, info in axes.items() if name in symbols}
-    return ledger.network._replace(
+    fitted = ledger.network._replace(
         symbols=symbols,
         notes=tuple(note for note in first.notes if note in constructor.template.notes),
         conditions=(
@@ -153,3 +153,9 @@ def fit_constructor(
         ),
         assumptions=tuple(_assumptions(fitter, fit, constructor)),
     )
+    sized = {name: info._replace(value=int(values[name])) for name, info in axes.items()}
+    pair = (
+        network._replace(symbols={n: sized.get(n, info) for n, info in network.symbols.items()})
+        for network in (fitted, first)
+    )
+    return fitted._replace(fit_check=tuple(pair))
