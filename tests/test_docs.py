@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,8 @@ def test_examples(page, command, resnet50, tmp_path, monkeypatch):
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(body, encoding="utf-8")
             monkeypatch.syspath_prepend(tmp_path)
+            if name.endswith(".py"):  # Another test may have loaded a file of this name.
+                monkeypatch.delitem(sys.modules, Path(name).stem, raising=False)
         elif language == "python":
             exec(compile(body, page.name, "exec"), namespace)
         elif language == "console":
