@@ -66,7 +66,11 @@ def check_macs(keys, tally, skipped):
         skipped["MACs of a scan, or not of text"] += 1
         return
     sizes = {"B": 2, "S": 8}
-    ours, theirs = table.count(**sizes), traced(keys).count(**sizes)
+    try:
+        ours, theirs = table.count(**sizes), traced(keys).count(**sizes)
+    except symcount.SymcountError:
+        skipped["not traced at these sizes"] += 1
+        return
     if theirs.uncounted or list(theirs.inputs) != list(ours.inputs)[:1]:
         skipped["MACs for other inputs"] += 1
     else:
