@@ -1,7 +1,7 @@
 """A ledger as the tree of its modules, in the compact form that ledger.js reads."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from symcount.ledger.ledger import Ledger, total_cost
 from symcount.ledger.rows import Row, module_at, rows
@@ -15,7 +15,8 @@ Entry = list[object]
 
 
 def _scope(row: Row) -> tuple[str, ...]:
-    return row.layers[0].step.node.scope[:_DEEPEST]
+    levels = (module_at(row.layers[0], depth) for depth in range(_DEEPEST))
+    return tuple(module[0] for module in takewhile(bool, levels) if module)
 
 
 def _entry(name: str, inside: Sequence[Row], children: list[Entry], program: Program) -> Entry:
@@ -46,7 +47,8 @@ def _entries(inside: Sequence[Row], depth: int, program: Program) -> list[Entry]
             found.append(_module(list(run), depth + 1, program))
             continue
         for row in run:
-            own = row.name.rpartition("/")[2]
+            is_named_as_module = row.name == ".".join(row.layers[0].step.node.scope)
+            own = row.op if is_named_as_module else row.name.rpartition("/")[2]
             name = f"{'.'.join(_scope(row))}/{own}" if depth else row.name
             found.append(_entry(name, [row], [], program))
     return found

@@ -312,3 +312,10 @@ def test_no_file_is_replaced_unasked(command, tmp_path):
     assert (done.status, page.read_text()) == (2, "mine")
     assert "--force" in done.err
     assert "must end in .html" in command("report", "tiny_cnn", "-o", tmp_path / "a.onnx").err
+
+
+def test_a_layer_is_named_once_and_by_its_place_in_a_cycle(command, tmp_path):
+    command("report", "gpt_oss_20b", "-o", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "layers.2i+1.mlp.routed.experts.up_proj/MatMul" in page
+    assert "up_proj/layers" not in page
