@@ -27,7 +27,7 @@ from symcount.graph.binding import (
     symbol_named,
 )
 from symcount.infer.interpreter import trace
-from symcount.ledger.ledger import Ledger, Overrides
+from symcount.ledger.ledger import Ledger, Overrides, ledger_of
 from symcount.lift.options import LiftOptions
 
 _Given = TypeVar("_Given")
@@ -104,7 +104,7 @@ class Analysis:
             key = (self.lift_options, self.overrides, *undeclared.items())
             if key not in self._lifts:
                 network = apply(self.network, Settings({}, undeclared), fill=False).network
-                plain = Ledger(network, trace(network.graph), self.overrides)
+                plain = ledger_of(network, self.overrides)
                 self._lifts[key] = lift(plain, self.lift_options)
         return self._lifts[key]
 
@@ -237,7 +237,7 @@ class Analysis:
     def _with_data_sizes(self, network: Network) -> Network:
         """The network with a symbol for each size that depends on data, found by a trial run."""
         trial = apply(network, self.settings._replace(sizes={}), fill=True).network
-        found = Ledger(trial, trace(trial.graph)).symbols
+        found = ledger_of(trial).symbols
         extra: dict[str, SymbolInfo] = {n: s for n, s in found.items() if n not in network.symbols}
         return network._replace(symbols={**network.symbols, **extra})
 
@@ -254,7 +254,7 @@ class Analysis:
         """The end of an error message, which tells how to fix the sizes."""
         try:
             lifted = apply(self.lifted(), Settings({}, {}), fill=False).network
-            conditions = Ledger(lifted, trace(lifted.graph)).conditions
+            conditions = ledger_of(lifted).conditions
         except SymcountError:
             return ""
         broken = list(map(str, conditions.broken(bound.values)))

@@ -330,3 +330,7 @@ def _restored(
         )
     ledger.notes = notes
     return ledger
+
+
+def ledger_of(network: Network, overrides: Overrides | None = None) -> Ledger:
+    return Ledger(network, interpreter.trace(network.graph), overrides)

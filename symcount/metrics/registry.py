@@ -11,11 +11,10 @@ from symcount.dims.forms import Form, Term
 from symcount.errors import unknown_name
 from symcount.graph.binding import Settings, apply
 from symcount.graph.dtypes import is_float, is_integer
-from symcount.infer.interpreter import trace
 from symcount.infer.queries import first_of, tensor_of
 from symcount.ledger.arranger import Part
 from symcount.ledger.formulas import Formula, Formulas, part_of
-from symcount.ledger.ledger import Ledger
+from symcount.ledger.ledger import Ledger, ledger_of
 from symcount.metrics import (
     autograd,
     compute,
@@ -211,7 +210,7 @@ class Meter:
         pair = self.ledger.network.fit_check
         bound = (apply(network, Settings({}, {}), fill=True).network for network in pair)
         overrides = self.ledger.overrides
-        return [Meter(Ledger(n, trace(n.graph), overrides), self.flow.setup) for n in bound]
+        return [Meter(ledger_of(n, overrides), self.flow.setup) for n in bound]
 
     def _count(self, metric: Metric) -> Iterable[Share]:
         flow = self.flow

@@ -8,9 +8,8 @@ from symcount.dims.expr import Number
 from symcount.errors import SymcountError
 from symcount.graph import Graph, Network, Node, Repeat, Stored, bind, subgraphs
 from symcount.graph.roles import PARAMETER_ROLES, Role
-from symcount.infer.interpreter import trace
 from symcount.infer.trace import Step, Value
-from symcount.ledger.ledger import Ledger, Overrides
+from symcount.ledger.ledger import Overrides, ledger_of
 
 
 class Operation:
@@ -49,7 +48,7 @@ class Run:
         self.values = values
         self.network = network._replace(graph=_unrolled(network.graph))
         self.graph = self.network.graph
-        ledger = Ledger(self.network, trace(self.graph), overrides)
+        ledger = ledger_of(self.network, overrides)
         if ledger.shapeless or ledger.symbols.keys() - network.symbols.keys():
             raise SymcountError("some of its sizes are unknown, or depend on the data")
         self.totals = (ledger.totals.params, ledger.totals.macs)

@@ -11,7 +11,7 @@ from symcount.errors import SymcountError
 from symcount.files import new_file, require_free
 from symcount.graph import Network, Stored
 from symcount.graph.binding import Settings, apply
-from symcount.ledger.ledger import Overrides
+from symcount.ledger.ledger import Overrides, ledger_of
 from symcount.runtime.build.size_nodes import rigid_symbols, with_size_nodes
 from symcount.runtime.build.unroll import unroll
 from symcount.runtime.build.weights import Weights, numbers
@@ -24,7 +24,6 @@ from symcount.runtime.execute.onnx_file import (
     point_at,
 )
 from symcount.runtime.lazy_onnx import onnx
-from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.results import Built
 
 _LARGEST_INLINE = 1024  # bytes of one tensor, beside external data; shape inference reads these

@@ -15,6 +15,7 @@ import psutil
 from symcount.dims import Dim, total
 from symcount.errors import SymcountError
 from symcount.graph.binding import apply
+from symcount.ledger.ledger import ledger_of
 from symcount.metrics.traffic import bytes_moved
 from symcount.metrics.workload import Flow
 from symcount.runtime.execute.feeds import feeds, shapes_at
@@ -29,7 +30,6 @@ from symcount.runtime.execute.sessions import (
     session_options,
 )
 from symcount.runtime.lazy_onnx import onnx
-from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.model_under_test import model_under_test
 from symcount.runtime.results import Conditions, Measurement, Profile, Timing
 from symcount.runtime.timing.attribution import Kernel, attribute, by_kernel, kernels, mark

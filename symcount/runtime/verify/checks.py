@@ -12,9 +12,9 @@ from typing import NamedTuple, get_args
 
 from symcount.analysis import Analysis
 from symcount.errors import SymcountError, unknown_name
+from symcount.ledger.ledger import ledger_of
 from symcount.runtime.build.weights import Array
 from symcount.runtime.execute.runner import Runner, RuntimeFailure
-from symcount.runtime.ledgers import ledger_of
 from symcount.runtime.model_under_test import exported, folder_of, parts_of, settings_as_read
 from symcount.runtime.results import FindingKind, Verdict
 from symcount.runtime.verify.behaviour.batch import check_batch

@@ -9,12 +9,12 @@ from symcount.errors import SymcountError
 from symcount.graph import Network
 from symcount.graph.binding import Settings, apply
 from symcount.infer.interpreter import trace
-from symcount.ledger.ledger import Ledger
+from symcount.ledger.ledger import Ledger, ledger_of
 from symcount.readers.onnx import read_proto
 from symcount.runtime.build.builder import Builder
-from symcount.runtime.ledgers import ledger_of, unbound
 from symcount.runtime.model_under_test import blueprint, built_for_test
 from symcount.runtime.results import Verdict
+from symcount.runtime.unbound import unbound
 from symcount.runtime.verify.harness import Harness
 from symcount.runtime.verify.samples import SampleRun, Samples
 from symcount.runtime.verify.shapes import check_shapes

@@ -6,10 +6,11 @@ from symcount.analysis import Analysis
 from symcount.errors import SymcountError
 from symcount.graph.binding import Settings, apply
 from symcount.infer.queries import is_product
+from symcount.ledger.ledger import ledger_of
 from symcount.runtime.build.builder import Builder
-from symcount.runtime.ledgers import ledger_of, unbound
 from symcount.runtime.model_under_test import blueprint_of
 from symcount.runtime.results import InputShapes, Verdict
+from symcount.runtime.unbound import unbound
 from symcount.runtime.verify.closeness import Tolerance
 from symcount.runtime.verify.compare.architecture import Alignment, check_architecture
 from symcount.runtime.verify.compare.checkpoint import Checkpoint
